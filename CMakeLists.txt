@@ -1,0 +1,87 @@
+cmake_minimum_required(VERSION 3.16)
+project(jobrun VERSION 0.1.0 LANGUAGES C)
+
+option(JOBRUN_WERROR "Treat warnings as errors" OFF)
+option(JOBRUN_SANITIZE "Build with ASan and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Finds a library, or notes its package, so that one message names all that are missing.
+set(missing "")
+macro(jobrun_find name package header)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES lua5.4 lua-5.4 lua54)
+  find_library(${name}_LIBRARY NAMES ${ARGN})
+  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
+    include_directories(SYSTEM ${${name}_INCLUDE_DIR})
+  else()
+    list(APPEND missing "${name} (Debian: ${package})")
+  endif()
+endmacro()
+jobrun_find(Lua liblua5.4-dev lua.h lua5.4 lua-5.4 lua54 lua)
+jobrun_find(libyaml libyaml-dev yaml.h yaml)
+jobrun_find(jansson libjansson-dev jansson.h jansson)
+jobrun_find(zlib zlib1g-dev zlib.h z)
+if(Lua_INCLUDE_DIR)
+  file(STRINGS ${Lua_INCLUDE_DIR}/lua.h is_lua_54 REGEX "LUA_VERSION_NUM[ \t]+504")
+  if(NOT is_lua_54)
+    list(APPEND missing "Lua 5.4, which ${Lua_INCLUDE_DIR}/lua.h is not (Debian: liblua5.4-dev)")
+    unset(Lua_INCLUDE_DIR CACHE)
+    unset(Lua_LIBRARY CACHE)
+  endif()
+endif()
+if(missing)
+  list(JOIN missing "\n  " missing)
+  message(FATAL_ERROR "Install the development files of:\n  ${missing}")
+endif()
+
+include_directories(src)
+add_compile_definitions(_GNU_SOURCE JR_VERSION="${PROJECT_VERSION}")
+# No fused multiply-adds: every instruction set must give the same bits.
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)
+if(JOBRUN_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(JOBRUN_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# The Lua library, as bytecode.
+add_executable(embed src/script/embed.c)
+target_link_libraries(embed PRIVATE ${Lua_LIBRARY} m ${CMAKE_DL_LIBS})
+file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua lua/jobrun/*.lua lua/networks/*.lua)
+list(TRANSFORM lua_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE lua_paths)
+add_custom_command(
+  OUTPUT library.c
+  COMMAND embed library.c ${PROJECT_SOURCE_DIR}/lua ${lua_files}
+  DEPENDS embed ${lua_paths}
+  VERBATIM)
+
+set(vector_sources src/tensor/cpu/combine.c src/tensor/cpu/kernels.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
+list(REMOVE_ITEM sources src/script/embed.c ${vector_sources})
+add_executable(jobrun ${sources} library.c)
+target_link_libraries(jobrun PRIVATE ${Lua_LIBRARY} ${libyaml_LIBRARY} ${jansson_LIBRARY} ${zlib_LIBRARY} m ${CMAKE_DL_LIBS})
+
+# The CPU's loops, once for each instruction set that tensor/cpu/device.c can choose.
+function(jobrun_add_isa name)
+  add_library(isa_${name} OBJECT ${vector_sources})
+  target_compile_definitions(isa_${name} PRIVATE JR_ISA=${name})
+  target_compile_options(isa_${name} PRIVATE ${ARGN})
+  target_link_libraries(jobrun PRIVATE isa_${name})
+endfunction()
+jobrun_add_isa(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  jobrun_add_isa(avx2 -mavx2 -mf16c)
+  jobrun_add_isa(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
+endif()
+
+enable_testing()
+add_test(NAME suite COMMAND ${PROJECT_SOURCE_DIR}/scripts/pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(suite PROPERTIES ENVIRONMENT JOBRUN=$<TARGET_FILE:jobrun>)

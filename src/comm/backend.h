@@ -1,0 +1,34 @@
+/* What a back end provides. Arguments are checked before they reach it, and it sees no communicator
+ * of one rank. */
+#pragma once
+
+#include "comm/call.h"
+
+/* Memory on the back end's device. */
+struct jr_span {
+    void *data;      /* NULL where this rank has nothing to give or to get */
+    uint64_t offset; /* in the arena, or 0 */
+};
+
+struct jr_comm {
+    int rank, size;
+    int *world_ranks; /* of each member */
+    bool is_broken;   /* a call was abandoned half-way, so the members are out of step */
+    const struct jr_backend *backend;
+    void *state; /* the back end's */
+};
+
+struct jr_backend {
+    /* `out` and `in` are the same span for allreduce, broadcast and reduce, and apart otherwise.
+     * Sets is_broken where that applies. */
+    bool (*run)(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                struct jr_span in, struct jr_error *err);
+    /* Collective over `parent`. `child` has its members already; it is NULL on a rank that joins
+     * none, or is alone. `leader` is its first member's rank in `parent`. */
+    bool (*split)(struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err);
+    /* Never communicates. */
+    void (*release)(struct jr_comm *comm);
+};
+
+/* Shared memory, for the ranks of one node. */
+bool jr_shm_join_world(struct jr_comm *world, struct jr_error *err);

@@ -1,0 +1,200 @@
+#include "comm/comm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct jr_comm *create(int size, struct jr_error *err)
+{
+    struct jr_comm *comm = calloc(1, sizeof *comm + (size_t)size * sizeof(int));
+    if (comm == NULL) {
+        jr_error_set(err, "out of memory");
+        return NULL;
+    }
+    comm->size = size;
+    comm->world_ranks = (int *)(comm + 1);
+    return comm;
+}
+
+void jr_comm_release(struct jr_comm *comm)
+{
+    if (comm != NULL && comm->backend != NULL)
+        comm->backend->release(comm);
+    free(comm);
+}
+
+struct jr_comm *jr_comm_join_world(int rank, int size, struct jr_error *err)
+{
+    struct jr_comm *world = create(size, err);
+    if (world == NULL)
+        return NULL;
+    world->rank = rank;
+    for (int member = 0; member < size; member++)
+        world->world_ranks[member] = member;
+    if ((size > 1 && !jr_shm_join_world(world, err)) ||
+        !jr_comm_run(world, &(struct jr_request){.collective = JR_BARRIER}, err)) {
+        jr_comm_release(world);
+        return NULL;
+    }
+    return world;
+}
+
+static bool dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                     struct jr_span in, struct jr_error *err)
+{
+    if (comm->is_broken)
+        return jr_fail(err, "this communicator can't be used after a call on it was abandoned");
+    return comm->backend->run(comm, call, out, in, err);
+}
+
+bool jr_comm_run_raw(struct jr_comm *comm, const struct jr_call *call, void *out, const void *in,
+                     struct jr_error *err)
+{
+    if (comm->size > 1)
+        return dispatch(comm, call, (struct jr_span){out, 0}, (struct jr_span){(void *)in, 0}, err);
+    memmove(out, in, call->count * jr_dtype_size(call->dtype));
+    return true;
+}
+
+bool jr_comm_check_rank(const struct jr_comm *comm, jr_int rank, const char *role,
+                        struct jr_error *err)
+{
+    return (rank >= 0 && rank < comm->size) ||
+           jr_fail(err, "the %s is %lld, but the ranks are 0 to %d", role, rank, comm->size - 1);
+}
+
+static struct jr_span span_of(const struct jr_tensor *tensor)
+{
+    if (tensor == NULL)
+        return (struct jr_span){0};
+    const struct jr_block *block = &tensor->storage->block;
+    return (struct jr_span){
+        tensor->data, block->offset == 0
+                          ? 0
+                          : block->offset + (uint64_t)((char *)tensor->data - (char *)block->data)};
+}
+
+/* Sets the call's count and dtype. */
+static bool check_sizes(const struct jr_comm *comm, const struct jr_tensor *out,
+                        const struct jr_tensor *in, struct jr_call *call, struct jr_error *err)
+{
+    const struct jr_collective_kind *kind = &jr_collectives[call->collective];
+    jr_int in_pieces = kind->in_has_all ? comm->size : 1;
+    jr_int out_pieces = kind->out_has_all ? comm->size : 1;
+    if (in != NULL && in->count % in_pieces != 0) {
+        return jr_fail(err, "the input's %lld elements can't be shared evenly among %d ranks",
+                       in->count, comm->size);
+    }
+    jr_int piece = in != NULL ? in->count / in_pieces : out->count;
+    if (in != NULL && out != NULL && !jr_tensors_alike(out, in, err))
+        return false;
+    if (in != NULL && out != NULL && out->count != piece * out_pieces) {
+        return jr_fail(
+            err, "with %d ranks and an input of %lld elements, the output needs %lld, but has %lld",
+            comm->size, in->count, piece * out_pieces, out->count);
+    }
+    call->count = (uint64_t)piece;
+    call->dtype = (uint8_t)(in != NULL ? in : out)->dtype;
+    return true;
+}
+
+static bool run_from_copy(struct jr_comm *comm, const struct jr_call *call,
+                          const struct jr_tensor *out, const struct jr_tensor *in,
+                          struct jr_error *err)
+{
+    struct jr_tensor copy = {0};
+    bool done = jr_tensor_prepare(&copy, in->device, in->dtype, &in->shape, err) &&
+                jr_tensor_copy(&copy, in, err) &&
+                dispatch(comm, call, span_of(out), span_of(&copy), err);
+    jr_tensor_release(&copy);
+    return done;
+}
+
+bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct jr_error *err)
+{
+    enum jr_collective collective = request->collective;
+    const struct jr_collective_kind *kind = &jr_collectives[collective];
+    struct jr_call call = {.collective = (uint8_t)collective,
+                           .op = (uint8_t)request->op,
+                           .root = (int32_t)request->root};
+    if (collective == JR_BARRIER)
+        return comm->size == 1 || dispatch(comm, &call, span_of(NULL), span_of(NULL), err);
+
+    bool is_pair = collective >= JR_SEND;
+    if (!jr_comm_check_rank(comm, request->root, is_pair ? "peer" : "root", err))
+        return false;
+    bool is_root = request->root == comm->rank;
+    if (is_pair && is_root)
+        return jr_fail(err, "rank %d can't be its own peer", comm->rank);
+    bool needs_out = collective != JR_GATHER || is_root;
+    bool needs_in = collective != JR_SCATTER || is_root;
+    const struct jr_tensor *out = needs_out ? request->out : NULL;
+    const struct jr_tensor *in = needs_in ? request->in : NULL;
+    if ((needs_out && out == NULL) || (needs_in && in == NULL))
+        return jr_fail(err, "the %s must be a tensor, but is nil",
+                       needs_in && in == NULL ? "input" : "output");
+
+    if (!kind->in_has_all && !kind->out_has_all) {
+        call.count = (uint64_t)request->in->count;
+        call.dtype = (uint8_t)request->in->dtype;
+        return comm->size == 1 || dispatch(comm, &call, span_of(in), span_of(in), err);
+    }
+    if (!check_sizes(comm, out, in, &call, err))
+        return false;
+    if (comm->size == 1)
+        return jr_tensor_copy(out, in, err);
+    if (out != NULL && in != NULL && jr_tensors_overlap(out, in))
+        return run_from_copy(comm, &call, out, in, err);
+    return dispatch(comm, &call, span_of(out), span_of(in), err);
+}
+
+struct choice {
+    jr_int color, key, rank;
+};
+
+static int compare_choices(const void *left, const void *right)
+{
+    const struct choice *a = left;
+    const struct choice *b = right;
+    return a->key != b->key ? (a->key < b->key ? -1 : 1) : (int)(a->rank - b->rank);
+}
+
+/* Leaves the members of `color` at the front of `choices`, in order. */
+static int select_members(struct choice *choices, int count, jr_int color)
+{
+    int size = 0;
+    for (int i = 0; color >= 0 && i < count; i++) {
+        if (choices[i].color == color)
+            choices[size++] = choices[i];
+    }
+    qsort(choices, (size_t)size, sizeof *choices, compare_choices);
+    return size;
+}
+
+bool jr_comm_split(struct jr_comm *comm, jr_int color, jr_int key, struct jr_comm **child,
+                   struct jr_error *err)
+{
+    *child = NULL;
+    struct choice *choices = calloc((size_t)comm->size, sizeof *choices);
+    if (choices == NULL)
+        return jr_fail(err, "out of memory");
+    struct jr_call call = {
+        .collective = JR_ALLGATHER, .purpose = JR_FOR_SPLIT, .dtype = JR_INT64, .count = 3};
+    bool done =
+        jr_comm_run_raw(comm, &call, choices, &(struct choice){color, key, comm->rank}, err);
+    int size = done ? select_members(choices, comm->size, color) : 0;
+    struct jr_comm *made = size > 0 ? create(size, err) : NULL;
+    done = done && (size == 0 || made != NULL);
+    for (int member = 0; made != NULL && member < size; member++) {
+        made->world_ranks[member] = comm->world_ranks[choices[member].rank];
+        made->rank = choices[member].rank == comm->rank ? member : made->rank;
+    }
+    done = done && (comm->size == 1 ||
+                    comm->backend->split(comm, size > 1 ? made : NULL, (int)choices[0].rank, err));
+    free(choices);
+    if (done) {
+        *child = made;
+    } else {
+        jr_comm_release(made);
+    }
+    return done;
+}

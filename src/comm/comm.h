@@ -1,0 +1,33 @@
+/* Communicators and their collectives: the checks, and all that is the same on every back end. */
+#pragma once
+
+#include "comm/backend.h"
+#include "tensor/tensor.h"
+
+/* Collective: returns when every rank has called it. */
+struct jr_comm *jr_comm_join_world(int rank, int size, struct jr_error *err);
+
+/* Collective. Members are ordered by key and then by rank; a negative color joins nothing, and
+ * leaves `child` NULL. */
+bool jr_comm_split(struct jr_comm *comm, jr_int color, jr_int key, struct jr_comm **child,
+                   struct jr_error *err);
+
+void jr_comm_release(struct jr_comm *comm);
+
+struct jr_request {
+    enum jr_collective collective;
+    enum jr_combine_op op;
+    jr_int root; /* or the peer */
+    /* One tensor twice for a call in place. NULL for a barrier, and allowed for the side of a
+     * gather or scatter that only the root needs. */
+    const struct jr_tensor *out, *in;
+};
+
+bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct jr_error *err);
+
+/* Runs a call on host memory, without checks. */
+bool jr_comm_run_raw(struct jr_comm *comm, const struct jr_call *call, void *out, const void *in,
+                     struct jr_error *err);
+
+bool jr_comm_check_rank(const struct jr_comm *comm, jr_int rank, const char *role,
+                        struct jr_error *err);

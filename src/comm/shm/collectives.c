@@ -1,0 +1,187 @@
+/* Collectives over shared memory. One step publishes every member's call, with its data or the
+ * place of its data; each member then takes what it needs. Where that was a tensor itself, a second
+ * step keeps its owner from changing it too early. */
+#include <string.h>
+
+#include "comm/shm/shm.h"
+#include "memory/arena.h"
+#include "rank/self.h"
+#include "rank/wait.h"
+#include "tensor/cpu/isa.h"
+#include "tensor/dtype.h"
+
+struct step {
+    struct jr_wait wait;
+    const struct jr_comm *comm;
+    const struct jr_call *call;
+    struct jr_shm_message *messages;
+    uint64_t number;
+    int arrived; /* members below this have posted */
+};
+
+static bool has_posted(const struct step *step, int member)
+{
+    return atomic_load_explicit(&step->messages[member].number, memory_order_acquire) ==
+           step->number;
+}
+
+static bool all_posted(struct jr_wait *wait)
+{
+    struct step *step = (struct step *)wait;
+    while (step->arrived < step->comm->size && has_posted(step, step->arrived))
+        step->arrived++;
+    return step->arrived == step->comm->size;
+}
+
+static int next_absent(const struct jr_wait *wait, int from)
+{
+    const struct step *step = (const struct step *)wait;
+    int lowest = JR_NO_RANK;
+    for (int member = step->arrived; member < step->comm->size && lowest != from; member++) {
+        int rank = step->comm->world_ranks[member];
+        if (rank >= from && (lowest == JR_NO_RANK || rank < lowest) && !has_posted(step, member))
+            lowest = rank;
+    }
+    return lowest;
+}
+
+static void describe(const struct jr_wait *wait, char *text, size_t size)
+{
+    jr_call_describe(((const struct step *)wait)->call, text, size);
+}
+
+static struct step begin_step(const struct jr_comm *comm, const struct jr_call *call)
+{
+    struct jr_shm_comm *shm = comm->state;
+    uint64_t number = ++shm->step;
+    return (struct step){{next_absent, all_posted, describe},
+                         comm,
+                         call,
+                         &shm->area->messages[number % 2 * (size_t)comm->size],
+                         number,
+                         0};
+}
+
+static bool finish_step(struct jr_comm *comm, struct step *step, struct jr_error *err)
+{
+    atomic_store_explicit(&step->messages[comm->rank].number, step->number, memory_order_release);
+    /* After this fence the last member to post sees every post, and every sleeper. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!all_posted(&step->wait)) {
+        comm->is_broken = !jr_wait(&step->wait, err);
+        return !comm->is_broken;
+    }
+    for (int member = 0; member < comm->size && jr_self.board->sleepers > 0; member++) {
+        jr_board_wake(jr_self.board, comm->world_ranks[member]);
+    }
+    return true;
+}
+
+/* All members see the same calls, so all fail together and stay in step. */
+static bool check_agreement(const struct step *step, struct jr_error *err)
+{
+    int size = step->comm->size;
+    bool agree = true;
+    for (int member = 0; member < size; member++)
+        agree &= memcmp(&step->messages[member].call, step->call, sizeof *step->call) == 0;
+    if (agree)
+        return true;
+    static struct jr_call calls[JR_MAX_LOCAL_RANKS];
+    for (int member = 0; member < size; member++)
+        calls[member] = step->messages[member].call;
+    return jr_calls_disagree(calls, step->comm->world_ranks, size, err);
+}
+
+static bool gives_input(const struct jr_call *call, int member)
+{
+    return (call->collective != JR_BROADCAST && call->collective != JR_SCATTER) ||
+           member == call->root;
+}
+
+/* Points `pieces` at the part of each member's input that concerns this one. */
+static bool locate_pieces(const struct step *step, size_t input_bytes, size_t skip, void **pieces,
+                          struct jr_error *err)
+{
+    for (int member = 0; member < step->comm->size; member++) {
+        if (!gives_input(step->call, member))
+            continue;
+        struct jr_shm_message *message = &step->messages[member];
+        char *input = jr_shm_is_inline(input_bytes)
+                          ? message->data
+                          : jr_arena_reach(message->offset, input_bytes, err);
+        if (input == NULL)
+            return false;
+        pieces[member] = input + skip;
+    }
+    return true;
+}
+
+/* Each member reduces one slice for everyone. Slices are whole cache lines. */
+static void reduce_own_slice(const struct jr_comm *comm, const struct jr_call *call,
+                             struct jr_combine *combine)
+{
+    size_t per_line = JR_CACHE_LINE / jr_dtype_size(call->dtype);
+    size_t slice =
+        jr_round_up((call->count + (size_t)comm->size - 1) / (size_t)comm->size, per_line);
+    bool for_all = call->collective == JR_ALLREDUCE;
+    combine->first = jr_min(slice * (size_t)comm->rank, call->count);
+    combine->count = jr_min(slice, call->count - combine->first);
+    combine->outputs = for_all ? combine->inputs : &combine->inputs[call->root];
+    combine->output_count = for_all ? comm->size : 1;
+    jr_cpu_isa()->combine(combine);
+}
+
+static void take_pieces(const struct jr_comm *comm, const struct jr_call *call, void *out,
+                        void *const *pieces, bool is_inline)
+{
+    const struct jr_collective_kind *kind = &jr_collectives[call->collective];
+    size_t piece_bytes = call->count * jr_dtype_size(call->dtype);
+    bool is_root = comm->rank == call->root;
+    if (kind->has_op) {
+        struct jr_combine combine = {&out, pieces,      1,           comm->size,
+                                     0,    call->count, call->dtype, call->op};
+        if (!is_inline && !kind->in_has_all) {
+            reduce_own_slice(comm, call, &combine);
+        } else if (is_root || !kind->has_root) {
+            jr_cpu_isa()->combine(&combine);
+        }
+    } else if (kind->out_has_all) {
+        for (int member = 0; (is_root || !kind->has_root) && member < comm->size; member++) {
+            memcpy((char *)out + (size_t)member * piece_bytes, pieces[member], piece_bytes);
+        }
+    } else if (!is_root || kind->in_has_all) {
+        memcpy(out, pieces[call->root], piece_bytes);
+    }
+}
+
+bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                       struct jr_span in, struct jr_error *err)
+{
+    bool in_has_all = jr_collectives[call->collective].in_has_all;
+    size_t piece_bytes = call->count * jr_dtype_size(call->dtype);
+    size_t input_bytes = in_has_all ? piece_bytes * (size_t)comm->size : piece_bytes;
+    bool is_inline = jr_shm_is_inline(input_bytes);
+
+    struct step step = begin_step(comm, call);
+    struct jr_shm_message *mine = &step.messages[comm->rank];
+    if (is_inline && input_bytes > 0 && gives_input(call, comm->rank))
+        memcpy(mine->data, in.data, input_bytes);
+    mine->call = *call;
+    mine->offset = in.offset;
+    if (!finish_step(comm, &step, err) || !check_agreement(&step, err))
+        return false;
+    if (input_bytes == 0)
+        return true;
+
+    void **pieces = ((struct jr_shm_comm *)comm->state)->pieces;
+    if (!locate_pieces(&step, input_bytes, in_has_all ? piece_bytes * (size_t)comm->rank : 0,
+                       pieces, err)) {
+        comm->is_broken = true;
+        return false;
+    }
+    take_pieces(comm, call, out.data, pieces, is_inline);
+    if (is_inline)
+        return true;
+    step = begin_step(comm, call);
+    return finish_step(comm, &step, err);
+}

@@ -1,0 +1,145 @@
+/* send and recv over shared memory. Each ordered pair of ranks has one queue, which all
+ * communicators share. A small message is left in it; a large one waits until the receiver has
+ * copied it. */
+#include <string.h>
+
+#include "comm/shm/shm.h"
+#include "memory/arena.h"
+#include "rank/self.h"
+#include "rank/wait.h"
+#include "tensor/dtype.h"
+
+#define QUEUE_LENGTH 8
+
+struct channel {
+    uint64_t sent; /* only the sender uses it */
+    uint64_t communicators[QUEUE_LENGTH];
+    _Alignas(JR_CACHE_LINE) _Atomic uint64_t taken;
+    /* The receiver's call, and whether it fitted, for the last large message. */
+    struct jr_call answer;
+    bool was_refused;
+    struct jr_shm_message messages[QUEUE_LENGTH];
+};
+
+/* Waits until a word that `peer` writes is at least `least`. */
+struct word_wait {
+    struct jr_wait wait;
+    const struct jr_call *call;
+    int peer;
+    _Atomic uint64_t *word;
+    uint64_t least;
+};
+
+static bool is_reached(const struct word_wait *wait)
+{
+    return atomic_load_explicit(wait->word, memory_order_acquire) >= wait->least;
+}
+
+static bool is_over(struct jr_wait *wait)
+{
+    return is_reached((struct word_wait *)wait);
+}
+
+static int next_absent(const struct jr_wait *base, int from)
+{
+    const struct word_wait *wait = (const struct word_wait *)base;
+    return wait->peer >= from && !is_reached(wait) ? wait->peer : JR_NO_RANK;
+}
+
+static void describe(const struct jr_wait *wait, char *text, size_t size)
+{
+    jr_call_describe(((const struct word_wait *)wait)->call, text, size);
+}
+
+static bool await_word(struct jr_comm *comm, const struct jr_call *call, _Atomic uint64_t *word,
+                       uint64_t least, struct jr_error *err)
+{
+    struct word_wait wait = {
+        {next_absent, is_over, describe}, call, comm->world_ranks[call->root], word, least};
+    comm->is_broken = !is_reached(&wait) && !jr_wait(&wait.wait, err);
+    return !comm->is_broken;
+}
+
+static void publish(_Atomic uint64_t *word, uint64_t value, int peer)
+{
+    atomic_store(word, value);
+    jr_board_wake(jr_self.board, peer);
+}
+
+static uint64_t id_of(const struct jr_comm *comm)
+{
+    return ((struct jr_shm_comm *)comm->state)->area_offset;
+}
+
+static bool fail_mismatched(const struct jr_call *send, int sender, const struct jr_call *recv,
+                            int receiver, struct jr_error *err)
+{
+    jr_calls_disagree((struct jr_call[]){*send, *recv}, (int[]){sender, receiver}, 2, err);
+    if (send->count == recv->count && send->dtype == recv->dtype)
+        jr_error_append(err, "\n  they are on different communicators");
+    return false;
+}
+
+bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_span in,
+                 struct jr_error *err)
+{
+    int peer = comm->world_ranks[call->root];
+    _Atomic uint64_t *entry = jr_shm_channel_entry(jr_self.rank, peer);
+    uint64_t offset = *entry;
+    struct channel *channel = offset != 0 ? jr_arena_reach(offset, sizeof *channel, err)
+                                          : jr_arena_claim(sizeof *channel, &offset, err);
+    if (channel == NULL)
+        return false;
+    if (*entry == 0)
+        publish(entry, offset, peer);
+
+    uint64_t number = channel->sent + 1;
+    if (number > QUEUE_LENGTH &&
+        !await_word(comm, call, &channel->taken, number - QUEUE_LENGTH, err))
+        return false;
+    channel->sent = number;
+    size_t bytes = call->count * jr_dtype_size(call->dtype);
+    struct jr_shm_message *message = &channel->messages[number % QUEUE_LENGTH];
+    channel->communicators[number % QUEUE_LENGTH] = id_of(comm);
+    message->call = *call;
+    message->offset = in.offset;
+    if (jr_shm_is_inline(bytes))
+        memcpy(message->data, in.data, bytes);
+    publish(&message->number, number, peer);
+    if (jr_shm_is_inline(bytes))
+        return true;
+    return await_word(comm, call, &channel->taken, number, err) &&
+           (!channel->was_refused ||
+            fail_mismatched(call, jr_self.rank, &channel->answer, peer, err));
+}
+
+bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                 struct jr_error *err)
+{
+    int peer = comm->world_ranks[call->root];
+    _Atomic uint64_t *entry = jr_shm_channel_entry(peer, jr_self.rank);
+    if (!await_word(comm, call, entry, 1, err))
+        return false;
+    struct channel *channel = jr_arena_reach(*entry, sizeof *channel, err);
+    if (channel == NULL)
+        return false;
+
+    uint64_t number = channel->taken + 1;
+    struct jr_shm_message *message = &channel->messages[number % QUEUE_LENGTH];
+    if (!await_word(comm, call, &message->number, number, err))
+        return false;
+    struct jr_call sent = message->call;
+    size_t bytes = sent.count * jr_dtype_size(sent.dtype);
+    bool fits = sent.count == call->count && sent.dtype == call->dtype &&
+                channel->communicators[number % QUEUE_LENGTH] == id_of(comm);
+    const void *data =
+        jr_shm_is_inline(bytes) ? message->data : jr_arena_reach(message->offset, bytes, err);
+    if (data == NULL)
+        return false;
+    if (fits)
+        memcpy(out.data, data, bytes);
+    channel->answer = *call;
+    channel->was_refused = !fits;
+    publish(&channel->taken, number, peer);
+    return fits || fail_mismatched(&sent, peer, call, jr_self.rank, err);
+}

@@ -1,0 +1,51 @@
+/* The shared-memory back end, as its own files see it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/numbers.h"
+#include "comm/backend.h"
+#include "memory/heap.h"
+
+/* Up to this size data travels inside a message. Above it, peers work on the tensor itself. */
+#define JR_SHM_INLINE_BYTES ((size_t)4096)
+
+/* The first bytes of data share the header's cache line. */
+struct jr_shm_message {
+    _Alignas(JR_CACHE_LINE) _Atomic uint64_t number; /* written last, to publish the rest */
+    uint64_t offset;                                 /* of data that isn't inline */
+    struct jr_call call;
+    char data[JR_SHM_INLINE_BYTES];
+};
+
+/* A communicator's shared part. Members take steps together: each posts a message and waits for all
+ * the others'. So nobody is over one step ahead, and two messages for each member are enough. */
+struct jr_shm_area {
+    _Atomic int users;
+    struct jr_shm_message messages[]; /* [step % 2][member] */
+};
+
+struct jr_shm_comm {
+    struct jr_shm_area *area;
+    uint64_t area_offset;  /* also tells communicators apart */
+    struct jr_block owned; /* the area, on the member that allocated it */
+    uint64_t step;
+    void *pieces[]; /* scratch: a pointer for each member */
+};
+
+/* For each ordered pair of this node's ranks, the offset of their channel; 0 until the first send.
+ */
+_Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver);
+
+/* collectives.c and pairs.c. A span past the inline size is in the arena. */
+bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                       struct jr_span in, struct jr_error *err);
+bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_span in,
+                 struct jr_error *err);
+bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                 struct jr_error *err);
+
+static inline bool jr_shm_is_inline(size_t bytes)
+{
+    return bytes <= JR_SHM_INLINE_BYTES;
+}

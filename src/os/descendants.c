@@ -1,0 +1,131 @@
+#include "os/descendants.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/clock.h"
+#include "os/io.h"
+
+#define PATIENCE_SECONDS 5.0
+
+static bool each_listed_child(pid_t parent, void (*visit)(pid_t, void *), void *context)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", parent, parent);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    char text[1024];
+    pid_t child = 0;
+    for (ssize_t length; (length = read(fd, text, sizeof text)) > 0;) {
+        for (ssize_t i = 0; i < length; i++) {
+            if (text[i] >= '0' && text[i] <= '9') {
+                child = child * 10 + (text[i] - '0');
+            } else if (child > 0) {
+                visit(child, context);
+                child = 0;
+            }
+        }
+    }
+    close(fd);
+    return true;
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    char path[64];
+    char stat[256];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    /* "PID (NAME) S PARENT", where NAME may hold any character. */
+    const char *name_end = jr_read_text(path, stat, sizeof stat) ? strrchr(stat, ')') : NULL;
+    return name_end != NULL && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
+}
+
+/* For kernels built without the lists of children. */
+static void each_scanned_child(pid_t parent, void (*visit)(pid_t, void *), void *context)
+{
+    int fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    _Alignas(struct dirent64) char entries[4096];
+    for (ssize_t length; (length = getdents64(fd, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (pid > 0 && parent_of(pid) == parent)
+                visit(pid, context);
+            at += entry->d_reclen;
+        }
+    }
+    close(fd);
+}
+
+void jr_each_child(pid_t parent, void (*visit)(pid_t, void *), void *context)
+{
+    if (!each_listed_child(parent, visit, context) && kill(parent, 0) == 0) {
+        each_scanned_child(parent, visit, context);
+    }
+}
+
+struct tree_signal {
+    pid_t group;
+    int number;
+    int depth;
+};
+
+/* Children first: once their parent is dead they can't be found through it. */
+static void signal_outside_group(pid_t pid, void *context)
+{
+    struct tree_signal below = *(struct tree_signal *)context;
+    if (++below.depth < 64)
+        jr_each_child(pid, signal_outside_group, &below);
+    if (getpgid(pid) != below.group)
+        kill(pid, below.number);
+}
+
+void jr_signal_tree(pid_t leader, int number)
+{
+    signal_outside_group(leader, &(struct tree_signal){leader, number, 0});
+    kill(-leader, number);
+}
+
+struct sweep {
+    bool (*spare)(pid_t);
+    int found;
+};
+
+/* An unreaped child's number can't pass to another process, so this never hits a stranger. */
+static void kill_child(pid_t child, void *context)
+{
+    struct sweep *sweep = context;
+    if (sweep->spare != NULL && sweep->spare(child))
+        return;
+    sweep->found++;
+    kill(-child, SIGKILL);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, WNOHANG | __WALL);
+}
+
+bool jr_end_descendants(bool (*spare)(pid_t))
+{
+    double deadline = jr_clock() + PATIENCE_SECONDS;
+    /* Each round's orphans become our children, for the next. */
+    for (;;) {
+        siginfo_t ignored;
+        if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+            return true;
+        struct sweep sweep = {spare, 0};
+        jr_each_child(getpid(), kill_child, &sweep);
+        if (sweep.found == 0 && spare != NULL)
+            return true;
+        if (jr_clock() > deadline)
+            return false;
+        jr_nap(200e-6);
+    }
+}

@@ -1,0 +1,13 @@
+/* What this machine lets the process use. */
+#pragma once
+
+#include <stddef.h>
+
+/* The cores in the CPU set, cut down to the cgroup's quota. At least 1. */
+int jr_usable_cores(void);
+
+/* RAM plus swap, in bytes. */
+size_t jr_total_memory(void);
+
+/* A TCP port that is free now, or 0 with errno set. Nothing listens on it. */
+int jr_free_port(void);

@@ -1,0 +1,37 @@
+/* The signals that jobrun's processes use among themselves, and those they take from users. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+/* Front to supervisor: a user's signal, carried as the value. It can't be sent as itself, since
+ * system() ignores SIGINT while a hook runs a program. */
+#define JR_SIGNAL_RELAY (SIGRTMIN + 0)
+/* Kernel to supervisor: the front process is dead. */
+#define JR_SIGNAL_ORPHANED (SIGRTMIN + 1)
+/* Rank to supervisor: the board has changed. */
+#define JR_SIGNAL_NEWS (SIGRTMIN + 2)
+/* Supervisor to Lua rank: leave the current hook now. */
+#define JR_SIGNAL_INTERRUPT (SIGRTMIN + 3)
+
+/* INT, TERM, QUIT and HUP; under nohup, not HUP. */
+bool jr_signal_asks_to_stop(int number);
+
+/* Those, USR1, USR2, and job control's TSTP and CONT. */
+void jr_signals_from_users(sigset_t *set);
+
+/* The users' signals, CHLD, and the three above that a supervisor receives. */
+void jr_signals_of_supervisor(sigset_t *set);
+
+void jr_signal_handle(int number, void (*handler)(int, siginfo_t *, void *), int flags);
+
+/* Default actions for all that a supervisor handles or ignores. The mask stays as it is. */
+void jr_signals_restore_defaults(void);
+
+void jr_signals_unblock_all(void);
+
+/* "TERM" for SIGTERM; NULL for a signal without a name. */
+const char *jr_signal_name(int number);
+
+/* The reverse; 0 for an unknown name. */
+int jr_signal_number(const char *name);

@@ -1,0 +1,70 @@
+#include "rank/self.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "os/signals.h"
+
+struct jr_self jr_self;
+
+static void (*interrupt_hook)(void);
+
+/* The supervisor decides what a request means, so that all ranks act alike. */
+static void on_user_signal(int number, siginfo_t *info, void *context)
+{
+    (void)info, (void)context;
+    int saved_errno = errno;
+    if (number == jr_self.stop_signal || jr_signal_asks_to_stop(number)) {
+        jr_board_request_stop(jr_self.board, number);
+        kill(jr_self.board->supervisor, JR_SIGNAL_NEWS);
+    }
+    errno = saved_errno;
+}
+
+static void on_interrupt(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info, (void)context;
+    if (!jr_self.board->cells[jr_self.rank].closing)
+        interrupt_hook();
+}
+
+void jr_self_take_signals(void (*interrupt)(void))
+{
+    interrupt_hook = interrupt;
+    for (int number = 1; number < SIGRTMIN; number++) {
+        if (number == SIGUSR1 || number == SIGUSR2 || jr_signal_asks_to_stop(number)) {
+            jr_signal_handle(number, on_user_signal, SA_RESTART);
+        }
+    }
+    /* Without SA_RESTART, so that a blocked read gives way. */
+    jr_signal_handle(JR_SIGNAL_INTERRUPT, on_interrupt, 0);
+    jr_signals_unblock_all();
+}
+
+bool jr_self_must_leave(struct jr_error *reason)
+{
+    int failed = jr_self.board->first_failed;
+    if (failed != JR_NO_RANK) {
+        jr_error_set(reason, "interrupted: rank %d failed", failed);
+    } else if (jr_self.board->interrupted) {
+        jr_error_set(reason, "interrupted: the job is being stopped");
+    } else {
+        return false;
+    }
+    jr_self.was_interrupted = true;
+    return true;
+}
+
+void jr_self_report_failure(const char *text, int exit_code)
+{
+    struct jr_board *board = jr_self.board;
+    struct jr_rank_report *report = jr_board_report(board, jr_self.rank);
+    size_t used = strlen(report->text);
+    snprintf(report->text + used, sizeof report->text - used, "%s%s", used > 0 ? "\n" : "", text);
+    if (used == 0)
+        board->cells[jr_self.rank].exit_code = exit_code;
+    jr_board_blame(board, jr_self.rank);
+    jr_board_wake_all(board);
+    kill(board->supervisor, JR_SIGNAL_NEWS);
+}

@@ -1,0 +1,25 @@
+/* This process as a rank: who it is, and how it learns of stops and tells of failures. */
+#pragma once
+
+#include "rank/board.h"
+
+struct jr_self {
+    struct jr_board *board; /* NULL outside a rank */
+    int rank;
+    double timeout;  /* seconds that a collective may wait */
+    int stop_signal; /* launch.stop_signal */
+    bool has_own_core;
+    bool timed_out;       /* a wait ran past `timeout` */
+    bool was_interrupted; /* a hook was cut short for a cause that lies elsewhere */
+};
+
+extern struct jr_self jr_self;
+
+/* `interrupt` runs in a signal handler when the rank must leave its hook. */
+void jr_self_take_signals(void (*interrupt)(void));
+
+/* True, with the reason, once another rank has failed or the job is being ended. */
+bool jr_self_must_leave(struct jr_error *reason);
+
+/* Adds to this rank's report, and takes the blame unless another rank failed earlier. */
+void jr_self_report_failure(const char *text, int exit_code);

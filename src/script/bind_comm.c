@@ -1,0 +1,214 @@
+/* jobrun.native.comm: communicators. Each is a table, so that `rank` and `size` are plain fields
+ * and methods are found without a call; its first item is the handle. */
+#include <string.h>
+
+#include "comm/values.h"
+#include "rank/self.h"
+#include "script/tensor_handle.h"
+
+#define METATABLE "jobrun.communicator"
+
+struct comm_handle {
+    const struct jr_handle_type *type;
+    struct jr_comm *comm;
+};
+
+static const struct jr_handle_type comm_type = {"communicator", sizeof(struct comm_handle)};
+
+struct jr_comm *jr_check_comm(lua_State *L, int index)
+{
+    const struct comm_handle *handle = NULL;
+    if (lua_istable(L, index)) {
+        lua_rawgeti(L, index, 1);
+        handle = jr_test_handle(L, -1, &comm_type);
+        lua_pop(L, 1);
+    }
+    if (handle == NULL || handle->comm == NULL)
+        jr_wrong_handle(L, index, &comm_type);
+    return handle->comm;
+}
+
+/* Wraps the handle on top of the stack. */
+static int return_communicator(lua_State *L, const struct jr_comm *comm)
+{
+    lua_createtable(L, 1, 2);
+    lua_insert(L, -2);
+    lua_rawseti(L, -2, 1);
+    lua_pushinteger(L, comm->rank);
+    lua_setfield(L, -2, "rank");
+    lua_pushinteger(L, comm->size);
+    lua_setfield(L, -2, "size");
+    luaL_setmetatable(L, METATABLE);
+    return 1;
+}
+
+static enum jr_combine_op check_op(lua_State *L, int index)
+{
+    if (lua_isnoneornil(L, index))
+        return JR_SUM;
+    const char *name = luaL_checkstring(L, index);
+    for (int op = 0; jr_combine_names[op] != NULL; op++) {
+        if (strcmp(jr_combine_names[op], name) == 0)
+            return (enum jr_combine_op)op;
+    }
+    jr_bad_argument(L, index, "unknown operation '%.50s'; there are sum, prod, min, max and avg",
+                    name);
+}
+
+static int allreduce_number(lua_State *L, struct jr_comm *comm)
+{
+    struct jr_lua_number number = {.is_integer = lua_isinteger(L, 2)};
+    if (number.is_integer) {
+        number.integer = lua_tointeger(L, 2);
+    } else {
+        number.real = lua_tonumber(L, 2);
+    }
+    struct jr_error err;
+    if (!jr_comm_allreduce_number(comm, check_op(L, 3), &number, &err))
+        jr_raise(L, &err);
+    if (number.is_integer) {
+        lua_pushinteger(L, number.integer);
+    } else {
+        lua_pushnumber(L, number.real);
+    }
+    return 1;
+}
+
+static const struct jr_tensor *optional_tensor(lua_State *L, int index)
+{
+    return lua_isnoneornil(L, index) ? NULL : jr_check_tensor(L, index);
+}
+
+/* Every collective takes, of (out, tensor, operation, root), those that it has. It returns the
+ * first. */
+static int comm_collective(lua_State *L)
+{
+    struct jr_comm *comm = jr_check_comm(L, 1);
+    struct jr_request request = {.collective =
+                                     (enum jr_collective)lua_tointeger(L, lua_upvalueindex(1))};
+    if (request.collective == JR_ALLREDUCE && lua_type(L, 2) == LUA_TNUMBER)
+        return allreduce_number(L, comm);
+    const struct jr_collective_kind *kind = &jr_collectives[request.collective];
+    int next = 2;
+    if (kind->in_has_all || kind->out_has_all) {
+        request.out = optional_tensor(L, next++);
+        request.in = optional_tensor(L, next++);
+    } else if (request.collective != JR_BARRIER) {
+        request.out = request.in = jr_check_tensor(L, next++);
+    }
+    if (kind->has_op)
+        request.op = check_op(L, next++);
+    if (kind->has_root)
+        request.root = luaL_optinteger(L, next, 0);
+    if (request.collective >= JR_SEND)
+        request.root = luaL_checkinteger(L, next);
+    struct jr_error err;
+    if (!jr_comm_run(comm, &request, &err))
+        jr_raise(L, &err);
+    lua_settop(L, 2);
+    return request.collective != JR_BARRIER;
+}
+
+static int comm_split(lua_State *L)
+{
+    struct jr_comm *comm = jr_check_comm(L, 1);
+    lua_Integer color = luaL_optinteger(L, 2, -1);
+    lua_Integer key = luaL_optinteger(L, 3, comm->rank);
+    struct comm_handle *child = jr_push_handle(L, &comm_type);
+    struct jr_error err;
+    if (!jr_comm_split(comm, color, key, &child->comm, &err))
+        jr_raise(L, &err);
+    if (child->comm != NULL)
+        return return_communicator(L, child->comm);
+    luaL_pushfail(L);
+    return 1;
+}
+
+static int return_bytes(lua_State *L, bool done, struct jr_tensor *bytes,
+                        const struct jr_error *err)
+{
+    if (!done)
+        return jr_return_failure(L, err);
+    lua_pushlstring(L, bytes->data, (size_t)bytes->count);
+    jr_tensor_release(bytes);
+    return 1;
+}
+
+static int comm_broadcast_bytes(lua_State *L)
+{
+    struct jr_comm *comm = jr_check_comm(L, 1);
+    size_t length;
+    const char *bytes = luaL_checklstring(L, 2, &length);
+    lua_Integer root = luaL_checkinteger(L, 3);
+    struct jr_tensor *out = jr_push_tensor(L);
+    struct jr_error err;
+    return return_bytes(L, jr_comm_broadcast_bytes(comm, out, bytes, length, root, &err), out,
+                        &err);
+}
+
+static int comm_allgather_bytes(lua_State *L)
+{
+    struct jr_comm *comm = jr_check_comm(L, 1);
+    size_t length;
+    const char *bytes = luaL_checklstring(L, 2, &length);
+    struct jr_tensor *out = jr_push_tensor(L);
+    struct jr_error err;
+    return return_bytes(L, jr_comm_allgather_bytes(comm, out, bytes, length, &err), out, &err);
+}
+
+static int comm_join_world(lua_State *L)
+{
+    static bool has_joined;
+    if (jr_self.board == NULL || has_joined)
+        return luaL_error(L, "only a rank can join, and only once; use ctx.comm");
+    has_joined = true;
+    struct comm_handle *world = jr_push_handle(L, &comm_type);
+    struct jr_error err;
+    world->comm = jr_comm_join_world(jr_self.rank, jr_self.board->size, &err);
+    if (world->comm == NULL)
+        jr_raise(L, &err);
+    return return_communicator(L, world->comm);
+}
+
+static int comm_collect(lua_State *L)
+{
+    struct comm_handle *handle = jr_check_handle(L, 1, &comm_type);
+    jr_comm_release(handle->comm);
+    handle->comm = NULL;
+    return 0;
+}
+
+static void push_methods(lua_State *L)
+{
+    lua_newtable(L);
+    for (int collective = 0; collective < JR_COLLECTIVES; collective++) {
+        lua_pushinteger(L, collective);
+        lua_pushcclosure(L, comm_collective, 1);
+        lua_setfield(L, -2, jr_collectives[collective].name);
+    }
+    lua_pushcfunction(L, comm_split);
+    lua_setfield(L, -2, "split");
+}
+
+int jr_open_comm(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"join_world", comm_join_world},
+        {"broadcast_bytes", comm_broadcast_bytes},
+        {"allgather_bytes", comm_allgather_bytes},
+        {NULL, NULL},
+    };
+    /* The byte collectives make tensors, which need their metatable. */
+    luaL_requiref(L, "jobrun.tensor", jr_open_tensor, 0);
+    luaL_newmetatable(L, comm_type.name);
+    lua_pushcfunction(L, comm_collect);
+    lua_setfield(L, -2, "__gc");
+
+    luaL_newmetatable(L, METATABLE);
+    luaL_newlib(L, functions);
+    push_methods(L);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -4, "__index");
+    lua_setfield(L, -2, "methods");
+    return 1;
+}

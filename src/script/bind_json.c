@@ -1,0 +1,107 @@
+/* jobrun.native.json: JSON text as nested lists, through jansson. */
+#include <jansson.h>
+
+#include "script/bindings.h"
+
+struct document_handle {
+    const struct jr_handle_type *type;
+    json_t *root;
+};
+
+static const struct jr_handle_type document_type = {"json document",
+                                                    sizeof(struct document_handle)};
+
+static int document_close(lua_State *L)
+{
+    struct document_handle *handle = jr_check_handle(L, 1, &document_type);
+    json_decref(handle->root);
+    handle->root = NULL;
+    return 0;
+}
+
+static void push_value(lua_State *L, json_t *value);
+
+/* {"list", item...}, {"map", key, value...} or {"null"}: order, nulls and empty kinds all survive.
+ */
+static void push_tagged(lua_State *L, json_t *value)
+{
+    luaL_checkstack(L, 4, "JSON nested too deeply");
+    lua_newtable(L);
+    lua_pushstring(L, json_is_array(value) ? "list" : json_is_object(value) ? "map" : "null");
+    lua_Integer length = 1;
+    lua_rawseti(L, -2, length);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        push_value(L, json_array_get(value, i));
+        lua_rawseti(L, -2, ++length);
+    }
+    for (void *field = json_object_iter(value); field != NULL;
+         field = json_object_iter_next(value, field)) {
+        lua_pushstring(L, json_object_iter_key(field));
+        lua_rawseti(L, -2, ++length);
+        push_value(L, json_object_iter_value(field));
+        lua_rawseti(L, -2, ++length);
+    }
+}
+
+static void push_value(lua_State *L, json_t *value)
+{
+    if (json_is_string(value)) {
+        lua_pushlstring(L, json_string_value(value), json_string_length(value));
+    } else if (json_is_integer(value)) {
+        lua_pushinteger(L, json_integer_value(value));
+    } else if (json_is_real(value)) {
+        lua_pushnumber(L, json_real_value(value));
+    } else if (json_is_boolean(value)) {
+        lua_pushboolean(L, json_is_true(value));
+    } else {
+        push_tagged(L, value);
+    }
+}
+
+static int json_parse(lua_State *L)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, 1, &length);
+    struct document_handle *handle = jr_push_handle(L, &document_type);
+    json_error_t error;
+    handle->root = json_loadb(text, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    if (handle->root == NULL) {
+        luaL_pushfail(L);
+        lua_pushstring(L, error.text);
+        lua_pushinteger(L, error.line);
+        return 3;
+    }
+    push_value(L, handle->root);
+    json_decref(handle->root);
+    handle->root = NULL;
+    return 1;
+}
+
+/* Every key and value but the first follows one of these marks, so a huge file is refused unparsed.
+ */
+static int json_count_nodes(lua_State *L)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, 1, &length);
+    lua_Integer count = 1;
+    bool in_string = false;
+    for (size_t i = 0; i < length; i++) {
+        char c = text[i];
+        in_string ^= c == '"';
+        i += in_string && c == '\\';
+        count += !in_string && (c == ',' || c == ':' || c == '[' || c == '{');
+    }
+    lua_pushinteger(L, count);
+    return 1;
+}
+
+int jr_open_json(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"parse", json_parse}, {"count_nodes", json_count_nodes}, {NULL, NULL}};
+    luaL_newmetatable(L, document_type.name);
+    lua_pushcfunction(L, document_close);
+    lua_setfield(L, -2, "__gc");
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,155 @@
+/* jobrun.native.rank: a rank's dealings with its supervisor. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "comm/values.h"
+#include "os/clock.h"
+#include "os/machine.h"
+#include "os/signals.h"
+#include "rank/self.h"
+#include "script/bindings.h"
+#include "supervisor/stream.h"
+#include "tensor/cpu/blas.h"
+
+/* Room for __close handlers before a hook that caught the interrupt gets it again. */
+#define INSTRUCTIONS_BETWEEN_INTERRUPTS 100000
+
+static lua_State *interruptible;
+
+static struct jr_board *board_of_rank(lua_State *L)
+{
+    if (jr_self.board == NULL)
+        jr_raise(L, &(struct jr_error){"this works only on a rank"});
+    return jr_self.board;
+}
+
+static void raise_interrupt(lua_State *L, lua_Debug *frame)
+{
+    (void)frame;
+    struct jr_error reason;
+    if (interruptible == NULL || !jr_self_must_leave(&reason))
+        return;
+    lua_sethook(L, raise_interrupt, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_INTERRUPTS);
+    luaL_error(L, "%s", reason.text);
+}
+
+/* lua_sethook is the one call that Lua allows in a signal handler. */
+static void arm_interrupt(void)
+{
+    if (interruptible != NULL)
+        lua_sethook(interruptible, raise_interrupt, LUA_MASKCOUNT, 1);
+}
+
+static int rank_start(lua_State *L)
+{
+    const struct jr_board *board = board_of_rank(L);
+    jr_self.timeout = luaL_checknumber(L, 1);
+    jr_blas_set_threads(jr_usable_cores() / board->size);
+    jr_self_take_signals(arm_interrupt);
+    return 0;
+}
+
+/* Like xpcall(f, handler), but the supervisor can cut it short. No Lua runs between its end and the
+ * point where interrupts stop, so none can escape. */
+static int rank_call_interruptibly(lua_State *L)
+{
+    struct jr_board *board = board_of_rank(L);
+    lua_settop(L, 2);
+    lua_pushvalue(L, 1);
+    interruptible = L;
+    if (board->interrupted)
+        arm_interrupt();
+    int status = lua_pcall(L, 0, 0, 2);
+    interruptible = NULL;
+    board->cells[jr_self.rank].closing = true;
+    if (lua_gethook(L) == raise_interrupt)
+        lua_sethook(L, NULL, 0, 0);
+    lua_pushboolean(L, status == LUA_OK);
+    lua_insert(L, 3);
+    return lua_gettop(L) - 2;
+}
+
+static int rank_was_interrupted(lua_State *L)
+{
+    lua_pushboolean(L, jr_self.was_interrupted || board_of_rank(L)->interrupted);
+    return 1;
+}
+
+static int rank_report_failure(lua_State *L)
+{
+    board_of_rank(L);
+    int code = (int)luaL_optinteger(L, 2, jr_self.timed_out ? 124 : 1);
+    jr_self_report_failure(luaL_checkstring(L, 1), code);
+    lua_pushinteger(L, code);
+    return 1;
+}
+
+static int rank_should_stop(lua_State *L)
+{
+    struct jr_board *board = board_of_rank(L);
+    struct jr_comm *comm = jr_check_comm(L, 1);
+    if (!board->polls_for_stop)
+        board->polls_for_stop = true;
+    unsigned char asked = board->stop_signal != 0;
+    struct jr_call call = {JR_ALLREDUCE, JR_FOR_SHOULD_STOP, JR_UINT8, JR_MAX, .count = 1};
+    struct jr_error err;
+    if (!jr_comm_run_raw(comm, &call, &asked, &asked, &err))
+        jr_raise(L, &err);
+    lua_pushboolean(L, asked);
+    return 1;
+}
+
+static int rank_sleep(lua_State *L)
+{
+    const struct jr_board *board = board_of_rank(L);
+    double deadline = jr_clock() + luaL_checknumber(L, 1);
+    for (double left; (left = deadline - jr_clock()) > 0;) {
+        struct jr_error reason;
+        if (interruptible != NULL && board->interrupted && jr_self_must_leave(&reason))
+            jr_raise(L, &reason);
+        /* In slices, since the interrupt may arrive just before one. */
+        jr_nap(left < 0.5 ? left : 0.5);
+    }
+    return 0;
+}
+
+static int rank_exec(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    size_t count = lua_rawlen(L, 1);
+    luaL_argcheck(L, count > 0, 1, "no program");
+    const char **words = lua_newuserdatauv(L, (count + 1) * sizeof *words, 0);
+    for (size_t i = 0; i < count; i++) {
+        luaL_argcheck(L, lua_rawgeti(L, 1, (lua_Integer)i + 1) == LUA_TSTRING, 1,
+                      "a word is not a string");
+        words[i] = lua_tostring(L, -1);
+        lua_pop(L, 1);
+    }
+    words[count] = NULL;
+    jr_signals_unblock_all();
+    execvp(words[0], (char *const *)words);
+    int cause = errno;
+    lua_pushstring(L, strerror(cause));
+    /* As shells report it. */
+    lua_pushinteger(L, cause == ENOENT ? 127 : 126);
+    return 2;
+}
+
+int jr_open_rank(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"start", rank_start},
+        {"call_interruptibly", rank_call_interruptibly},
+        {"was_interrupted", rank_was_interrupted},
+        {"report_failure", rank_report_failure},
+        {"should_stop", rank_should_stop},
+        {"sleep", rank_sleep},
+        {"exec", rank_exec},
+        {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    lua_pushliteral(L, JR_SHOW_MARK);
+    lua_setfield(L, -2, "show_mark");
+    return 1;
+}

@@ -1,0 +1,213 @@
+/* jobrun.native.system: what Lua's own libraries lack of the operating system. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <locale.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "os/clock.h"
+#include "os/machine.h"
+#include "script/bindings.h"
+
+static int system_kind(lua_State *L)
+{
+    struct stat info;
+    const char *path = jr_check_c_string(L, 1);
+    if ((lua_toboolean(L, 2) ? lstat(path, &info) : stat(path, &info)) != 0)
+        return luaL_fileresult(L, 0, NULL);
+    lua_pushstring(L, S_ISREG(info.st_mode) ? "file" : S_ISDIR(info.st_mode) ? "folder" : "other");
+    return 1;
+}
+
+static int close_listing(lua_State *L)
+{
+    DIR **folder = lua_touserdata(L, 1);
+    if (*folder != NULL)
+        closedir(*folder);
+    *folder = NULL;
+    return 0;
+}
+
+static int system_list(lua_State *L)
+{
+    const char *path = jr_check_c_string(L, 1);
+    DIR **folder = lua_newuserdatauv(L, sizeof(DIR *), 0);
+    *folder = NULL;
+    if (luaL_newmetatable(L, "jobrun.listing")) {
+        lua_pushcfunction(L, close_listing);
+        lua_setfield(L, -2, "__gc");
+    }
+    lua_setmetatable(L, -2);
+    *folder = opendir(path);
+    if (*folder == NULL)
+        return luaL_fileresult(L, 0, NULL);
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (const struct dirent *entry; (entry = readdir(*folder)) != NULL;) {
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) {
+            lua_pushstring(L, entry->d_name);
+            lua_seti(L, -2, ++count);
+        }
+    }
+    closedir(*folder);
+    *folder = NULL;
+    return 1;
+}
+
+/* In UTF-8 whatever the user's locale, so that `?` stands for one accented letter everywhere. */
+static int system_matches(lua_State *L)
+{
+    static locale_t utf8;
+    const char *pattern = jr_check_c_string(L, 1);
+    const char *name = jr_check_c_string(L, 2);
+    if (utf8 == NULL)
+        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t before = uselocale(utf8);
+    bool matches = fnmatch(pattern, name, FNM_PERIOD) == 0;
+    uselocale(before);
+    lua_pushboolean(L, matches);
+    return 1;
+}
+
+static int system_make_folder(lua_State *L)
+{
+    return luaL_fileresult(L, mkdir(jr_check_c_string(L, 1), 0777) == 0, NULL);
+}
+
+static int system_create_exclusively(lua_State *L)
+{
+    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return luaL_fileresult(L, fd >= 0 && close(fd) == 0, NULL);
+}
+
+static int system_real_path(lua_State *L)
+{
+    char path[PATH_MAX];
+    if (realpath(jr_check_c_string(L, 1), path) == NULL)
+        return luaL_fileresult(L, 0, NULL);
+    lua_pushstring(L, path);
+    return 1;
+}
+
+static int system_home_of(lua_State *L)
+{
+    const char *name = jr_check_c_string(L, 1);
+    const struct passwd *user = *name != '\0' ? getpwnam(name) : getpwuid(getuid());
+    lua_pushstring(L, user != NULL ? user->pw_dir : NULL);
+    return 1;
+}
+
+static int system_setenv(lua_State *L)
+{
+    const char *name = jr_check_c_string(L, 1);
+    return luaL_fileresult(
+        L, (lua_isnoneornil(L, 2) ? unsetenv(name) : setenv(name, jr_check_c_string(L, 2), 1)) == 0,
+        NULL);
+}
+
+static int system_host(lua_State *L)
+{
+    char name[HOST_NAME_MAX + 1] = "";
+    gethostname(name, sizeof name - 1);
+    lua_pushstring(L, name);
+    return 1;
+}
+
+static int system_pid(lua_State *L)
+{
+    lua_pushinteger(L, getpid());
+    return 1;
+}
+
+static int system_clock(lua_State *L)
+{
+    lua_pushnumber(L, jr_clock());
+    return 1;
+}
+
+static int system_cores(lua_State *L)
+{
+    lua_pushinteger(L, jr_usable_cores());
+    return 1;
+}
+
+static int system_free_port(lua_State *L)
+{
+    int port = jr_free_port();
+    if (port == 0)
+        return luaL_fileresult(L, 0, NULL);
+    lua_pushinteger(L, port);
+    return 1;
+}
+
+static int system_random(lua_State *L)
+{
+    uint32_t value;
+    if (getrandom(&value, sizeof value, 0) != sizeof value)
+        return luaL_error(L, "cannot draw a random number: %s", strerror(errno));
+    lua_pushinteger(L, value);
+    return 1;
+}
+
+static int system_terminal_width(lua_State *L)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) {
+        luaL_pushfail(L);
+    } else {
+        lua_pushinteger(L, size.ws_col > 0 ? size.ws_col : 80);
+    }
+    return 1;
+}
+
+static int system_divert_stdout(lua_State *L)
+{
+    static int original = -1;
+    fflush(stdout);
+    if (lua_toboolean(L, 1) && original < 0) {
+        original = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    } else if (!lua_toboolean(L, 1) && original >= 0) {
+        dup2(original, STDOUT_FILENO);
+        close(original);
+        original = -1;
+    }
+    return 0;
+}
+
+int jr_open_system(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"kind", system_kind},
+        {"list", system_list},
+        {"matches", system_matches},
+        {"make_folder", system_make_folder},
+        {"create_exclusively", system_create_exclusively},
+        {"real_path", system_real_path},
+        {"home_of", system_home_of},
+        {"setenv", system_setenv},
+        {"host", system_host},
+        {"pid", system_pid},
+        {"clock", system_clock},
+        {"cores", system_cores},
+        {"free_port", system_free_port},
+        {"random", system_random},
+        {"terminal_width", system_terminal_width},
+        {"divert_stdout", system_divert_stdout},
+        {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    lua_pushliteral(L, JR_VERSION);
+    lua_setfield(L, -2, "version");
+    lua_pushinteger(L, EEXIST);
+    lua_setfield(L, -2, "EEXIST");
+    return 1;
+}

@@ -1,0 +1,151 @@
+#include "supervisor/guard.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "os/clock.h"
+#include "os/descendants.h"
+#include "os/signals.h"
+
+static char *note;
+static struct jr_buffer inherited_children;
+
+static void remember_inherited(pid_t child, void *context)
+{
+    jr_buffer_append(context, &child, sizeof child);
+}
+
+/* A shell leaves children to the program that it execs, as in `jobrun ... > >(tee log)`. Nothing of
+ * the job's is in our session, because the supervisor starts its own. */
+static bool is_not_the_jobs(pid_t child)
+{
+    const pid_t *inherited = (const pid_t *)inherited_children.data;
+    for (size_t i = 0; i < inherited_children.length / sizeof child; i++) {
+        if (inherited[i] == child)
+            return true;
+    }
+    return getsid(child) == getsid(0);
+}
+
+static void relay(pid_t supervisor, int number)
+{
+    sigqueue(supervisor, JR_SIGNAL_RELAY, (union sigval){.sival_int = number});
+}
+
+static int relay_until_exit(pid_t supervisor, const sigset_t *signals)
+{
+    for (;;) {
+        int status;
+        int number = sigwaitinfo(signals, NULL);
+        if (number == SIGCHLD && waitpid(supervisor, &status, WNOHANG) == supervisor)
+            return status;
+        if (number > 0 && number != SIGCHLD)
+            relay(supervisor, number);
+        if (number == SIGTSTP)
+            raise(SIGSTOP);
+    }
+}
+
+static int stop_signal_in(const siginfo_t *info)
+{
+    if (info->si_signo == JR_SIGNAL_ORPHANED)
+        return SIGKILL;
+    int number = info->si_signo == JR_SIGNAL_RELAY ? info->si_value.sival_int : info->si_signo;
+    return jr_signal_asks_to_stop(number) ? number : 0;
+}
+
+static void end_at_once(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)context;
+    int stop_signal = stop_signal_in(info);
+    if (stop_signal != 0) {
+        jr_end_descendants(NULL);
+        _exit(128 + stop_signal);
+    }
+}
+
+static void become_supervisor(pid_t front)
+{
+    /* Without a controlling terminal, ranks may read and write one from any process group. */
+    setsid();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, JR_SIGNAL_ORPHANED);
+    /* `killall -9 jobrun` then leaves us to clean up. */
+    prctl(PR_SET_NAME, "jobrun:node");
+    if (getppid() != front)
+        _exit(128 + SIGKILL);
+    sigset_t signals;
+    jr_signals_of_supervisor(&signals);
+    for (int number = 1; number < NSIG; number++) {
+        if (number != SIGCHLD && sigismember(&signals, number) == 1)
+            jr_signal_handle(number, end_at_once, SA_RESTART);
+    }
+    jr_signals_unblock_all();
+}
+
+bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
+{
+    note =
+        mmap(NULL, sizeof result->note, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (note == MAP_FAILED)
+        return jr_fail(err, "cannot start the supervisor: %s", strerror(errno));
+    pid_t front = getpid();
+    signal(SIGCHLD, SIG_DFL);
+    siginfo_t ignored;
+    if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0) {
+        jr_each_child(front, remember_inherited, &inherited_children);
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    jr_guard_defer_signals();
+    fflush(NULL);
+
+    pid_t supervisor = fork();
+    if (supervisor < 0) {
+        return jr_fail(err, "cannot start the supervisor: %s; check `ulimit -u`", strerror(errno));
+    }
+    result->in_supervisor = supervisor == 0;
+    if (result->in_supervisor) {
+        become_supervisor(front);
+        return true;
+    }
+    sigset_t signals;
+    jr_signals_from_users(&signals);
+    sigaddset(&signals, SIGCHLD);
+    result->wait_status = relay_until_exit(supervisor, &signals);
+    jr_end_descendants(is_not_the_jobs);
+    snprintf(result->note, sizeof result->note, "%s", note);
+    return true;
+}
+
+void jr_guard_note(const char *text)
+{
+    snprintf(note, PATH_MAX, "%s", text);
+}
+
+void jr_guard_defer_signals(void)
+{
+    sigset_t signals;
+    jr_signals_of_supervisor(&signals);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+int jr_guard_await_stop(double seconds)
+{
+    sigset_t signals;
+    jr_signals_of_supervisor(&signals);
+    for (double deadline = jr_clock() + seconds;;) {
+        siginfo_t info;
+        struct timespec left = jr_timespec(deadline - jr_clock());
+        if (sigtimedwait(&signals, &info, &left) < 0)
+            return 0;
+        int stop_signal = stop_signal_in(&info);
+        if (stop_signal != 0)
+            return stop_signal;
+    }
+}

@@ -1,0 +1,42 @@
+/* One rank's stdout or stderr: cuts it into lines for the rank's log and for the console. */
+#pragma once
+
+#include "base/buffer.h"
+#include "supervisor/console.h"
+
+/* Starts a line of stdout that is shown, with its label, from any rank. It travels in the stream
+ * so that the line keeps its place among the others. */
+#define JR_SHOW_MARK "\x1e\x11jr\x11"
+
+struct jr_log {
+    int fd;    /* -1 for none */
+    int error; /* errno of the first failure */
+};
+
+struct jr_stream {
+    int fd; /* -1 once closed */
+    struct jr_log *log;
+    enum jr_channel channel;
+    bool is_shown;
+    bool is_labelled;
+    bool may_prompt; /* its rank reads the terminal */
+    char label[16];
+
+    struct jr_buffer line; /* the unended line */
+    bool line_is_marked;
+    size_t logged; /* how much of it is in the log */
+    size_t shown;  /* and on the console */
+};
+
+void jr_log_write(struct jr_log *log, const char *text, size_t length);
+
+/* Handles one read's worth and returns its size: 0 at the end of the stream, -1 if nothing is
+ * ready. */
+long jr_stream_read(struct jr_stream *stream);
+
+/* Whether it ends in a progress bar or a prompt that a terminal should show without its newline. */
+bool jr_stream_has_live_text(const struct jr_stream *stream);
+void jr_stream_show_live_text(struct jr_stream *stream);
+
+/* Ends an unended last line. */
+void jr_stream_close(struct jr_stream *stream);
