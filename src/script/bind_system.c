@@ -16,6 +16,7 @@
 #include "os/clock.h"
 #include "os/machine.h"
 #include "script/bindings.h"
+#include "script/library.h"
 
 static int system_kind(lua_State *L)
 {
@@ -183,6 +184,16 @@ static int system_divert_stdout(lua_State *L)
     return 0;
 }
 
+static int system_built_in_modules(lua_State *L)
+{
+    lua_newtable(L);
+    for (lua_Integer i = 0; jr_library[i].name != NULL; i++) {
+        lua_pushstring(L, jr_library[i].name);
+        lua_seti(L, -2, i + 1);
+    }
+    return 1;
+}
+
 int jr_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {
@@ -202,6 +213,7 @@ int jr_open_system(lua_State *L)
         {"random", system_random},
         {"terminal_width", system_terminal_width},
         {"divert_stdout", system_divert_stdout},
+        {"built_in_modules", system_built_in_modules},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

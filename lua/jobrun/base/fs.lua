@@ -1,0 +1,147 @@
+-- Paths, and whole files. A failure is `nil, reason`, and the reason doesn't repeat the path.
+local system = require "jobrun.native.system"
+
+local fs = {}
+
+---@param folder string
+---@param name string
+---@return string
+function fs.join(folder, name)
+  if folder == "" or folder == "." or name:sub(1, 1) == "/" then
+    return name
+  end
+  return folder .. (folder:sub(-1) == "/" and "" or "/") .. name
+end
+
+---@param path string
+---@return string folder
+---@return string name
+function fs.split(path)
+  local folder, name = path:match("^(.*)/([^/]*)$")
+  return folder == "" and "/" or folder or ".", name or path
+end
+
+---@param path string
+---@return string stem
+---@return string? extension In lower case.
+function fs.stem(path)
+  local _, name = fs.split(path)
+  local stem, extension = name:match("^(.+)%.([^.]*)$")
+  return stem or name, extension and extension:lower()
+end
+
+---@param path string
+---@return string
+function fs.expand_home(path)
+  local user, rest = path:match("^~([^/%z]*)(.*)$")
+  local home = user and (user == "" and os.getenv("HOME") or system.home_of(user))
+  return home and home .. rest or path
+end
+
+---@param path string
+---@param link_itself? boolean
+---@return "file"|"folder"|"other"? kind
+---@return string? reason
+function fs.kind(path, link_itself)
+  if path:find("\0", 1, true) then
+    return nil, "the name has a zero byte"
+  end
+  return system.kind(path, link_itself)
+end
+
+---@param path string
+---@return string
+function fs.absolute(path)
+  return fs.kind(path) and system.real_path(path) or fs.join(system.real_path(".") or ".", path)
+end
+
+---"; did you mean 'x'?" for a path that doesn't exist, or nothing.
+---@param path string
+---@return string
+function fs.spelling_hint(path)
+  local folder, name = fs.split(path)
+  local names = not fs.kind(path) and fs.kind(folder) and system.list(folder) or {}
+  table.sort(names)
+  local nearest = require("jobrun.base.spelling").nearest(name, names)
+  for _, other in ipairs(names) do
+    nearest = fs.stem(other) == name and other or nearest
+  end
+  return nearest and ("; did you mean '%s'?"):format(fs.join(folder, nearest)) or ""
+end
+
+---@param path string
+---@param mode openmode
+---@return file*? file
+---@return string? reason
+function fs.open(path, mode)
+  if path:find("\0", 1, true) then
+    return nil, "the name has a zero byte"
+  end
+  local file, message = io.open(path, mode)
+  return file, message and message:sub(#path + 3)
+end
+
+---@param path string
+---@param most? integer Stop once there are more bytes than this.
+---@return string? content
+---@return string? reason
+function fs.read(path, most)
+  local file <close>, reason = fs.open(path, "rb")
+  if not file then
+    return nil, reason
+  end
+  local pieces, size = {}, 0
+  while not most or size <= most do
+    local piece, problem = file:read(65536)
+    if problem then
+      return nil, problem
+    elseif not piece then
+      break
+    end
+    pieces[#pieces + 1], size = piece, size + #piece
+  end
+  return table.concat(pieces)
+end
+
+---Readers see the old content or the new, never a part.
+---@param path string
+---@param content string
+---@return boolean? done
+---@return string? reason
+function fs.replace(path, content)
+  local draft = ("%s.%d.tmp"):format(path, system.pid())
+  local file, reason = fs.open(draft, "wb")
+  if not file then
+    return nil, reason
+  end
+  local _, write_problem = file:write(content)
+  local _, close_problem = file:close()
+  reason = write_problem or close_problem or select(2, os.rename(draft, path))
+  if reason then
+    os.remove(draft)
+    return nil, reason
+  end
+  return true
+end
+
+---Makes the folder and its missing parents.
+---@param path string
+---@return boolean? done
+---@return string? reason
+function fs.make_folders(path)
+  if path:find("\0", 1, true) then
+    return nil, "the name has a zero byte"
+  end
+  for stop in (path .. "/"):gmatch("[^/]()/") do
+    local folder = path:sub(1, stop - 1)
+    if system.kind(folder) ~= "folder" then
+      local made, reason, code = system.make_folder(folder)
+      if not made and system.kind(folder) ~= "folder" then
+        return nil, code == system.EEXIST and folder .. " is not a folder" or reason
+      end
+    end
+  end
+  return true
+end
+
+return fs

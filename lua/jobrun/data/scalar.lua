@@ -1,0 +1,105 @@
+-- What unquoted text means, in YAML and on the command line, and how numbers are written.
+local scalar = {}
+
+---Stands for null where nil can't: in a table that is being written.
+scalar.null = setmetatable({}, {
+  __tostring = function()
+    return "null"
+  end,
+  __newindex = function()
+    error("jobrun.null cannot be changed", 2)
+  end,
+})
+
+---@type table<string, any>
+local WORDS = { [""] = scalar.null, ["~"] = scalar.null }
+for word, value in pairs {
+  null = scalar.null,
+  ["true"] = true,
+  yes = true,
+  on = true,
+  ["false"] = false,
+  no = false,
+  off = false,
+  [".inf"] = math.huge,
+  ["+.inf"] = math.huge,
+  ["-.inf"] = -math.huge,
+  [".nan"] = 0 / 0,
+} do
+  WORDS[word], WORDS[word:upper()], WORDS[word:gsub("%a", string.upper, 1)] = value, value, value
+end
+WORDS[".NaN"], WORDS[".Nan"] = 0 / 0, nil
+
+local BASES = { x = 16, o = 8, b = 2 }
+
+---@param sign string
+---@param digits string
+---@param base integer
+---@return integer?
+local function in_base(sign, digits, base)
+  -- Summed below zero, where there is room for one more.
+  local value = 0
+  for character in digits:gmatch("[^_]") do
+    local digit = tonumber(character, base)
+    if not digit or value < -(math.maxinteger // base) - 1 or value * base > 0 or value * base - digit > 0 then
+      return nil
+    end
+    value = value * base - digit
+  end
+  return sign == "-" and value or value ~= math.mininteger and -value or nil
+end
+
+---@param text string
+---@return integer?
+function scalar.integer(text)
+  local sign, digits = text:match("^([-+]?)([1-9][%d_]*)$")
+  if digits then
+    return #digits < 19 and math.tointeger(tonumber(text)) or in_base(sign, digits, 10)
+  end
+  local letter
+  sign, letter, digits = text:match("^([-+]?)0([xob])(_*%x[%x_]*)$")
+  return digits and in_base(sign, digits, BASES[letter]) or text:find("^[-+]?0$") and 0 or nil
+end
+
+---@param text string
+---@return number?
+local function float(text)
+  local mantissa, exponent = text:match("^[-+]?([%d_.]+)(.*)$")
+  if not mantissa or not mantissa:find("^%.?%d") then
+    return nil
+  end
+  if exponent:find("^[eE][-+]?%d+$") or (exponent == "" and mantissa:find(".", 1, true)) then
+    return tonumber((text:gsub("_", "")))
+  end
+end
+
+---@param text string
+---@return any value A string, number, boolean or `scalar.null`.
+function scalar.parse(text)
+  local word = WORDS[text]
+  if word ~= nil then
+    return word
+  end
+  return text:find("^[-+.%d]") and (scalar.integer(text) or float(text)) or text
+end
+
+---The shortest text that reads back as the same number, with the same type.
+---@param number number
+---@return string
+function scalar.format_number(number)
+  if math.type(number) == "integer" then
+    return ("%d"):format(number)
+  elseif number ~= number then
+    return "nan"
+  elseif number == math.huge or number == -math.huge then
+    return number > 0 and "inf" or "-inf"
+  end
+  local text = ("%.15g"):format(number)
+  text = tonumber(text) == number and text or ("%.16g"):format(number)
+  text = tonumber(text) == number and text or ("%.17g"):format(number)
+  -- A hook may have set a locale with a decimal comma.
+  text = text:gsub(",", ".")
+  return text:find("[.e]") and text or text .. ".0"
+end
+
+return scalar

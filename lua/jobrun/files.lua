@@ -1,0 +1,93 @@
+-- Files and patterns, for Lua descriptions and hooks. A failure is `nil, message`.
+local file = require "jobrun.data.file"
+local fs = require "jobrun.base.fs"
+local glob = require "jobrun.base.glob"
+local plain = require "jobrun.data.plain"
+local refusal = require "jobrun.base.refusal"
+
+local files = {}
+
+---@param value any
+---@return string
+local function checked(value)
+  if type(value) ~= "string" then
+    error("expected a path or a pattern, found " .. type(value), 3)
+  end
+  return value
+end
+
+---Every match, in natural order; perhaps none.
+---@param pattern string
+---@return string[]
+function files.glob(pattern)
+  return plain.list(glob.all(checked(pattern)))
+end
+
+---The only match.
+---@param pattern string
+---@return string? path
+---@return string? message
+function files.one(pattern)
+  local matches, problem = glob.pick(checked(pattern), "one")
+  return matches and matches[1], problem
+end
+
+---The last match in natural order.
+---@param pattern string
+---@return string? path
+---@return string? message
+function files.latest(pattern)
+  local matches, problem = glob.pick(checked(pattern), "latest")
+  return matches and matches[1], problem
+end
+
+---@param path string
+---@return "file"|"folder"|"other"|nil kind Nil if there is nothing of that name.
+function files.kind(path)
+  return (fs.kind(fs.expand_home(checked(path))))
+end
+
+---A file's bytes.
+---@param path string
+---@return string? content
+---@return string? message
+function files.read(path)
+  local content, reason = fs.read(fs.expand_home(checked(path)))
+  return content, reason and ("cannot read %s: %s"):format(path, reason)
+end
+
+---@type table<string, boolean>
+local warned = {}
+
+---@type jobrun.Warn
+local function warn_once(topic, message)
+  if not warned[topic] then
+    warned[topic] = true
+    io.stderr:write("jobrun: warning: ", message, "\n")
+  end
+end
+
+---The data of the one YAML or JSON file that matches. Nothing in the file runs.
+---@param pattern string
+---@return any data
+---@return string? message
+function files.load(pattern)
+  local path, problem = files.one(checked(pattern))
+  local node
+  if path then
+    node, problem = refusal.catch(file.read_data, path, warn_once)
+  end
+  if not node then
+    return nil, problem
+  end
+  return plain.from_node(node)
+end
+
+---The folder of the Lua file that calls this.
+---@return string
+function files.here()
+  local caller = debug.getinfo(2, "S")
+  return (fs.split(caller and caller.source:match("^@(.*)$") or "."))
+end
+
+return files

@@ -1,0 +1,165 @@
+-- A job as its files and its command line describe it, before any value is worked out.
+local code = require "jobrun.job.code"
+local declarations = require "jobrun.job.declarations"
+local fs = require "jobrun.base.fs"
+local keypath = require "jobrun.data.keypath"
+local layers = require "jobrun.job.layers"
+local merge = require "jobrun.job.merge"
+local overrides = require "jobrun.job.overrides"
+local problems = require "jobrun.job.problems"
+local resolver = require "jobrun.job.resolver"
+local settings = require "jobrun.job.settings"
+local system = require "jobrun.native.system"
+local templates = require "jobrun.job.templates"
+local text = require "jobrun.base.text"
+local tree = require "jobrun.data.tree"
+
+local description = {}
+
+---@class jobrun.Description
+---@field request jobrun.Request
+---@field stem string
+---@field merged jobrun.Node The files.
+---@field files jobrun.Node[]
+---@field overrides jobrun.Override[]
+---@field problems jobrun.Problems
+---@field surroundings jobrun.Surroundings
+---@field own_options jobrun.Option[]
+---@field own_declarations jobrun.Declarations
+---@field private draft_declarations? jobrun.Declarations
+---@field private last? {network: any, options: any, declarations: jobrun.Declarations}
+local Description = {}
+Description.__index = Description
+
+---@param request jobrun.Request
+---@return jobrun.Description
+function description.read(request)
+  local self = setmetatable(
+    { request = request, problems = problems.new(), surroundings = templates.surroundings(), overrides = {} },
+    Description
+  )
+  local extends
+  for _, override in ipairs(request.overrides) do
+    if override.key == "extends" then
+      local node, problem = overrides.parse(override.typed or "", override.source)
+      extends = node or self.problems:add(problem or "")
+    else
+      table.insert(self.overrides, override)
+    end
+  end
+  self.merged, self.files = layers.load(request.config, extends, self.problems)
+  self.stem = text.excerpt(fs.stem(request.config), 255)
+  self.own_options = settings.all(self.stem, system.random())
+  self.own_declarations = declarations.read(nil, self.own_options, self.problems)
+  return self
+end
+
+---@class jobrun.Variant One run's description, with its overrides in place.
+---@field root jobrun.Node
+---@field declarations jobrun.Declarations
+---@field applied {key: string, node: jobrun.Node}[]
+
+---@param combination jobrun.Override[] A sweep's values.
+---@param declared jobrun.Declarations
+---@param found jobrun.Problems
+---@return jobrun.Variant
+function Description:overridden(combination, declared, found)
+  local context = { editor = keypath.editor(self.merged), declarations = declared, problems = found, applied = {} }
+  for _, list in ipairs { combination, self.overrides } do
+    for _, override in ipairs(list) do
+      overrides.apply(context, override)
+    end
+  end
+  return { root = context.editor.root, declarations = declared, applied = context.applied }
+end
+
+---@param root jobrun.Node
+---@param declared jobrun.Declarations
+---@param extra table Fields of the resolver's input.
+---@return jobrun.Resolver
+function Description:resolver(root, declared, extra)
+  local input = {
+    problems = self.problems,
+    declarations = declared,
+    job_options = declared.by_name,
+    surroundings = self.surroundings,
+    facts = {},
+  }
+  for name, value in pairs(extra) do
+    input[name] = value
+  end
+  return resolver.new(root, input)
+end
+
+---@param network? jobrun.Node The network's options.
+---@param options? jobrun.Node The job's.
+---@return jobrun.Declarations
+function Description:declare(network, options)
+  local last = self.last
+  if not (last and last.network == network and last.options == options) then
+    local both = network and not tree.is_absent(options) and merge.trees(network, assert(options), nil, "options")
+      or network
+      or options
+    last =
+      { network = network, options = options, declarations = declarations.read(both, self.own_options, self.problems) }
+    self.last = last
+  end
+  return last.declarations
+end
+
+---A first look, which knows only the options that the job itself declares, and reports nothing.
+---@param combination jobrun.Override[]
+---@return jobrun.Variant
+function Description:draft(combination)
+  local muted, options = problems.new(true), self.merged.fields.options
+  self.draft_declarations = self.draft_declarations or options and declarations.read(options, self.own_options, muted)
+  return self:overridden(combination, self.draft_declarations or self.own_declarations, muted)
+end
+
+---Overrides need the options, the options need the network, and an override may choose the network.
+---So they are applied twice, the first time only to find it.
+---@param combination jobrun.Override[]
+---@return jobrun.Variant
+function Description:variant(combination)
+  local draft = self:draft(combination)
+  ---@type jobrun.Node?
+  local name = draft.root.fields.network
+  if name and tree.is_template(name) then
+    name = self:resolver(draft.root, draft.declarations, { problems = problems.new(true) }):get("network") or nil
+  end
+  local network = name and name.value ~= nil and not tree.is_absent(name) and code.network(tree.word(name))
+  if name and network and network.problem and not (network.is_missing and self.request.command == "show") then
+    -- Without its options, every override would be reported as unknown.
+    self.problems:raise_at(name, "network", network.problem)
+  end
+  return self:overridden(
+    combination,
+    self:declare(network and network.options or nil, draft.root.fields.options),
+    self.problems
+  )
+end
+
+---After CONFIG, a flag of jobrun's could as well be meant for a key of the job.
+---@param variant jobrun.Variant
+function Description:check_late_flags(variant)
+  for _, flag in ipairs(self.request.late_flags) do
+    for _, key in ipairs { flag.name, (flag.name:gsub("%-", "_")) } do
+      if (variant.root.fields[key] or variant.declarations.root.children[key]) and not settings.own_keys[key] then
+        local value = text.shell_word(flag.typed or "1")
+        local ours = flag.setting
+            and ("launch.%s=%s, or put --%s before the config"):format(flag.setting, value, flag.name)
+          or ("--%s before the config"):format(flag.name)
+        self.problems:add(
+          ("--%s is a flag of jobrun and a key of this job; write %s=%s for the job's key, and for jobrun's %s"):format(
+            flag.name,
+            key,
+            value,
+            ours
+          )
+        )
+      end
+    end
+  end
+end
+
+return description

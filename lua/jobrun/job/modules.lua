@@ -1,0 +1,99 @@
+-- Lets `require` find a job's modules: beside its config, in the working directory, beside the files
+-- that it extends, and last among those built in.
+local file = require "jobrun.data.file"
+local fs = require "jobrun.base.fs"
+local system = require "jobrun.native.system"
+local text = require "jobrun.base.text"
+local traceback = require "jobrun.base.traceback"
+
+local modules = {}
+
+---@type string[]
+local folders = {}
+
+---@param name string
+---@return string? path
+---@return string[] tried
+function modules.find(name)
+  local tried = {}
+  -- A project's own folder called jobrun must not replace the launcher's parts.
+  for _, folder in ipairs((name .. "."):find("^jobrun%.") and {} or folders) do
+    for _, ending in ipairs { ".lua", "/init.lua" } do
+      local path = fs.join(folder, name:gsub("%.", "/") .. ending)
+      if fs.kind(path) == "file" then
+        return path, tried
+      end
+      tried[#tried + 1] = ending == ".lua" and path or nil
+    end
+  end
+  return nil, tried
+end
+
+---@param name string
+---@return function|string|nil loader
+---@return string? path
+local function searcher(name)
+  local path, tried = modules.find(name)
+  if not path then
+    return #tried > 0 and "no file '" .. table.concat(tried, "'\n\tno file '") .. "'" or nil
+  end
+  local chunk, problem = require("jobrun.data.lua_reader").compile(file.read_text(path), path)
+  return chunk or error(problem, 0), path
+end
+
+---@param folder string
+function modules.search_in(folder)
+  if #folders == 0 then
+    table.insert(package.searchers, 2, searcher)
+  end
+  for _, known in ipairs(folders) do
+    if known == folder then
+      return
+    end
+  end
+  folders[#folders + 1] = folder
+end
+
+---@param name string
+---@return boolean
+function modules.exists(name)
+  if package.loaded[name] or modules.find(name) then
+    return true
+  end
+  for _, search in ipairs(package.searchers) do
+    local ok, loader = pcall(search, name)
+    if not ok or type(loader) == "function" then
+      return true
+    end
+  end
+  return false
+end
+
+---@param name string
+---@return any module
+---@return string? problem
+function modules.load(name)
+  local ok, result = xpcall(require, traceback.handler, name)
+  if not ok then
+    return nil, result
+  end
+  return result
+end
+
+---The names that follow `networks.`, for suggestions.
+---@return string[]
+function modules.networks()
+  local found = {}
+  for _, name in ipairs(system.built_in_modules()) do
+    found[name:match("^networks%.([^.]+)$") or ""] = true
+  end
+  for _, folder in ipairs(folders) do
+    for _, name in ipairs(system.list(fs.join(folder, "networks")) or {}) do
+      found[name:match("^(.+)%.lua$") or ""] = true
+    end
+  end
+  found[""] = nil
+  return text.sorted_keys(found)
+end
+
+return modules

@@ -1,0 +1,232 @@
+-- Works out every run of a job, and refuses the whole if any part is wrong. Nothing has started yet.
+local code = require "jobrun.job.code"
+local habits = require "jobrun.job.habits"
+local keypath = require "jobrun.data.keypath"
+local limits = require "jobrun.base.limits"
+local overrides = require "jobrun.job.overrides"
+local placement = require "jobrun.job.placement"
+local plain = require "jobrun.data.plain"
+local system = require "jobrun.native.system"
+local tree = require "jobrun.data.tree"
+
+local plan = {}
+
+---@class jobrun.Run
+---@field tree jobrun.Node The resolved description.
+---@field variant jobrun.Variant
+---@field combination jobrun.Override[] Its values in a sweep.
+---@field dir string
+---@field hooks jobrun.Hooks
+---@field network? jobrun.LoadedNetwork
+---@field ranks? integer Only in a plan that is to be run, as are the next two.
+---@field launch? table Its settings.
+---@field for_rank? (fun(rank: integer): string[]?, jobrun.Node?) Its command and `launch.env`.
+
+---@param naming jobrun.Naming
+---@param problems jobrun.Problems
+---@return table<string, function> facts
+---@return fun(resolver: jobrun.Resolver) check_kept Whether what templates were told still holds.
+local function facts_of_run(naming, problems)
+  local facts, told = {}, {}
+  local sources = {
+    dir = function(resolver)
+      return placement.run_dir(resolver, naming)
+    end,
+    world_size = placement.world_size,
+  }
+  for name, find in pairs(sources) do
+    facts[name] = function(resolver)
+      local value, problem = find(resolver)
+      told[name] = told[name] or value
+      return value, problem
+    end
+  end
+  return facts,
+    function(resolver)
+      for _, name in ipairs { "dir", "world_size" } do
+        local now = told[name] and sources[name](resolver)
+        if now and now ~= told[name] then
+          problems:add(("configure changes ${run:%s} from %s to %s, after a template has used it"):format(name, told[name], now))
+        end
+      end
+    end
+end
+
+---@param job jobrun.Description
+---@param resolver jobrun.Resolver
+---@return jobrun.Node|false
+local function resolve_all(job, resolver)
+  local launch = resolver:find { "launch" }
+  placement.check_keys(launch and resolver:content(launch) or nil, job.problems)
+  return resolver:resolve(resolver.root)
+end
+
+---@param job jobrun.Description
+---@param run jobrun.Run
+local function attach_network(job, run)
+  local name = run.tree.fields.network
+  run.network = not tree.is_absent(name) and code.network(name.value) or nil
+  local problem = run.network and run.network.problem
+  if problem and run.network.is_missing and job.request.command == "show" then
+    job.problems:warn_at(name, "network", problem)
+  elseif problem then
+    job.problems:add_at(name, "network", problem)
+  end
+end
+
+---@param job jobrun.Description
+---@param run jobrun.Run
+local function check_has_work(job, run)
+  local hooks, command = run.hooks, run.tree.fields.command
+  if tree.is_absent(command) and not run.network and not next(hooks) then
+    job.problems:add(job.request.config .. ": nothing to run; give it a `network`, `hooks` or a `command`")
+  elseif not tree.is_absent(command) and (run.network or hooks.setup or hooks.run or hooks.teardown or hooks.on_error) then
+    job.problems:warn_at(command, "command", "it runs in place of the network and the rank hooks")
+  end
+end
+
+---Each rank's command and variables are worked out now, so that a fault stops the job before it starts.
+---@param job jobrun.Description
+---@param run jobrun.Run
+---@param input table
+local function prepare_ranks(job, run, input)
+  local launch = run.tree.fields.launch
+  run.ranks, run.launch = placement.check_runnable(launch, job.problems), plain.from_node(launch)
+  local per_rank = {}
+  for rank = 0, select(4, tree.measure(run.tree)) and run.ranks - 1 or -1 do
+    input.rank = { global = rank, ["local"] = rank }
+    local resolver = job:resolver(run.tree, job.own_declarations, input)
+    per_rank[rank] = { resolver:get("command"), resolver:get("launch.env") }
+  end
+  local for_all = { run.tree.fields.command, launch.fields.env }
+  function run.for_rank(rank)
+    local command, variables = table.unpack(per_rank[rank] or for_all, 1, 2)
+    return command and plain.from_node(command), variables
+  end
+end
+
+---@param job jobrun.Description
+---@param combination jobrun.Override[]
+---@param naming jobrun.Naming
+---@return jobrun.Run?
+local function plan_run(job, combination, naming)
+  local problems, variant = job.problems, job:variant(combination)
+  job:check_late_flags(variant)
+  habits.check_keys(variant.root, variant.declarations, problems)
+  local facts, check_facts_kept = facts_of_run(naming, problems)
+  local input = { facts = facts, job_options = variant.declarations.by_name }
+  local hooks_node = variant.root.fields.hooks
+  local root = tree.without(variant.root, { options = true, sweep = true, hooks = hooks_node and hooks_node.keys ~= nil })
+  local resolver = job:resolver(root, variant.declarations, input)
+  if root.fields.hooks then
+    hooks_node = resolver:get("hooks") or nil
+  end
+  local hooks = code.hooks(hooks_node, problems)
+
+  -- It is resolved after configure, so for now it stays as it is.
+  local command = hooks.configure and root.fields.command and resolver:find { "command" }
+  if command then
+    command.result = command.node
+  end
+  local resolved = resolve_all(job, resolver)
+  if resolved and hooks.configure and #problems.errors == 0 then
+    local configured = require("jobrun.job.configure").run(hooks.configure, resolved, problems)
+    resolver = configured and job:resolver(configured, job.own_declarations, input) or resolver
+    resolved = configured and resolve_all(job, resolver) or false
+    check_facts_kept(resolver)
+  end
+  if not resolved then
+    return nil
+  end
+  habits.check_values(resolved, problems)
+  ---@type jobrun.Run
+  local run = { tree = resolved, variant = variant, combination = combination, dir = facts.dir(resolver), hooks = hooks }
+  attach_network(job, run)
+  if job.request.command == "run" then
+    check_has_work(job, run)
+    prepare_ranks(job, run, input)
+  end
+  return run
+end
+
+---@param job jobrun.Description
+---@return jobrun.Axis[] axes
+---@return jobrun.Variant variant The job without its sweep's values.
+local function find_axes(job)
+  local flags = {}
+  for _, flag in ipairs(job.request.sweeps) do
+    local typed = flag.typed or ""
+    local node, problem = overrides.parse(typed:find("^%s*%[") and typed or "[" .. typed .. "]", flag.source)
+    flags[#flags + 1] = node and { key = flag.key, node = node } or job.problems:add(problem or "")
+  end
+  -- The network may itself be swept, so nothing is checked against its options yet.
+  local variant = job:draft {}
+  local resolver = job:resolver(variant.root, variant.declarations, {})
+  local overridden = table.move(variant.applied, 1, #variant.applied, 1, {})
+  for _, override in ipairs(job.overrides) do
+    overridden[#overridden + 1] = not (override.typed or ""):find("^%s*{") and { key = (override.key:gsub("%-", "_")) } or nil
+  end
+  local function expand(node)
+    return resolver:expanded(resolver:find { "sweep" } or resolver.root, node)
+  end
+  local node = variant.root.fields.sweep
+  return require("jobrun.job.sweep").axes {
+    node = node and expand(node) or nil,
+    flags = flags,
+    overridden = overridden,
+    expand = expand,
+    problems = job.problems,
+  },
+    variant
+end
+
+---@param job jobrun.Description
+---@param stamp string
+---@return jobrun.Run[]?
+local function plan_sweep(job, stamp)
+  local axes, variant = find_axes(job)
+  if #axes == 0 then
+    return nil
+  end
+  local sweep = require "jobrun.job.sweep"
+  local count = sweep.count(axes, tree.without(variant.root, { sweep = true, options = true }), job.problems)
+  local name = keypath.get(variant.root, "name")
+  local name_differs = name and tree.is_template(name)
+  for _, axis in ipairs(axes) do
+    name_differs = name_differs or axis.key == "name"
+  end
+  local runs, nodes, bytes = {}, 0, 0
+  for number = 1, count do
+    local combination = sweep.combination(axes, number)
+    local naming = { stamp = stamp, shared_name = name_differs and job.stem or nil, label = sweep.label(combination, number, count) }
+    local known = #job.problems.errors
+    runs[number] = plan_run(job, combination, naming)
+    for index = known + 1, #job.problems.errors do
+      job.problems.errors[index] = ("%s (in run %d of the sweep: %s)"):format(job.problems.errors[index], number, sweep.describe(combination))
+    end
+    if runs[number] then
+      local more_nodes, more_bytes = tree.measure(runs[number].tree)
+      nodes, bytes = nodes + more_nodes, bytes + more_bytes
+    end
+    if nodes > limits.sweep_nodes or bytes > limits.sweep_text_bytes then
+      local message = "its runs expand to more than %d keys and values or %d MiB of text, which is the limit"
+      job.problems:raise_at(axes[1].values[1], "sweep", message:format(limits.sweep_nodes, limits.sweep_text_bytes >> 20))
+    end
+  end
+  return runs
+end
+
+---@param job jobrun.Description
+---@return jobrun.Run[]
+function plan.runs(job)
+  local stamp = ("%s-%06x"):format(os.date("%Y%m%d-%H%M%S", job.surroundings.now), system.random() >> 8)
+  local may_sweep = job.merged.fields.sweep or #job.request.sweeps > 0
+  for _, override in ipairs(job.overrides) do
+    may_sweep = may_sweep or keypath.split(override.key)[1] == "sweep"
+  end
+  local runs = may_sweep and plan_sweep(job, stamp) or { plan_run(job, {}, { stamp = stamp }) }
+  job.problems:raise_any()
+  return runs
+end
+
+return plan

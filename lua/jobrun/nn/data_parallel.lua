@@ -1,0 +1,51 @@
+-- Keeps the ranks' copies of a model alike.
+local tensor = require "jobrun.tensor"
+
+---@class jobrun.DataParallel
+---@field private comm jobrun.Comm
+---@field private flat jobrun.Tensor Every gradient, then the loss and the number of items.
+local DataParallel = {}
+DataParallel.__index = DataParallel
+
+---Replaces each rank's gradients with their mean over the items of all ranks, in one collective.
+---@param items? integer How many items this rank's gradients are the mean of; it may be 0.
+---@param loss? number This rank's mean loss.
+---@return number loss The mean over all items.
+function DataParallel:average_gradients(items, loss)
+  local flat = self.flat
+  local last = flat:numel()
+  flat:set(last - 1, loss or 0):set(last, 1)
+  if self.comm.size == 1 then
+    return flat:get(last - 1)
+  end
+  self.comm:allreduce(flat:mul_(items or 1))
+  return flat:div_(math.max(flat:get(last), 1)):get(last - 1)
+end
+
+---Collective. Gives every rank rank 0's parameters, and moves the gradients into one tensor.
+---@param model jobrun.Layer
+---@param comm jobrun.Comm
+---@return jobrun.DataParallel
+return function(model, comm)
+  if type(model) ~= "table" or not model.named_parameters or type(comm) ~= "table" or not comm.allreduce then
+    error("nn.data_parallel takes a model and a communicator, such as ctx.comm", 2)
+  end
+  local parameters, count = model:named_parameters(), 0
+  local first = parameters[1] or error("nn.data_parallel: the model has no parameters", 2)
+  for _, parameter in ipairs(parameters) do
+    if parameter.value:dtype() ~= first.value:dtype() or parameter.value:device() ~= first.value:device() then
+      error(
+        ("nn.data_parallel: %s is %s, but %s is %s"):format(first.name, first.value, parameter.name, parameter.value),
+        2
+      )
+    end
+    comm:broadcast(parameter.value, 0)
+    count = count + parameter.value:numel()
+  end
+  local flat, next_row = tensor.zeros({ count + 2 }, first.value:dtype(), first.value:device()), 1
+  for _, parameter in ipairs(parameters) do
+    parameter.grad = flat:rows(next_row, parameter.value:numel()):view(parameter.value:shape()):copy_(parameter.grad)
+    next_row = next_row + parameter.value:numel()
+  end
+  return setmetatable({ comm = comm, flat = flat }, DataParallel)
+end

@@ -1,0 +1,28 @@
+-- [N, ...] as [N, the product of the rest]
+local Layer = require "jobrun.nn.layer"
+
+---@class jobrun.Flatten: jobrun.Layer
+local Flatten = Layer.subclass()
+
+---@param input jobrun.Tensor
+---@return jobrun.Tensor
+function Flatten:forward(input)
+  local shape, features = Layer.shape_of_input("flatten", input), 1
+  -- Multiplied out, since -1 says nothing in an empty batch.
+  for dim = 2, #shape do
+    features = features * shape[dim]
+  end
+  self.saved = input
+  return input:view { shape[1] or 1, features }
+end
+
+---@param grad jobrun.Tensor
+---@return jobrun.Tensor
+function Flatten:backward(grad)
+  return grad:view(self:from_forward():shape())
+end
+
+---@return jobrun.Flatten
+return function()
+  return Layer.instance(Flatten)
+end

@@ -1,0 +1,127 @@
+-- What all layers share: parameters, and buffers that are kept from step to step.
+local tensor = require "jobrun.tensor"
+
+---@class jobrun.Parameter
+---@field name string
+---@field value jobrun.Tensor
+---@field grad jobrun.Tensor
+---@field requires_grad boolean False freezes it.
+
+---@class jobrun.LayerOptions
+---@field bias? boolean Default true.
+---@field dtype? string
+---@field device? string
+
+---A layer's results are its own buffers, and hold until its next call.
+---@class jobrun.Layer
+---@field forward fun(self: jobrun.Layer, input: jobrun.Tensor): jobrun.Tensor
+---@field backward fun(self: jobrun.Layer, grad: jobrun.Tensor, wants_input?: boolean): jobrun.Tensor?
+---@field protected parameters jobrun.Parameter[]
+---@field protected buffers table<string, {shape: integer[], tensor: jobrun.Tensor}>
+---@field protected saved? jobrun.Tensor What `forward` left for `backward`.
+local Layer = {}
+Layer.__index = Layer
+
+---A class of layers.
+---@return any
+function Layer.subclass()
+  local class = setmetatable({}, Layer)
+  class.__index = class
+  return class
+end
+
+---@param class table
+---@param fields? table
+---@return any
+function Layer.instance(class, fields)
+  fields = fields or {}
+  fields.parameters, fields.buffers = {}, {}
+  return setmetatable(fields, class)
+end
+
+---Raises, at the user's call, unless the sizes are positive integers and the options are known.
+---@param name string
+---@param sizes {[1]: any, [2]: any}
+---@param options any
+---@param known string Their names, each between spaces.
+function Layer.check_arguments(name, sizes, options, known)
+  for index = 1, 2 do
+    local size = sizes[index]
+    if type(size) ~= "number" or not math.tointeger(size) or size < 1 then
+      error(("nn.%s: argument %d must be a positive integer, found %s"):format(name, index, tostring(size)), 3)
+    end
+  end
+  if type(options) ~= "table" then
+    error(("nn.%s: argument 3 must be a table of options, found %s"):format(name, type(options)), 3)
+  end
+  for key in pairs(options) do
+    if not known:find(" " .. tostring(key) .. " ", 1, true) then
+      error(("nn.%s: unknown option '%s'; there are%s"):format(name, key, known:sub(1, -2)), 3)
+    end
+  end
+end
+
+---Drawn as PyTorch draws it, with a seed from `math.random`.
+---@param name string
+---@param shape integer[]
+---@param fan_in integer
+---@param options jobrun.LayerOptions
+---@return jobrun.Parameter
+function Layer:add_parameter(name, shape, fan_in, options)
+  local bound = 1 / math.sqrt(fan_in)
+  local parameter = {
+    name = name,
+    value = tensor.zeros(shape, options.dtype, options.device):uniform_(math.random(0), -bound, bound),
+    grad = tensor.zeros(shape, options.dtype, options.device),
+    requires_grad = true,
+  }
+  table.insert(self.parameters, parameter)
+  return parameter
+end
+
+---@param name string
+---@param shape integer[]
+---@param like jobrun.Tensor Gives the dtype and the device.
+---@return jobrun.Tensor
+function Layer:buffer(name, shape, like)
+  local kept = self.buffers[name]
+  local fits = kept ~= nil
+    and #kept.shape == #shape
+    and kept.tensor:dtype() == like:dtype()
+    and kept.tensor:device() == like:device()
+  for dim = 1, #shape do
+    fits = fits and kept.shape[dim] == shape[dim]
+  end
+  if not fits then
+    kept = { shape = shape, tensor = tensor.zeros(shape, like:dtype(), like:device()) }
+    self.buffers[name] = kept
+  end
+  return kept.tensor
+end
+
+---@param name string
+---@param input any
+---@param dims? integer
+---@param features? integer The size of its second dimension.
+---@return integer[] shape
+function Layer.shape_of_input(name, input, dims, features)
+  local shape = tensor.is_tensor(input) and input:shape()
+  if not shape or (dims and (#shape ~= dims or shape[2] ~= features)) then
+    local expected = dims and (" of shape [N, %d%s]"):format(features, dims == 4 and ", H, W" or "") or ""
+    error(("%s: expected a tensor%s, found %s"):format(name, expected, tostring(input)), 3)
+  end
+  return shape
+end
+
+---@return jobrun.Tensor
+function Layer:from_forward()
+  return self.saved or error("backward comes after forward", 3)
+end
+
+---In the order in which they were made.
+---@return jobrun.Parameter[]
+function Layer:named_parameters()
+  return table.move(self.parameters, 1, #self.parameters, 1, {})
+end
+
+return Layer

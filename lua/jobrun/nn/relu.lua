@@ -1,0 +1,25 @@
+-- y = max(x, 0)
+local Layer = require "jobrun.nn.layer"
+
+---@class jobrun.Relu: jobrun.Layer
+local Relu = Layer.subclass()
+
+---@param input jobrun.Tensor
+---@return jobrun.Tensor
+function Relu:forward(input)
+  self.saved = input:maximum(0, self:buffer("output", Layer.shape_of_input("relu", input), input))
+  return self.saved
+end
+
+---@param grad jobrun.Tensor
+---@param wants_input? boolean
+---@return jobrun.Tensor?
+function Relu:backward(grad, wants_input)
+  local output = self:from_forward()
+  return wants_input ~= false and grad:where_positive(output, self:buffer("grad", output:shape(), grad)) or nil
+end
+
+---@return jobrun.Relu
+return function()
+  return Layer.instance(Relu)
+end

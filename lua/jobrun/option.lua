@@ -1,0 +1,47 @@
+-- Declares a job's options. Each function returns plain data, which YAML can write as well.
+local option = {}
+
+---@class jobrun.OptionFields
+---@field default? any Without one, and unless it is optional, the job must set the option.
+---@field optional? boolean It may be absent or null.
+---@field help? string
+---@field hint? string Added to an error about the option.
+---@field min? number For number, integer, pair, and lists of them.
+---@field max? number
+---@field choices? any[] For choice.
+---@field of? string For list: the type of its items.
+---@field from? string[] For pair: the keys of its height and width.
+---@field pick? "one"|"latest"|"all" For file.
+
+---@alias jobrun.Declare fun(fields?: jobrun.OptionFields): table
+
+---@param kind string
+---@return jobrun.Declare
+local function declarer(kind)
+  return function(fields)
+    if fields ~= nil and type(fields) ~= "table" then
+      error(("option.%s takes a table, as in option.%s { default = ... }"):format(kind, kind), 2)
+    end
+    local declaration = { type = kind }
+    for name, value in pairs(fields or {}) do
+      if kind == "choice" and math.type(name) then
+        declaration.choices = declaration.choices or {}
+        declaration.choices[name] = value
+      else
+        declaration[name] = value
+      end
+    end
+    return declaration
+  end
+end
+
+option.boolean = declarer "boolean"
+option.choice = declarer "choice"
+option.file = declarer "file"
+option.integer = declarer "integer"
+option.list = declarer "list"
+option.number = declarer "number"
+option.pair = declarer "pair"
+option.string = declarer "string"
+
+return option

@@ -1,0 +1,109 @@
+-- What a rank stores in the run directory: results and metrics. A failure is returned as its message.
+local fs = require "jobrun.base.fs"
+local json_writer = require "jobrun.data.json_writer"
+local plain = require "jobrun.data.plain"
+
+local results = {}
+
+---@param list any
+---@return string? items Their JSON, one a line, without the brackets.
+---@return string? problem
+local function encode_items(list)
+  local length = type(list) == "table" and (next(list) == nil and 0 or plain.layout(list))
+  if type(length) ~= "number" then
+    return nil,
+      ("expected a list of results, found %s"):format(
+        type(list) == "table" and "a table with other keys than 1 to n" or type(list)
+      )
+  end
+  local lines = {}
+  for index = 1, length do
+    local ok, line = pcall(json_writer.encode, list[index])
+    if not ok then
+      return nil, ("item %d: %s"):format(index, line)
+    end
+    lines[index] = line
+  end
+  return table.concat(lines, ",\n")
+end
+
+---@param path string
+---@param items string
+---@return string? problem
+local function write_list(path, items)
+  local done, reason = fs.make_folders((fs.split(path)))
+  if done then
+    done, reason = fs.replace(path, items == "" and "[]\n" or "[\n" .. items .. "\n]\n")
+  end
+  return not done and ("cannot write %s: %s"):format(path, reason) or nil
+end
+
+---Rank 0 gets the parts from the ranks and not from their files, so they need no common disk.
+---@param comm jobrun.Comm
+---@param items string
+---@return string? joined On rank 0.
+local function join_parts(comm, items)
+  local tensor = require "jobrun.tensor"
+  local lengths = comm:allgather_value(#items)
+  if comm.rank > 0 then
+    comm:send(tensor.from_bytes(items, "uint8"), 0)
+    return nil
+  end
+  local parts = { items ~= "" and items or nil }
+  for peer = 1, comm.size - 1 do
+    local part = comm:recv(tensor.zeros({ lengths[peer + 1] }, "uint8"), peer):tobytes()
+    parts[#parts + 1] = part ~= "" and part or nil
+  end
+  return table.concat(parts, ",\n")
+end
+
+---@param comm jobrun.Comm
+---@param list any
+---@param stem string The path without ".json".
+---@return string? problem
+function results.save(comm, list, stem)
+  local items, problem = encode_items(list)
+  problem = problem or write_list(("%s_rank_%d.json"):format(stem, comm.rank), items or "")
+  if problem then
+    return problem
+  end
+  local joined = join_parts(comm, items or "")
+  problem = joined and write_list(stem .. ".json", joined)
+  if not problem then
+    comm:barrier()
+  end
+  return problem
+end
+
+---@type file*?
+local metrics_file
+
+---@param dir string
+---@param step integer
+---@param metrics table<string, any>
+---@return string? problem
+function results.log_metrics(dir, step, metrics)
+  local record = plain.ordered({ "step" }, { step = step })
+  for name, value in pairs(metrics) do
+    if type(name) ~= "string" then
+      return "expected values by name, as in { loss = 0.5 }"
+    end
+    record[name] = name == "step" and step or value
+  end
+  local ok, line = pcall(json_writer.encode, record)
+  if not ok then
+    return line
+  end
+  local path, reason = dir .. "/metrics.jsonl", nil
+  if not metrics_file then
+    metrics_file, reason = fs.open(path, "ab")
+  end
+  if metrics_file then
+    -- One write for each line keeps it whole among other writers'.
+    metrics_file:setvbuf "no"
+    reason = select(2, metrics_file:write(line .. "\n"))
+  end
+  return reason and ("cannot write %s: %s"):format(path, reason)
+end
+
+return results

@@ -1,0 +1,114 @@
+-- What a rank does, from the fork to its exit status.
+local comm = require "jobrun.rank.comm"
+local context = require "jobrun.rank.context"
+local environment = require "jobrun.run.environment"
+local native = require "jobrun.native.rank"
+local text = require "jobrun.base.text"
+local traceback = require "jobrun.base.traceback"
+
+local worker = {}
+
+---@class jobrun.Failure
+---@field err any As it was raised.
+---@field code integer
+---@field is_own boolean Not an interruption for another rank's sake.
+
+---The message handler. It reports at once, so that peers who fail in turn are not blamed.
+---@param err any
+---@return jobrun.Failure
+local function note_failure(err)
+  if native.was_interrupted() then
+    return { err = err, code = 1, is_own = false }
+  end
+  return { err = err, code = native.report_failure(traceback.of(err, 2)), is_own = true }
+end
+
+---Lua calls no handler when it runs out of memory, or when the handler itself fails.
+---@param ok boolean
+---@param result any
+---@return jobrun.Failure?
+local function failure_in(ok, result)
+  return not ok and (type(result) == "table" and result or note_failure(result)) or nil
+end
+
+---@param name "on_error"|"teardown"
+---@param hook? function
+---@param ... any
+---@return integer? code If it fails.
+local function call_closing(name, hook, ...)
+  local ok, report = true, nil
+  if hook then
+    ok, report = xpcall(hook, traceback.handler, ...)
+  end
+  -- After a failure elsewhere a collective can only be interrupted, which is no news.
+  if not ok and not (native.was_interrupted() and report:find("^[^\n]*interrupted: ")) then
+    return native.report_failure(("in %s: %s"):format(name, report))
+  end
+end
+
+---@param network jobrun.LoadedNetwork
+---@param ctx jobrun.Context
+local function train(network, ctx)
+  local trainer = network.module.new(ctx.opt, ctx)
+  if (type(trainer) ~= "table" and type(trainer) ~= "userdata") or not trainer.train then
+    error(("%s: `new` must return an object with a method :train()"):format(network.name), 0)
+  end
+  trainer:train()
+end
+
+---@param attempt jobrun.Attempt
+---@param rank integer
+---@return integer status
+local function run_hooks(attempt, rank)
+  local hooks, network = attempt.run.hooks, attempt.run.network
+  local ctx = context.new(attempt, rank)
+  math.randomseed(ctx.rank_seed)
+  native.start(attempt.run.launch.collective_timeout)
+  local failure = failure_in(native.call_interruptibly(function()
+    ctx.comm = comm.join()
+    if hooks.setup then
+      hooks.setup(ctx)
+    end
+    if hooks.run then
+      hooks.run(ctx)
+    elseif network then
+      train(network, ctx)
+    end
+  end, note_failure))
+  if not ctx.comm then
+    return failure and failure.code or 1
+  end
+  if failure and failure.is_own then
+    call_closing("on_error", hooks.on_error, ctx, failure.err)
+  end
+  local teardown_code = call_closing("teardown", hooks.teardown, ctx)
+  return failure and failure.code or teardown_code or 0
+end
+
+---@param attempt jobrun.Attempt
+---@param rank integer
+---@return integer status
+function worker.enter(attempt, rank)
+  environment.export(attempt, rank)
+  local command = attempt.run.for_rank(rank)
+  if not command then
+    return run_hooks(attempt, rank)
+  end
+  local reason, code = native.exec(table.move(attempt.args, 1, #attempt.args, #command + 1, command))
+  return native.report_failure(("cannot run %s: %s"):format(text.quote(command[1]), reason), code)
+end
+
+---Calls a hook in a group of its own.
+---@param hook function
+---@param first any
+---@param second any
+---@return integer status
+function worker.call_alone(hook, first, second)
+  native.start(math.huge)
+  local failure = failure_in(native.call_interruptibly(function()
+    hook(first, second)
+  end, note_failure))
+  return failure and failure.code or 0
+end
+
+return worker

@@ -1,0 +1,86 @@
+-- Runs a sweep's runs one after another, and closes with a table of them.
+local directory = require "jobrun.run.directory"
+local fs = require "jobrun.base.fs"
+local lifecycle = require "jobrun.run.lifecycle"
+local refusal = require "jobrun.base.refusal"
+local supervisor = require "jobrun.native.supervisor"
+local sweep = require "jobrun.job.sweep"
+local text = require "jobrun.base.text"
+local verdict = require "jobrun.run.verdict"
+local yaml_writer = require "jobrun.data.yaml_writer"
+
+local sweep_runs = {}
+
+local MOST_METRICS = 12
+local LONGEST_CELL = 40
+
+---@param node? jobrun.Node
+---@return string
+local function metric_text(node)
+  if not node then
+    return "-"
+  elseif math.type(node.value) == "float" then
+    return ("%.6g"):format(node.value)
+  end
+  return text.excerpt(type(node.value) == "string" and node.value or yaml_writer.inline(node), LONGEST_CELL)
+end
+
+---@param runs jobrun.Run[]
+---@param results jobrun.Verdict[]
+---@return string
+local function closing_table(runs, results)
+  local header, columns, is_column, metrics = { "run" }, {}, { time = true }, {}
+  for _, setting in ipairs(runs[1].combination) do
+    header[#header + 1] = text.excerpt(setting.key)
+  end
+  header[#header + 1] = "state"
+  for number = 1, #results do
+    local names
+    names, metrics[number] = directory.last_metrics(runs[number].dir)
+    for _, name in ipairs(names) do
+      if not is_column[name] and #columns < MOST_METRICS then
+        is_column[name], columns[#columns + 1], header[#header + 1] = true, name, text.excerpt(name, LONGEST_CELL)
+      end
+    end
+  end
+  local rows = { header }
+  for number, run in ipairs(runs) do
+    local row, result = { tostring(number) }, results[number]
+    for _, setting in ipairs(run.combination) do
+      row[#row + 1] = text.excerpt(sweep.value_text(setting), LONGEST_CELL)
+    end
+    row[#row + 1] = not result and "not started"
+      or result.state == "failed" and ("failed (%d)"):format(result.code)
+      or result.state
+    for _, name in ipairs(columns) do
+      row[#row + 1] = metric_text(result and metrics[number][name])
+    end
+    rows[number + 1] = row
+  end
+  return text.columns(rows)
+end
+
+---@param runs jobrun.Run[]
+---@param request jobrun.Request
+---@return integer status That of the first run that failed, unless a signal stopped the sweep.
+function sweep_runs.run(runs, request)
+  local results, status, signal = {}, 0, nil
+  for number, run in ipairs(runs) do
+    signal = signal or supervisor.await_stop(0)
+    if signal then
+      break
+    end
+    lifecycle.say { ("run %d of %d: %s"):format(number, #runs, text.excerpt(sweep.describe(run.combination), 400)) }
+    local result, problem = refusal.catch(lifecycle.run, run, request)
+    if not result then
+      result = verdict.without_culprit("failed", 1, problem or "")
+      lifecycle.say(result.lines)
+    end
+    results[number], signal, status = result, result.stop_signal, status ~= 0 and status or result.code
+  end
+  lifecycle.say { "the sweep is in " .. fs.split(runs[1].dir) }
+  supervisor.say(closing_table(runs, results))
+  return signal and 128 + signal or status
+end
+
+return sweep_runs

@@ -1,0 +1,91 @@
+---@meta jobrun.native.comm
+-- docs/collectives.md is the reference.
+
+---@alias jobrun.Operation "sum"|"prod"|"min"|"max"|"avg"
+
+---@class jobrun.Comm
+---@field rank integer
+---@field size integer
+local Comm = {}
+
+function Comm:barrier() end
+
+---@generic T: jobrun.Tensor|number
+---@param value T A tensor is reduced in place.
+---@param operation? jobrun.Operation
+---@return T
+function Comm:allreduce(value, operation) end
+
+---@param tensor jobrun.Tensor
+---@param root? integer
+---@return jobrun.Tensor
+function Comm:broadcast(tensor, root) end
+
+---@param tensor jobrun.Tensor
+---@param operation? jobrun.Operation
+---@param root? integer
+---@return jobrun.Tensor
+function Comm:reduce(tensor, operation, root) end
+
+---@param out jobrun.Tensor
+---@param tensor jobrun.Tensor
+---@return jobrun.Tensor out
+function Comm:allgather(out, tensor) end
+
+---@param out jobrun.Tensor
+---@param tensor jobrun.Tensor
+---@param operation? jobrun.Operation
+---@return jobrun.Tensor out
+function Comm:reduce_scatter(out, tensor, operation) end
+
+---@param out jobrun.Tensor
+---@param tensor jobrun.Tensor
+---@return jobrun.Tensor out
+function Comm:alltoall(out, tensor) end
+
+---@param out? jobrun.Tensor Needed on the root.
+---@param tensor jobrun.Tensor
+---@param root? integer
+---@return jobrun.Tensor? out
+function Comm:gather(out, tensor, root) end
+
+---@param out jobrun.Tensor
+---@param tensor? jobrun.Tensor Needed on the root.
+---@param root? integer
+---@return jobrun.Tensor out
+function Comm:scatter(out, tensor, root) end
+
+---@param tensor jobrun.Tensor
+---@param peer integer
+---@return jobrun.Tensor
+function Comm:send(tensor, peer) end
+
+---@param tensor jobrun.Tensor
+---@param peer integer
+---@return jobrun.Tensor
+function Comm:recv(tensor, peer) end
+
+---@param color? integer Nil to join none.
+---@param key? integer
+---@return jobrun.Comm?
+function Comm:split(color, key) end
+
+local native = { methods = Comm }
+
+---@return jobrun.Comm
+function native.join_world() end
+
+---@param comm jobrun.Comm
+---@param bytes string
+---@param root integer
+---@return string? bytes
+---@return string? message
+function native.broadcast_bytes(comm, bytes, root) end
+
+---@param comm jobrun.Comm
+---@param bytes string
+---@return string? joined Each rank's bytes, padded to one length.
+---@return string? message
+function native.allgather_bytes(comm, bytes) end
+
+return native

@@ -1,0 +1,26 @@
+---@meta jobrun.native.system
+-- A failure is `nil, reason, errno`.
+
+---@class jobrun.System
+---@field version string
+---@field EEXIST integer
+---@field kind fun(path: string, link_itself?: boolean): ("file"|"folder"|"other")?, string?, integer?
+---@field list fun(folder: string): string[]?, string?, integer?
+---@field matches fun(pattern: string, name: string): boolean A shell's rule, for one name.
+---@field make_folder fun(path: string): boolean?, string?, integer?
+---@field create_exclusively fun(path: string): boolean?, string?, integer?
+---@field real_path fun(path: string): string?, string?, integer?
+---@field home_of fun(user: string): string? Of this user, if the name is empty.
+---@field setenv fun(name: string, value?: string): boolean?, string?, integer?
+---@field host fun(): string
+---@field pid fun(): integer
+---@field clock fun(): number Monotonic seconds.
+---@field cores fun(): integer Those that this process may use.
+---@field free_port fun(): integer?, string?, integer?
+---@field random fun(): integer 32 bits from the kernel.
+---@field terminal_width fun(): integer? Nil if stdout is no terminal.
+---@field divert_stdout fun(to_stderr: boolean)
+---@field built_in_modules fun(): string[]
+local system = {}
+
+return system
