@@ -32,7 +32,8 @@ function Progress:draw(now)
     figures[#figures + 1] = (math.type(value) == "float" and "%s %.4f" or "%s %s"):format(name, value)
   end
   figures[#figures + 1] = (rate < 10 and "%.2f it/s" or "%.0f it/s"):format(rate)
-  figures[#figures + 1] = (self.done > 0 and text.duration(math.max(self.total - self.done, 0) / rate) or "?") .. " left"
+  figures[#figures + 1] = (self.done > 0 and text.duration(math.max(self.total - self.done, 0) / rate) or "?")
+    .. " left"
   local line = table.concat(figures, "  ")
   self.drawn_at, self.drawn_done = now, self.done
   if not terminal.width then
@@ -59,7 +60,10 @@ function Progress:step(values)
   local now = system.clock()
   local waited, total = now - self.drawn_at, math.max(self.total, 1)
   local passed_a_mark = self.done * LINES_PER_BAR // total > self.drawn_done * LINES_PER_BAR // total
-  if terminal.width and waited >= SECONDS_BETWEEN_REDRAWS or not terminal.width and (passed_a_mark or waited >= LONGEST_SILENCE) then
+  if
+    terminal.width and waited >= SECONDS_BETWEEN_REDRAWS
+    or not terminal.width and (passed_a_mark or waited >= LONGEST_SILENCE)
+  then
     self:draw(now)
   end
 end
@@ -84,7 +88,8 @@ function progress.bar(ctx, total, label)
     error("progress.bar takes ctx, the number of steps, and perhaps a label", 2)
   end
   local now = system.clock()
-  local fields = { is_shown = ctx.is_main, label = label and label .. "  " or "", total = math.tointeger(total), values = {} }
+  local fields =
+    { is_shown = ctx.is_main, label = label and label .. "  " or "", total = math.tointeger(total), values = {} }
   fields.done, fields.drawn_done, fields.began, fields.drawn_at = 0, 0, now, now
   return setmetatable(fields, Progress)
 end

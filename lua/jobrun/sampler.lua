@@ -76,7 +76,10 @@ end
 function sampler.training(ctx, options)
   local size, batch_size = checked("training", ctx, options)
   local batches = size // batch_size + ((options.drop_last or size % batch_size == 0) and 0 or 1)
-  return setmetatable({ ctx = ctx, size = size, batch_size = batch_size, batches = batches, seed = options.seed or ctx.seed }, TrainingSampler)
+  return setmetatable(
+    { ctx = ctx, size = size, batch_size = batch_size, batches = batches, seed = options.seed or ctx.seed },
+    TrainingSampler
+  )
 end
 
 ---Each call gives this rank's next rows, for `tensor:rows`. Every item goes to exactly one rank, and

@@ -30,8 +30,8 @@ struct jr_comm *jr_comm_join_world(int rank, int size, struct jr_error *err)
     world->rank = rank;
     for (int member = 0; member < size; member++)
         world->world_ranks[member] = member;
-    if ((size > 1 && !jr_shm_join_world(world, err)) ||
-        !jr_comm_run(world, &(struct jr_request){.collective = JR_BARRIER}, err)) {
+    struct jr_request barrier = {.collective = JR_BARRIER};
+    if (size > 1 && !(jr_shm_join_world(world, err) && jr_comm_run(world, &barrier, err))) {
         jr_comm_release(world);
         return NULL;
     }

@@ -118,7 +118,8 @@ static int rank_exec(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     size_t count = lua_rawlen(L, 1);
-    luaL_argcheck(L, count > 0, 1, "no program");
+    if (count == 0)
+        jr_bad_argument(L, 1, "no program");
     const char **words = lua_newuserdatauv(L, (count + 1) * sizeof *words, 0);
     for (size_t i = 0; i < count; i++) {
         luaL_argcheck(L, lua_rawgeti(L, 1, (lua_Integer)i + 1) == LUA_TSTRING, 1,

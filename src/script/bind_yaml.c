@@ -50,8 +50,10 @@ static int push_error(lua_State *L, const yaml_parser_t *parser)
     lua_pushstring(L, parser->context);
     lua_pushinteger(L, (lua_Integer)parser->context_mark.line + 1);
     /* An unreadable byte has an offset and no line. */
+    if (parser->error != YAML_READER_ERROR)
+        return 5;
     lua_pushinteger(L, (lua_Integer)parser->problem_offset);
-    return parser->error == YAML_READER_ERROR ? 6 : 5;
+    return 6;
 }
 
 static void push_names(lua_State *L, const yaml_char_t *anchor, const yaml_char_t *tag)

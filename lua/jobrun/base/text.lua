@@ -20,9 +20,11 @@ function text.excerpt(value, longest)
   if #value > longest then
     value = value:sub(1, longest):gsub("[\xC0-\xFF][\x80-\xBF]*$", "") .. "..."
   end
-  return (value:gsub(utf8.len(value) and "%c" or "[%c\x80-\xFF]", function(byte)
-    return byte == "\n" and "\\n" or ("\\x%02X"):format(byte:byte())
-  end))
+  return (
+    value:gsub(utf8.len(value) and "%c" or "[%c\x80-\xFF]", function(byte)
+      return byte == "\n" and "\\n" or ("\\x%02X"):format(byte:byte())
+    end)
+  )
 end
 
 ---@param value string

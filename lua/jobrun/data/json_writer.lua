@@ -85,7 +85,7 @@ local function write(out, value, margin)
   end
   local layout, problem = plain.layout(value)
   if not layout then
-    value = with_text_keys(value) or fail(out, problem or "")
+    value = with_text_keys(value) or fail(out, problem or "") or {}
     layout = plain.layout(value)
   end
   local keys = type(layout) == "table" and layout or nil

@@ -105,7 +105,9 @@ end
 ---@param node jobrun.Node
 ---@return boolean
 function tree.is_template(node)
-  return type(node.value) == "string" and node.value:find("${", 1, true) ~= nil and not (node.is_literal or node.source.is_data)
+  return type(node.value) == "string"
+    and node.value:find("${", 1, true) ~= nil
+    and not (node.is_literal or node.source.is_data)
 end
 
 ---@param node jobrun.Node
@@ -127,7 +129,7 @@ function tree.measure(node)
   local size = node.size
   if not size then
     local nodes, bytes, depth, has_templates = 1, 0, 0, false
-    for _, entry in ipairs(node.items or node.keys) do
+    for _, entry in ipairs(node.items or node.keys or {}) do
       local child = entry
       if node.fields then
         child, nodes, bytes = node.fields[entry], nodes + 1, bytes + #entry
@@ -137,7 +139,12 @@ function tree.measure(node)
       depth, has_templates = child_depth > depth and child_depth or depth, has_templates or child_templates
     end
     -- Capped, so that doubling at each level can't wrap around.
-    size = { nodes = math.min(nodes, 1 << 40), bytes = math.min(bytes, 1 << 40), depth = depth + 1, has_templates = has_templates }
+    size = {
+      nodes = math.min(nodes, 1 << 40),
+      bytes = math.min(bytes, 1 << 40),
+      depth = depth + 1,
+      has_templates = has_templates,
+    }
     node.size = size
   end
   return size.nodes, size.bytes, size.depth, size.has_templates

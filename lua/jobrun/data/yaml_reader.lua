@@ -9,6 +9,7 @@ local tree = require "jobrun.data.tree"
 
 local yaml_reader = {}
 
+local MOST_TAGS_NAMED = 5
 local CORE = "tag:yaml.org,2002:"
 local ORDERED_DICT = CORE .. "python/object/apply:collections.OrderedDict"
 
@@ -20,6 +21,7 @@ local ORDERED_DICT = CORE .. "python/object/apply:collections.OrderedDict"
 ---@field warn jobrun.Warn
 ---@field next_event fun(): string, integer, any, any, any, any
 ---@field anchors table<string, jobrun.Node|false> False while its node is open.
+---@field tags table Those that were warned of, as a list and as a set.
 ---@field merged integer Keys that `<<` has copied.
 
 ---@param reading jobrun.YamlReading
@@ -67,6 +69,10 @@ end
 ---@param line integer
 ---@param tag string
 local function warn_of_tag(reading, line, tag)
+  if reading.tags[tag] or #reading.tags == MOST_TAGS_NAMED then
+    return
+  end
+  reading.tags[tag], reading.tags[#reading.tags + 1] = true, tag
   local shown = text.excerpt(tag:sub(1, #CORE) == CORE and "!!" .. tag:sub(#CORE + 1) or tag)
   reading.warn(
     tag,
@@ -292,8 +298,15 @@ function yaml_reader.read(content, source, warn)
     refusal.raise("%s: it has %s", source.name, tree.TOO_MANY)
   end
   ---@type jobrun.YamlReading
-  local reading =
-    { content = content, source = source, warn = warn, next_event = libyaml.events(content), anchors = {}, merged = 0 }
+  local reading = {
+    content = content,
+    source = source,
+    warn = warn,
+    next_event = libyaml.events(content),
+    anchors = {},
+    tags = {},
+    merged = 0,
+  }
   local root = read_node(reading, 0) or tree.literal(scalar.null, { source = source })
   read_node(reading, -1)
   local problem = tree.past_limit(root)

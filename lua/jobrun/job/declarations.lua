@@ -116,15 +116,16 @@ local function read_option(name, node, problems)
       option.default, option.optional =
         not tree.is_absent(value) and value or nil, option.optional or tree.is_absent(value)
     elseif not tree.is_absent(value) then
-      value, problem = option_types.check(value, FIELDS[field])
-      option[field] = value and (field == "choices" and value.items or plain.from_node(value))
+      local checked
+      checked, problem = option_types.check(value, FIELDS[field])
+      option[field] = checked and (field == "choices" and checked.items or plain.from_node(checked))
     end
     if problem then
       is_sound = false
       problems:add_at(node.fields[field], place .. "." .. field, problem)
     end
   end
-  problem = is_sound and inconsistency(option)
+  problem = is_sound and inconsistency(option) or nil
   if problem then
     return problems:add_at(node, place, problem)
   end

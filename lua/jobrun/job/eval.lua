@@ -92,9 +92,12 @@ local function assemble(expansion, parts)
       pieces[index] = part
     elseif node and part.is_quoted then
       local piece = expansion:text_of(node, part)
-      pieces[index] = piece and #piece <= LONGEST_EXPRESSION and piece:gsub("%W", function(byte)
-        return ("\\%03d"):format(byte:byte())
-      end) or piece and expansion:fail("a text inside an eval is too long")
+      pieces[index] = piece
+          and #piece <= LONGEST_EXPRESSION
+          and piece:gsub("%W", function(byte)
+            return ("\\%03d"):format(byte:byte())
+          end)
+        or piece and expansion:fail("a text inside an eval is too long")
     elseif node then
       count = count + 1
       values[count], pieces[index] = plain.from_node(node), (" _nested[%d] "):format(count)
@@ -121,7 +124,9 @@ local function compile(expansion, code, environment)
   if #code > LONGEST_EXPRESSION then
     return expansion:fail(("the eval is longer than %d bytes, which is the limit"):format(LONGEST_EXPRESSION))
   elseif is_one_string(code) then
-    return expansion:fail("this eval is one quoted string, which would be its value; drop the quotes, as in ${eval:lr * 2}")
+    return expansion:fail(
+      "this eval is one quoted string, which would be its value; drop the quotes, as in ${eval:lr * 2}"
+    )
   end
   local chunk, problem = load("local _nested = ... return " .. code, "=eval", "t", environment)
   if chunk then
@@ -144,7 +149,8 @@ local strings = getmetatable("")
 local function drive(evaluation, thread, answer)
   local expansion = evaluation.expansion
   local shared = expansion.resolver.surroundings
-  local budget = shared.eval_budget or { steps = limits.eval_steps, bytes = limits.eval_bytes, seconds = limits.eval_seconds }
+  local budget = shared.eval_budget
+    or { steps = limits.eval_steps, bytes = limits.eval_bytes, seconds = limits.eval_seconds }
   shared.eval_budget, budget.steps, budget.bytes = budget, budget.steps + OWN_STEPS, budget.bytes + OWN_BYTES
   while true do
     strings.__index = eval_library.string
@@ -153,7 +159,9 @@ local function drive(evaluation, thread, answer)
     -- Answering takes about as long as this many steps.
     budget.steps = budget.steps - 100
     if budget.steps < 0 then
-      expansion:give_up(("eval takes more than %d steps or %g s, which is the limit"):format(limits.eval_steps, limits.eval_seconds))
+      expansion:give_up(
+        ("eval takes more than %d steps or %g s, which is the limit"):format(limits.eval_steps, limits.eval_seconds)
+      )
     elseif budget.bytes < 0 then
       expansion:give_up(("eval needs more than %d MiB, which is the limit"):format(limits.eval_bytes >> 20))
     elseif not ok then
@@ -191,7 +199,9 @@ function eval.run(expansion, parts)
     source = expansion.node.source,
     line = expansion.node.line,
     report = function(path, problem)
-      is_sound = expansion:fail(("eval's result%s: %s"):format(#path > 0 and " at " .. text.excerpt(keypath.join(path)) or "", problem))
+      is_sound = expansion:fail(
+        ("eval's result%s: %s"):format(#path > 0 and " at " .. text.excerpt(keypath.join(path)) or "", problem)
+      )
     end,
     known = function(holder)
       local place = evaluation.places[holder]

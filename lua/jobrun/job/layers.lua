@@ -126,7 +126,8 @@ function load_file(loading, path)
   if #loading.chain == 0 and loading.top_extends then
     extends, folder = loading.top_extends, "."
   end
-  local entries = (tree.is_absent(extends) or extends.may_be_list) and {} or extends.items or { extends }
+  local has_bases = extends and not tree.is_absent(extends) and not extends.may_be_list
+  local entries = extends and has_bases and (extends.items or { extends }) or {}
   local merged
   table.insert(loading.chain, { path = path, real = real })
   for _, entry in ipairs(entries) do
@@ -165,7 +166,7 @@ function layers.load(path, top_extends, problems)
   }
   local merged = load_file(loading, path)
   problems:raise_any()
-  return assert(merged), loading.files
+  return assert(merged or nil), loading.files
 end
 
 return layers

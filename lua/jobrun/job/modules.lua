@@ -10,6 +10,7 @@ local modules = {}
 
 ---@type string[]
 local folders = {}
+local is_searched = {}
 
 ---@param name string
 ---@return string? path
@@ -46,12 +47,8 @@ function modules.search_in(folder)
   if #folders == 0 then
     table.insert(package.searchers, 2, searcher)
   end
-  for _, known in ipairs(folders) do
-    if known == folder then
-      return
-    end
-  end
-  folders[#folders + 1] = folder
+  local real = fs.absolute(folder)
+  folders[#folders + 1], is_searched[real] = not is_searched[real] and folder or nil, true
 end
 
 ---@param name string

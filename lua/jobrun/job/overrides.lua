@@ -242,15 +242,12 @@ function overrides.apply(context, override)
   local value = value_of(context, override, target.name, old, target.declared)
   if value and value.keys and #value.keys > 0 and old and old.keys and not override.value then
     for _, key in ipairs(value.keys) do
-      overrides.apply(
-        context,
-        {
-          key = keypath.join(target.keys) .. "." .. key,
-          value = value.fields[key],
-          source = override.source,
-          adds = override.adds,
-        }
-      )
+      overrides.apply(context, {
+        key = keypath.join(target.keys) .. "." .. key,
+        value = value.fields[key],
+        source = override.source,
+        adds = override.adds,
+      })
     end
   elseif value then
     if old and not target.declared then

@@ -57,7 +57,7 @@ end
 ---@return string? dir Absolute.
 function placement.run_dir(resolver, naming)
   local given = resolver:get("launch.dir")
-  local dir = given and not tree.is_absent(given) and fs.expand_home(given.value)
+  local dir = given and not tree.is_absent(given) and fs.expand_home(given.value) or nil
   if given and not dir then
     local name = naming.shared_name or (resolver:get("name") or {}).value
     dir = name and ("runs/%s/%s"):format(folder_name(name), naming.stamp)

@@ -46,7 +46,9 @@ local function facts_of_run(naming, problems)
       for _, name in ipairs { "dir", "world_size" } do
         local now = told[name] and sources[name](resolver)
         if now and now ~= told[name] then
-          problems:add(("configure changes ${run:%s} from %s to %s, after a template has used it"):format(name, told[name], now))
+          problems:add(
+            ("configure changes ${run:%s} from %s to %s, after a template has used it"):format(name, told[name], now)
+          )
         end
       end
     end
@@ -80,7 +82,9 @@ local function check_has_work(job, run)
   local hooks, command = run.hooks, run.tree.fields.command
   if tree.is_absent(command) and not run.network and not next(hooks) then
     job.problems:add(job.request.config .. ": nothing to run; give it a `network`, `hooks` or a `command`")
-  elseif not tree.is_absent(command) and (run.network or hooks.setup or hooks.run or hooks.teardown or hooks.on_error) then
+  elseif
+    not tree.is_absent(command) and (run.network or hooks.setup or hooks.run or hooks.teardown or hooks.on_error)
+  then
     job.problems:warn_at(command, "command", "it runs in place of the network and the rank hooks")
   end
 end
@@ -115,8 +119,10 @@ local function plan_run(job, combination, naming)
   habits.check_keys(variant.root, variant.declarations, problems)
   local facts, check_facts_kept = facts_of_run(naming, problems)
   local input = { facts = facts, job_options = variant.declarations.by_name }
+  ---@type jobrun.Node?
   local hooks_node = variant.root.fields.hooks
-  local root = tree.without(variant.root, { options = true, sweep = true, hooks = hooks_node and hooks_node.keys ~= nil })
+  local root =
+    tree.without(variant.root, { options = true, sweep = true, hooks = hooks_node ~= nil and hooks_node.keys ~= nil })
   local resolver = job:resolver(root, variant.declarations, input)
   if root.fields.hooks then
     hooks_node = resolver:get("hooks") or nil
@@ -140,7 +146,8 @@ local function plan_run(job, combination, naming)
   end
   habits.check_values(resolved, problems)
   ---@type jobrun.Run
-  local run = { tree = resolved, variant = variant, combination = combination, dir = facts.dir(resolver), hooks = hooks }
+  local run =
+    { tree = resolved, variant = variant, combination = combination, dir = facts.dir(resolver), hooks = hooks }
   attach_network(job, run)
   if job.request.command == "run" then
     check_has_work(job, run)
@@ -164,7 +171,8 @@ local function find_axes(job)
   local resolver = job:resolver(variant.root, variant.declarations, {})
   local overridden = table.move(variant.applied, 1, #variant.applied, 1, {})
   for _, override in ipairs(job.overrides) do
-    overridden[#overridden + 1] = not (override.typed or ""):find("^%s*{") and { key = (override.key:gsub("%-", "_")) } or nil
+    overridden[#overridden + 1] = not (override.typed or ""):find("^%s*{") and { key = (override.key:gsub("%-", "_")) }
+      or nil
   end
   local function expand(node)
     return resolver:expanded(resolver:find { "sweep" } or resolver.root, node)
@@ -198,11 +206,16 @@ local function plan_sweep(job, stamp)
   local runs, nodes, bytes = {}, 0, 0
   for number = 1, count do
     local combination = sweep.combination(axes, number)
-    local naming = { stamp = stamp, shared_name = name_differs and job.stem or nil, label = sweep.label(combination, number, count) }
+    local naming =
+      { stamp = stamp, shared_name = name_differs and job.stem or nil, label = sweep.label(combination, number, count) }
     local known = #job.problems.errors
     runs[number] = plan_run(job, combination, naming)
     for index = known + 1, #job.problems.errors do
-      job.problems.errors[index] = ("%s (in run %d of the sweep: %s)"):format(job.problems.errors[index], number, sweep.describe(combination))
+      job.problems.errors[index] = ("%s (in run %d of the sweep: %s)"):format(
+        job.problems.errors[index],
+        number,
+        sweep.describe(combination)
+      )
     end
     if runs[number] then
       local more_nodes, more_bytes = tree.measure(runs[number].tree)
@@ -210,7 +223,11 @@ local function plan_sweep(job, stamp)
     end
     if nodes > limits.sweep_nodes or bytes > limits.sweep_text_bytes then
       local message = "its runs expand to more than %d keys and values or %d MiB of text, which is the limit"
-      job.problems:raise_at(axes[1].values[1], "sweep", message:format(limits.sweep_nodes, limits.sweep_text_bytes >> 20))
+      job.problems:raise_at(
+        axes[1].values[1],
+        "sweep",
+        message:format(limits.sweep_nodes, limits.sweep_text_bytes >> 20)
+      )
     end
   end
   return runs

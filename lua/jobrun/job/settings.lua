@@ -55,7 +55,11 @@ local function check_command(node, option)
     end
   end
   if #words == 0 then
-    return mismatch("a list of words, such as [python, train.py]", node, type(node.value) == "string" and "; no shell splits it")
+    return mismatch(
+      "a list of words, such as [python, train.py]",
+      node,
+      type(node.value) == "string" and "; no shell splits it"
+    )
   end
   return tree.list(node, words)
 end
@@ -67,9 +71,10 @@ local function check_environment(node, option)
   end
   local variables = tree.map(node)
   for _, name in ipairs(node.keys) do
+    ---@type jobrun.Node?, string?
     local value, problem = node.fields[name], nil
     if not tree.is_absent(value) then
-      value, problem = check_word(value, option)
+      value, problem = check_word(node.fields[name], option)
     end
     if not value or not name:find("^[^=%z]+$") then
       return nil, ("%s: %s"):format(text.quote(name), problem or "that is no name for a variable")
@@ -98,7 +103,10 @@ end
 
 ---@type jobrun.Check
 local function check_signal(node, option)
-  return checks.choice(type(node.value) == "string" and tree.literal(node.value:upper():gsub("^SIG", ""), node) or node, option)
+  return checks.choice(
+    type(node.value) == "string" and tree.literal(node.value:upper():gsub("^SIG", ""), node) or node,
+    option
+  )
 end
 
 local BUILT_IN = { source = { name = "default", layer = 0 } }
@@ -110,7 +118,7 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---@param fields table
 ---@return jobrun.Setting
 local function declare(fields)
-  fields.name, fields.is_own, fields.optional = fields.name or "launch." .. fields.key, true, fields.default == nil
+  fields.name, fields.is_own, fields.optional = fields.name or ("launch." .. fields.key), true, fields.default == nil
   fields.default = fields.default and tree.literal(fields.default, BUILT_IN)
   for index, choice in ipairs(fields.choices or {}) do
     fields.choices[index] = tree.literal(choice, BUILT_IN)
@@ -163,7 +171,17 @@ settings.launch = {
 }
 
 ---The top-level keys that mean something to jobrun.
-settings.own_keys = { extends = true, name = true, network = true, hooks = true, command = true, options = true, seed = true, sweep = true, launch = true }
+settings.own_keys = {
+  extends = true,
+  name = true,
+  network = true,
+  hooks = true,
+  command = true,
+  options = true,
+  seed = true,
+  sweep = true,
+  launch = true,
+}
 
 ---@param stem string The config's.
 ---@param seed integer For a job that gives none.
@@ -176,7 +194,8 @@ function settings.all(stem, seed)
     declare { name = "command", type = "list", check = check_command },
   }
   for _, setting in ipairs(settings.launch) do
-    all[#all + 1] = setting.key == "id" and declare { key = "id", type = "string", check = check_name, default = stem } or setting
+    all[#all + 1] = setting.key == "id" and declare { key = "id", type = "string", check = check_name, default = stem }
+      or setting
   end
   return all
 end

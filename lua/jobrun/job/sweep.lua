@@ -99,7 +99,11 @@ function sweep.count(axes, description, problems)
     runs = runs * #axis.values
   end
   if runs > limits.sweep_runs then
-    problems:raise_at(axes[1].values[1], "sweep", ("it has %.0f runs, and the limit is %d"):format(runs, limits.sweep_runs))
+    problems:raise_at(
+      axes[1].values[1],
+      "sweep",
+      ("it has %.0f runs, and the limit is %d"):format(runs, limits.sweep_runs)
+    )
   elseif runs > 1 and runs * nodes > limits.sweep_nodes then
     local message = "%.0f runs of %d keys and values each are more than the limit of %d in all"
     problems:raise_at(axes[1].values[1], "sweep", message:format(runs, nodes, limits.sweep_nodes))

@@ -28,7 +28,10 @@ function Conv2d:output_size(size)
     result[side] = (size[side] + 2 * self.padding[side] - self.kernel_size[side]) // self.stride[side] + 1
     if result[side] < 1 then
       local message = "conv2d: kernel_size %dx%d is larger than the %dx%d input with padding %dx%d"
-      error(message:format(self.kernel_size[1], self.kernel_size[2], size[1], size[2], self.padding[1], self.padding[2]), 2)
+      error(
+        message:format(self.kernel_size[1], self.kernel_size[2], size[1], size[2], self.padding[1], self.padding[2]),
+        2
+      )
     end
   end
   return result
@@ -39,7 +42,13 @@ end
 ---@param output_size? integer[]
 ---@return table
 function Conv2d:patches(out, output_size)
-  return { kernel_size = self.kernel_size, stride = self.stride, padding = self.padding, out = out, output_size = output_size }
+  return {
+    kernel_size = self.kernel_size,
+    stride = self.stride,
+    padding = self.padding,
+    out = out,
+    output_size = output_size,
+  }
 end
 
 ---@param input jobrun.Tensor [N, in, H, W]
@@ -101,7 +110,12 @@ end
 ---@param options jobrun.Conv2dOptions
 ---@return jobrun.Conv2d
 return function(in_channels, out_channels, options)
-  Layer.check_arguments("conv2d", { in_channels, out_channels }, options, " kernel_size stride padding bias dtype device ")
+  Layer.check_arguments(
+    "conv2d",
+    { in_channels, out_channels },
+    options,
+    " kernel_size stride padding bias dtype device "
+  )
   local kernel = pair("kernel_size", options.kernel_size, 1)
   local self = Layer.instance(Conv2d, {
     in_channels = in_channels,

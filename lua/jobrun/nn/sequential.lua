@@ -46,7 +46,7 @@ end
 ---@param layers jobrun.Layer[]
 ---@return jobrun.Sequential
 return function(layers)
-  if type(layers) ~= "table" or layers.forward then
+  if type(layers) ~= "table" or rawget(layers, "parameters") then
     error("nn.sequential takes a list of layers, as in nn.sequential { nn.relu() }", 2)
   end
   for index, layer in ipairs(layers) do

@@ -28,7 +28,8 @@ function methods:broadcast_value(value, root)
     error(("broadcast_value: the root must be a rank's number, not %s"):format(tostring(root)), 2)
   end
   local is_root = type(self) == "table" and self.rank == from
-  local bytes, problem = native.broadcast_bytes(self, encoded(self, "broadcast_value", not is_root and "" or value), from)
+  local bytes, problem =
+    native.broadcast_bytes(self, encoded(self, "broadcast_value", not is_root and "" or value), from)
   return (require("jobrun.rank.values").decode(bytes or error(problem, 2), 1))
 end
 

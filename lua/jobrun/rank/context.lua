@@ -42,7 +42,13 @@ end
 ---@param value any
 local function check(is_right, message, value)
   if not is_right then
-    error(("%s, found %s"):format(message, type(value) == "string" and ("%q"):format(value) or type(value) == "number" and value or type(value)), 3)
+    error(
+      ("%s, found %s"):format(
+        message,
+        type(value) == "string" and ("%q"):format(value) or type(value) == "number" and value or type(value)
+      ),
+      3
+    )
   end
 end
 
@@ -65,7 +71,10 @@ function Context:echo(message)
   check_self(self, "echo")
   local caller = debug.getinfo(2, "Sl")
   local file = caller and (caller.source:match("^@(.*)$") or caller.short_src):match("[^/]*$") or "?"
-  print(("[%s] (%s, line%d)=> "):format(os.date("%m-%d-%H:%M:%S"), file, caller and caller.currentline or 0) .. tostring(message))
+  print(
+    ("[%s] (%s, line%d)=> "):format(os.date("%m-%d-%H:%M:%S"), file, caller and caller.currentline or 0)
+      .. tostring(message)
+  )
 end
 
 ---Collective. Writes `<name>_rank_<r>.json` on each rank, and all of them joined as `<name>.json`.

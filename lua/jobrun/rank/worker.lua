@@ -41,7 +41,7 @@ local function call_closing(name, hook, ...)
     ok, report = xpcall(hook, traceback.handler, ...)
   end
   -- After a failure elsewhere a collective can only be interrupted, which is no news.
-  if not ok and not (native.was_interrupted() and report:find("^[^\n]*interrupted: ")) then
+  if not ok and not (native.was_interrupted() and tostring(report):find("^[^\n]*interrupted: ")) then
     return native.report_failure(("in %s: %s"):format(name, report))
   end
 end

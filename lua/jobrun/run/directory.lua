@@ -9,7 +9,23 @@ local yaml_writer = require "jobrun.data.yaml_writer"
 local directory = {}
 
 local FORMAT = 1
-local STATUS_KEYS = { "format", "state", "exit_code", "attempts", "cause", "name", "config", "dir", "seed", "world_size", "host", "pid", "started", "ended", "seconds" }
+local STATUS_KEYS = {
+  "format",
+  "state",
+  "exit_code",
+  "attempts",
+  "cause",
+  "name",
+  "config",
+  "dir",
+  "seed",
+  "world_size",
+  "host",
+  "pid",
+  "started",
+  "ended",
+  "seconds",
+}
 local METRICS_TAIL_BYTES = 1024 * 1024
 
 ---@class jobrun.Cause
@@ -58,7 +74,10 @@ function directory.create(run)
   if code == system.EEXIST then
     refusal.raise(TAKEN, run.dir)
   elseif made then
-    made, reason = fs.replace(run.dir .. "/config.yaml", ("# jobrun run, format %d\n"):format(FORMAT) .. yaml_writer.encode(run.tree))
+    made, reason = fs.replace(
+      run.dir .. "/config.yaml",
+      ("# jobrun run, format %d\n"):format(FORMAT) .. yaml_writer.encode(run.tree)
+    )
     if made and run.tree.fields.command then
       made, reason = fs.replace(run.dir .. "/config.json", json_writer.encode(plain.from_node(run.tree), "  ") .. "\n")
     end
@@ -76,7 +95,8 @@ end
 ---@return string? problem
 function directory.write_status(status)
   status.format = FORMAT
-  local _, reason = fs.replace(status.dir .. "/status.json", json_writer.encode(plain.ordered(STATUS_KEYS, status), "  ") .. "\n")
+  local _, reason =
+    fs.replace(status.dir .. "/status.json", json_writer.encode(plain.ordered(STATUS_KEYS, status), "  ") .. "\n")
   return reason and ("cannot write %s/status.json: %s"):format(status.dir, reason)
 end
 

@@ -97,7 +97,11 @@ local function add_remarks(outcome, launch, lines)
   end
   if outcome.grace_ran_out and #killed > 0 then
     local who = (#killed == 1 and "rank " or "ranks ") .. text.series(killed)
-    table.insert(lines, 1, ("killed %s, still running after %s s; raise launch.grace to wait longer"):format(who, launch.grace))
+    table.insert(
+      lines,
+      1,
+      ("killed %s, still running after %s s; raise launch.grace to wait longer"):format(who, launch.grace)
+    )
   end
   if outcome.left_processes then
     table.insert(lines, 1, "warning: some of the job's processes could not be ended")
@@ -115,7 +119,11 @@ function verdict.of(outcome, launch, dir)
   if stop and (not first or first.code == 128 + stop and not first.report) then
     result = verdict.stopped_by(stop)
   elseif outcome.stalled then
-    result = verdict.without_culprit("failed", TIMED_OUT, ("no rank wrote anything for %s s; if that is no fault, raise launch.stall_timeout"):format(launch.stall_timeout))
+    result = verdict.without_culprit(
+      "failed",
+      TIMED_OUT,
+      ("no rank wrote anything for %s s; if that is no fault, raise launch.stall_timeout"):format(launch.stall_timeout)
+    )
   elseif first then
     result = failure_of(outcome, first, dir)
   else

@@ -11,6 +11,7 @@
 
 #define QUEUE_LENGTH 8
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its own cache line */
 struct channel {
     uint64_t sent; /* only the sender uses it */
     uint64_t communicators[QUEUE_LENGTH];

@@ -149,15 +149,14 @@ static bool adamw(const struct jr_adamw *given, struct jr_error *err)
 {
     (void)err;
     struct jr_adamw args = *given;
-    if (args.dtype == JR_FLOAT32) {
-        JR_VECTORISE
-        for (jr_int i = 0; i < args.count; i++)
-            jr_adamw_float_at(&args, i);
-    } else {
-        JR_VECTORISE
+    if (args.dtype == JR_FLOAT64) {
         for (jr_int i = 0; i < args.count; i++)
             jr_adamw_double_at(&args, i);
+        return true;
     }
+    JR_VECTORISE
+    for (jr_int i = 0; i < args.count; i++)
+        jr_adamw_float_at(&args, i);
     return true;
 }
 

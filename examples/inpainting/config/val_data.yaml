@@ -1,0 +1,2 @@
+data_root: holdout
+mask_root: holdout/masks

@@ -1,0 +1,2 @@
+model: flow_net
+channels: 16

@@ -1,0 +1,180 @@
+-- What each kind of template gives.
+local file = require "jobrun.data.file"
+local keypath = require "jobrun.data.keypath"
+local limits = require "jobrun.base.limits"
+local null = require("jobrun.data.scalar").null
+local option_types = require "jobrun.job.option_types"
+local refusal = require "jobrun.base.refusal"
+local text = require "jobrun.base.text"
+local tree = require "jobrun.data.tree"
+
+---By what stands before the colon.
+local kinds = {}
+local template_kinds = { by_name = kinds }
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function template_kinds.reference(expansion, parts)
+  local name = expansion:argument(parts)
+  if not name then
+    return false
+  end
+  -- As in OmegaConf, ${.a} is a sibling, and each further dot goes up a level.
+  local dots, rest = name:match("^(%.*)(.*)$")
+  local start = #dots > 0 and expansion.place or expansion.resolver.root
+  for _ = 1, #dots do
+    start = start.parent or start
+  end
+  local place, problem = expansion.resolver:find(keypath.split(rest), start)
+  if problem then
+    local hint = name:find("^[%u_][%u%d_]*$")
+      and ("; a variable is ${env:%s}, and \\${%s} is text for a shell"):format(name, name)
+    return expansion:fail(("${%s}: %s%s"):format(text.excerpt(name), problem, hint or ""))
+  end
+  local node = place and expansion:value_of(place)
+  -- An error about the value belongs to the line that refers to it.
+  return node
+      and node.value ~= nil
+      and { value = node.value, source = expansion.node.source, line = expansion.node.line, is_literal = true }
+    or node
+end
+
+---@param parts jobrun.Parts
+---@return jobrun.Parts name
+---@return jobrun.Parts? default
+local function split_at_comma(parts)
+  for index, part in ipairs(parts) do
+    local comma = type(part) == "string" and part:find(",", 1, true)
+    if comma then
+      ---@cast part string
+      local name, first = table.move(parts, 1, index - 1, 1, {}), part:match("^%s*(.*)", comma + 1)
+      name[index] = part:sub(1, comma - 1)
+      return name, table.move(parts, index + 1, #parts, first ~= "" and 2 or 1, { first ~= "" and first or nil })
+    end
+  end
+  return parts
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.env(expansion, parts)
+  local name_parts, default = split_at_comma(parts)
+  local name = expansion:argument(name_parts)
+  local value = name and os.getenv(name)
+  if not name then
+    return false
+  elseif value then
+    return utf8.len(value) and expansion:literal(value) or expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+  elseif not default then
+    name = text.excerpt(name)
+    return expansion:fail(("the variable %s is not set; set it, or give a default: ${env:%s,DEFAULT}"):format(name, name))
+  elseif #default == 1 and type(default[1]) == "string" then
+    local written = text.trim(default[1] --[[@as string]])
+    return expansion:literal(written == "null" and null or select(2, written:match("^(['\"])(.*)%1$")) or written)
+  end
+  return expansion:value(default)
+end
+kinds["oc.env"] = kinds.env
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.now(expansion, parts)
+  local format = expansion:join(parts)
+  if not format then
+    return false
+  end
+  local ok, formatted = pcall(os.date, format, expansion.resolver.surroundings.now)
+  if not ok or type(formatted) ~= "string" or format == "" then
+    return expansion:fail(("%s is no format of C's strftime, such as %%Y%%m%%d-%%H%%M%%S"):format(text.quote(format)))
+  end
+  return expansion:literal(formatted)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@param pick "one"|"latest"
+---@return jobrun.Node|false
+local function match(expansion, parts, pick)
+  local pattern, known = expansion:argument(parts), expansion.resolver.surroundings.matches
+  if not pattern then
+    return false
+  end
+  known[pick .. pattern] = known[pick .. pattern] or { option_types.match_files(pattern, pick) }
+  local paths, problem = table.unpack(known[pick .. pattern], 1, 2)
+  return paths and expansion:literal(paths[1]) or expansion:fail(problem)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.glob(expansion, parts)
+  return match(expansion, parts, "one")
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.latest(expansion, parts)
+  return match(expansion, parts, "latest")
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.load(expansion, parts)
+  local path, shared = match(expansion, parts, "one"), expansion.resolver.surroundings
+  if not path then
+    return false
+  end
+  local loaded = shared.loaded[path.value]
+  if not loaded then
+    loaded = { refusal.catch(file.read_data, path.value, expansion.resolver.problems.warn) }
+    -- A first look is muted, and must not swallow the file's warnings.
+    shared.loaded[path.value] = not expansion.resolver.problems.is_muted and loaded or nil
+    shared.loaded_nodes = shared.loaded_nodes + (loaded[1] and tree.measure(loaded[1]) or 0)
+    if shared.loaded_nodes > limits.nodes then
+      expansion:give_up("together the loaded files have " .. tree.TOO_MANY)
+    end
+  end
+  return loaded[1] or expansion:fail(loaded[2] or "")
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.eval(expansion, parts)
+  return require("jobrun.job.eval").run(expansion, parts)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.run(expansion, parts)
+  local name = expansion:argument(parts)
+  local fact = name and expansion.resolver.facts[name]
+  if not fact then
+    return name
+      and expansion:fail(("${run:%s} does not exist; there are ${run:dir} and ${run:world_size}"):format(text.excerpt(name)))
+  end
+  local value, problem = fact(expansion.resolver)
+  return value and expansion:literal(value) or problem ~= nil and expansion:fail(problem)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.rank(expansion, parts)
+  local name, rank = expansion:argument(parts), expansion.resolver.rank
+  if name ~= "global" and name ~= "local" then
+    return name
+      and expansion:fail(
+        ("${rank:%s} does not exist; there are ${rank:global} and ${rank:local}"):format(text.excerpt(name))
+      )
+  end
+  return rank and expansion:literal(rank[name]) or expansion:wait_for_rank(("${rank:%s}"):format(name))
+end
+
+return template_kinds

@@ -1,0 +1,52 @@
+"""Collectives give the right result, or an error that says what each rank did."""
+
+import pytest
+
+
+@pytest.mark.parametrize("ranks", range(1, 10))
+def test_collectives_match_the_reference(jobrun, ranks):
+    assert jobrun.suite("collectives.lua", ranks).out == "8 passed\n"
+
+
+@pytest.mark.parametrize("instructions", ["baseline", "avx2"])
+def test_collectives_match_it_with_older_instructions(jobrun, instructions):
+    assert jobrun.suite("collectives.lua", 3, env={"JOBRUN_SIMD": instructions}).out == "8 passed\n"
+
+
+@pytest.mark.parametrize(
+    "call, expected",
+    [
+        ("comm:allreduce(tensor.zeros { odd and 8 or 4 })", ["4 float32", "8 float32"]),
+        ("comm:allreduce(tensor.zeros { odd and 100000 or 0 })", ["0 float32", "100000 float32"]),
+        ('comm:allreduce(tensor.zeros({ 4 }, odd and "int32" or "float32"))', ["float32", "int32"]),
+        ('comm:allreduce(tensor.zeros { 4 }, odd and "max" or "sum")', ["sum", "max"]),
+        ("comm:broadcast(tensor.zeros { 4 }, odd and 1 or 0)", ["root 0", "root 1"]),
+        ("if odd then comm:barrier() else comm:allreduce(tensor.zeros { 4 }) end", ["barrier", "allreduce"]),
+        ("comm:allreduce(odd and 1 or tensor.zeros { 1 })", ["number", "float32"]),
+        ("if odd then comm:recv(tensor.zeros { 8 }, 0) elseif ctx.is_main then comm:send(tensor.zeros { 4 }, 1) end", ["4 float32", "8 float32"]),
+        ("comm:recv(tensor.zeros { 1 }, (ctx.rank + 1) % 3)", ["deadlock", "rank 0: recv", "rank 2: recv"]),
+        ("if not odd then comm:barrier() end", ["rank 1 has exited", "barrier"]),
+    ],
+)
+def test_ranks_that_disagree_get_each_side(jobrun, call, expected):
+    err = jobrun.run(3, jobrun.job(f"local comm, odd = ctx.comm, ctx.rank == 1; {call}"), status=1).err
+    for text in expected:
+        assert text in err
+
+
+def test_a_time_out_names_the_absent_rank(jobrun):
+    job = jobrun.job("if ctx.rank == 1 then ctx:sleep(1000) end; ctx.comm:barrier()")
+    assert "waiting for rank 1" in jobrun.run(3, job, "--collective-timeout", 1, status=124).err
+
+
+def test_far_more_ranks_than_cores(jobrun):
+    job = jobrun.job("local t = tensor.zeros { 5000 }; for _ = 1, 50 do ctx.comm:allreduce(t:fill(1)) end; print(t:sum())")
+    assert jobrun.run(64, job).out == "320000.0\n"
+
+
+def test_dropped_tensors_are_given_back(jobrun):
+    job = jobrun.job("""
+        for _ = 1, 200 do ctx.comm:allreduce(tensor.ones { 1 << 20 }) end
+        print(io.open("/proc/self/status"):read("a"):match "VmHWM:%s*(%d+)")
+    """)
+    assert int(jobrun.run(2, job).out) < 200_000
