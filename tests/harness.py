@@ -12,6 +12,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("JOBRUN", ROOT / "build/jobrun")).resolve()
+CORPUS = ROOT.parent / "shared/configs"
 IS_SANITIZED = BINARY.is_file() and b"__asan_init" in BINARY.read_bytes()
 # Only there to turn a hang into a failure.
 PATIENCE = 120

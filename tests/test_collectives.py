@@ -16,14 +16,14 @@ def test_collectives_match_it_with_older_instructions(jobrun, instructions):
 @pytest.mark.parametrize(
     "call, expected",
     [
-        ("comm:allreduce(tensor.zeros { odd and 8 or 4 })", ["4 float32", "8 float32"]),
-        ("comm:allreduce(tensor.zeros { odd and 100000 or 0 })", ["0 float32", "100000 float32"]),
+        ("comm:allreduce(tensor.zeros { odd and 8 or 4 })", ["(4 x float32", "(8 x float32"]),
+        ("comm:allreduce(tensor.zeros { odd and 100000 or 0 })", ["(0 x float32", "(100000 x float32"]),
         ('comm:allreduce(tensor.zeros({ 4 }, odd and "int32" or "float32"))', ["float32", "int32"]),
         ('comm:allreduce(tensor.zeros { 4 }, odd and "max" or "sum")', ["sum", "max"]),
         ("comm:broadcast(tensor.zeros { 4 }, odd and 1 or 0)", ["root 0", "root 1"]),
         ("if odd then comm:barrier() else comm:allreduce(tensor.zeros { 4 }) end", ["barrier", "allreduce"]),
         ("comm:allreduce(odd and 1 or tensor.zeros { 1 })", ["number", "float32"]),
-        ("if odd then comm:recv(tensor.zeros { 8 }, 0) elseif ctx.is_main then comm:send(tensor.zeros { 4 }, 1) end", ["4 float32", "8 float32"]),
+        ("if odd then comm:recv(tensor.zeros { 8 }, 0) elseif ctx.is_main then comm:send(tensor.zeros { 4 }, 1) end", ["(4 x float32", "(8 x float32"]),
         ("comm:recv(tensor.zeros { 1 }, (ctx.rank + 1) % 3)", ["deadlock", "rank 0: recv", "rank 2: recv"]),
         ("if not odd then comm:barrier() end", ["rank 1 has exited", "barrier"]),
     ],
@@ -50,3 +50,11 @@ def test_dropped_tensors_are_given_back(jobrun):
         print(io.open("/proc/self/status"):read("a"):match "VmHWM:%s*(%d+)")
     """)
     assert int(jobrun.run(2, job).out) < 200_000
+
+
+def test_a_tensor_made_before_the_ranks_start_is_each_ranks_own(jobrun):
+    config = """
+        local early = require("jobrun.tensor").ones { 100000 }
+        return { hooks = { run = function(ctx) print(ctx.comm:allreduce(early:mul_(ctx.rank + 1)):sum()) end } }
+    """
+    assert jobrun.run(3, jobrun.write("c.lua", config)).out == "600000.0\n"

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import ROOT
+from harness import CORPUS, ROOT
 
 CONFIG = ROOT / "configs/fashion_mnist.lua"
 DATA = Path("/usr/share/datasets/fashion-mnist")
@@ -76,7 +76,7 @@ def test_the_inpainting_example_runs_as_shipped(jobrun):
 
 
 def test_the_inpainting_example_launches_the_original_config(jobrun):
-    original = ROOT.parent / "shared/configs/fgt/FGT"
+    original = CORPUS / "fgt/FGT"
     if not original.is_dir():
         pytest.skip("the corpus of real configs is absent")
     shutil.copytree(original / "config", jobrun.folder / "config")

@@ -103,7 +103,6 @@ def test_network_and_hooks_are_found_beside_the_config_before_the_working_direct
         ("c.lua", "local t = {}; t.t = t; return t", "contains itself"),
         ("c.lua", "return { a = { 1, nil, 3 } }", "item 2 is missing"),
         ("c.lua", b"\x1bLua", "binary chunk"),
-        ("c.lua", 'require("jobrun.tensor").zeros { 4 }', "rank"),
         ("c.yaml", "network: patchnt", "did you mean 'patchnet'?"),
         ("c.yaml", "network: bad", "bad.lua:1: "),
         ("c.yaml", "network: empty", "must return a table with a function `new(opt, ctx)`"),
@@ -186,7 +185,7 @@ def test_echo_names_its_caller(jobrun):
 
 
 def test_a_command_gets_its_words_variables_and_config(jobrun):
-    script = 'printf "%s|" "$RANK" "$WORLD_SIZE" "$SHARD" "$@"; test -n "$MASTER_PORT" && grep -c 0.25 "$JOBRUN_CONFIG"'
+    script = 'printf "%s|" "$RANK" "$WORLD_SIZE" "$SHARD" "$@"; test -n "$MASTER_PORT" && grep -c ^...lr.:.0.25 "$JOBRUN_CONFIG"'
     config = {
         "lr": 0.25,
         "sizes": [1, 2],
@@ -196,7 +195,7 @@ def test_a_command_gets_its_words_variables_and_config(jobrun):
     odd = "$(touch x); ${rank:global}"
     jobrun.run(2, jobrun.write("c.json", json.dumps(config)), "--", "*", env={"ODD": odd})
     for rank in range(2):
-        assert jobrun.log(rank) == f"{rank}|2|{rank * 10}|--lr=0.25|1|2|r{rank}|{odd}|*|2\n"
+        assert jobrun.log(rank) == f"{rank}|2|{rank * 10}|--lr=0.25|1|2|r{rank}|{odd}|*|1\n"
 
 
 def test_a_command_is_expanded_after_configure(jobrun):

@@ -7,7 +7,7 @@ local function differs(actual, expected, tolerance)
   if type(actual) == "table" and type(expected) == "table" then
     for _, side in ipairs { actual, expected } do
       for key in pairs(side) do
-        local problem = differs(actual[key], expected[key], tolerance)
+        local problem = actual[key] ~= expected[key] and differs(actual[key], expected[key], tolerance)
         if problem then
           return ("[%s]%s"):format(key, problem)
         end

@@ -13,10 +13,19 @@ local COMBINE = {
   max = math.max,
 }
 COMBINE.avg = COMBINE.sum
+-- An average of floats is scaled and then added, as in NCCL, so only it is rounded.
+local AVERAGE_TOLERANCE = { float32 = 2e-6, float64 = 4e-15, float16 = 4e-3, bfloat16 = 4e-2 }
+
+local known_values = {}
 
 -- Small whole numbers, so that nine ranks' sums and products are exact in every dtype.
 local function values_of(rank, count, dtype, op)
+  local key = ("%d %d %s %s"):format(rank, count, dtype == "uint8", op == "prod")
+  if known_values[key] then
+    return known_values[key]
+  end
   local values = {}
+  known_values[key] = values
   for index = 1, count do
     local hash = (index * 7919 + rank * 104729 + index * rank * 31) % 1009
     if op == "prod" then
@@ -29,10 +38,11 @@ local function values_of(rank, count, dtype, op)
 end
 
 local function reduced(size, count, dtype, op)
-  local result = values_of(0, count, dtype, op)
+  local result, combine = table.move(values_of(0, count, dtype, op), 1, count, 1, {}), COMBINE[op]
   for rank = 1, size - 1 do
-    for index, value in ipairs(values_of(rank, count, dtype, op)) do
-      result[index] = COMBINE[op](result[index], value)
+    local values = values_of(rank, count, dtype, op)
+    for index = 1, count do
+      result[index] = combine(result[index], values[index])
     end
   end
   for index = 1, op == "avg" and count or 0 do
@@ -60,13 +70,13 @@ local function check_reductions(comm, device, dtype, count, op, root)
   local function own(length)
     return tensor.from(values_of(comm.rank, length, dtype, op), dtype, device)
   end
-  local expected = reduced(comm.size, count, dtype, op)
-  check.equal(comm:allreduce(own(count), op):totable(), expected, "allreduce " .. label)
-  check.equal(comm:reduce(own(count), op, root):totable(), comm.rank == root and expected or own(count):totable(), "reduce " .. label)
+  local expected, tolerance = reduced(comm.size, count, dtype, op), op == "avg" and AVERAGE_TOLERANCE[dtype] or nil
+  check.equal(comm:allreduce(own(count), op):totable(), expected, "allreduce " .. label, tolerance)
+  check.equal(comm:reduce(own(count), op, root):totable(), comm.rank == root and expected or own(count):totable(), "reduce " .. label, tolerance)
   local piece = count // 4
   local input = own(piece * comm.size)
   local out = comm:reduce_scatter(tensor.zeros({ piece }, dtype, device), input, op)
-  check.equal(out:totable(), slice(reduced(comm.size, piece * comm.size, dtype, op), comm.rank, piece), "reduce_scatter " .. label)
+  check.equal(out:totable(), slice(reduced(comm.size, piece * comm.size, dtype, op), comm.rank, piece), "reduce_scatter " .. label, tolerance)
   check.equal(input:totable(), own(piece * comm.size):totable(), "reduce_scatter's input")
 end
 

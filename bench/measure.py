@@ -1,0 +1,55 @@
+"""Times whole commands side by side."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+JOBRUN = ROOT / "build/jobrun"
+PEERS = ROOT / ".tools/peers/bin"
+PEER_PROGRAMS = ROOT / "bench/peers"
+
+Command = Sequence[object]
+
+
+@dataclass
+class Timing:
+    seconds: list[float] = field(default_factory=list)
+    output: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    def __str__(self) -> str:
+        return f"{self.median * 1e3:9.1f} ms ({min(self.seconds) * 1e3:.1f} to {max(self.seconds) * 1e3:.1f})"
+
+
+def run(command: Command, folder: Path, status: int = 0) -> tuple[float, str]:
+    words = [str(word) for word in command]
+    began = time.perf_counter()
+    result = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    seconds = time.perf_counter() - began
+    if result.returncode != status:
+        raise SystemExit(f"{' '.join(words)} ended with {result.returncode}:\n{result.stderr}")
+    return seconds, result.stdout
+
+
+def compare(commands: Mapping[str, Command], rounds: int, folder: Path) -> dict[str, Timing]:
+    """Takes turns, so that a noisy machine is noisy for all. The first round only warms the caches."""
+    timings = {name: Timing() for name in commands}
+    for turn in range(rounds + 1):
+        for name, command in commands.items():
+            seconds, timings[name].output = run(command, folder)
+            if turn > 0:
+                timings[name].seconds.append(seconds)
+    for name, timing in timings.items():
+        print(f"{name:32}{timing}", flush=True)
+    return timings
+
+
+def report(what: str, ratio: float, target: float) -> None:
+    print(f"{what}: {ratio:.2f}x (target {target:g}x{'' if ratio >= target else ', MISSED'})", flush=True)

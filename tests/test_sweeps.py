@@ -1,0 +1,48 @@
+"""One run for each combination."""
+
+REPORT = "assert(ctx.opt.train.lr < 1, 'diverged'); ctx:log_metrics(1, { loss = ctx.opt.train.lr * ctx.opt.size })"
+KEYS = 'train = { lr = 0 }, size = 1, sweep = { ["train.lr"] = { 0.25, 2, 0.5 }, size = { 1, 10 } }'
+
+
+def test_a_failed_run_shows_in_the_table_and_the_status_and_stops_nothing(jobrun):
+    err = jobrun.run(2, jobrun.job(REPORT, KEYS), status=1).err
+    assert [line.split() for line in err.splitlines()[-7:]] == [
+        ["run", "size", "train.lr", "state", "step", "loss"],
+        ["1", "1", "0.25", "succeeded", "1", "0.25"],
+        ["2", "1", "2", "failed", "(1)", "-", "-"],
+        ["3", "1", "0.5", "succeeded", "1", "0.5"],
+        ["4", "10", "0.25", "succeeded", "1", "2.5"],
+        ["5", "10", "2", "failed", "(1)", "-", "-"],
+        ["6", "10", "0.5", "succeeded", "1", "5"],
+    ]
+    folders = sorted(jobrun.dir.iterdir())
+    assert [folder.name for folder in folders][:2] == ["1-size=1_train.lr=0.25", "2-size=1_train.lr=2"]
+    assert len(folders) == 6
+    assert len({jobrun.status(folder)["seed"] for folder in folders}) == 1
+
+
+def test_show_lists_the_runs_and_an_override_removes_its_axis(jobrun):
+    job = jobrun.job(REPORT, KEYS)
+    assert jobrun("show", job).out.count("--- # run ") == 6
+    assert [(run["size"], run["train"]["lr"]) for run in jobrun.show(job, "train.lr=7")] == [(1, 7), (10, 7)]
+    assert jobrun.show(job, "train.lr=7", "size=2")["size"] == 2
+
+
+def test_the_flag_adds_or_replaces_an_axis_and_templates_follow(jobrun):
+    config = jobrun.write("c.yaml", "lr: 0\nname: lr${lr}\nsweep: {lr: [1, 2, 3]}")
+    runs = jobrun.show("--sweep", "lr=[1e-3,1e-4]", config, "--sweep", "seed=[1,2]")
+    assert [(run["name"], run["seed"]) for run in runs] == [("lr0.001", 1), ("lr0.001", 2), ("lr0.0001", 1), ("lr0.0001", 2)]
+
+
+def test_every_combination_is_checked_before_any_runs(jobrun):
+    job = jobrun.job("", 'options = { n = { type = "integer", max = 2 } }, sweep = { n = { 1, 2, 3 } }')
+    assert "found 3 (in run 3 of the sweep: n=3)" in jobrun.run(1, job, status=2).err
+    assert "no such key" in jobrun.run(1, job, "--sweep", "typo=[1]", status=2).err
+    assert not jobrun.dir.exists()
+
+
+def test_a_stop_ends_the_whole_sweep(jobrun):
+    process = jobrun.start(jobrun.job('print "ready"; ctx:sleep(1000)', "n = 0"), "--sweep", "n=[1,2]")
+    process.stdout.readline()
+    process.terminate()
+    assert jobrun.finish(process, 143).err.endswith("1    1  stopped\n2    2  not started\n")
