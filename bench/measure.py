@@ -2,15 +2,18 @@
 
 import statistics
 import subprocess
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 ROOT = Path(__file__).resolve().parent.parent
 JOBRUN = ROOT / "build/jobrun"
 PEERS = ROOT / ".tools/peers/bin"
 PEER_PROGRAMS = ROOT / "bench/peers"
+PATIENCE = 180
 
 Command = Sequence[object]
 
@@ -31,11 +34,16 @@ class Timing:
 def run(command: Command, folder: Path, status: int = 0) -> tuple[float, str]:
     words = [str(word) for word in command]
     began = time.perf_counter()
-    result = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    process = subprocess.Popen(words, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, text=True)
+    # Not communicate's own time-out, which polls, and would round short times up.
+    watchdog = threading.Timer(PATIENCE, process.terminate)
+    watchdog.start()
+    out, err = process.communicate()
     seconds = time.perf_counter() - began
-    if result.returncode != status:
-        raise SystemExit(f"{' '.join(words)} ended with {result.returncode}:\n{result.stderr}")
-    return seconds, result.stdout
+    watchdog.cancel()
+    if process.returncode != status:
+        raise SystemExit(f"{' '.join(words)} ended with {process.returncode}:\n{err}")
+    return seconds, out
 
 
 def compare(commands: Mapping[str, Command], rounds: int, folder: Path) -> dict[str, Timing]:

@@ -4,7 +4,9 @@ from typing import Callable
 
 
 def doubling(first: str, level: str) -> str:
-    return f"k0: {first}\n" + "".join(f"k{n}: {level.replace('THIS', f'k{n}').replace('LAST', f'k{n - 1}')}\n" for n in range(1, 80))
+    return f"k0: {first}\n" + "".join(
+        f"k{n}: {level.replace('THIS', f'k{n}').replace('LAST', f'k{n - 1}')}\n" for n in range(1, 80)
+    )
 
 
 def chain(length: int, last: str) -> str:
@@ -17,7 +19,11 @@ OVERSIZED: dict[str, tuple[str, Callable[[], str], str]] = {
     "JSON values": ("c.json", lambda: "[" + "1," * 5_000_000 + "1]", "more than 1000000 keys and values"),
     "YAML nesting": ("c.yaml", lambda: "a: " + "[" * 5_000_000, "more than 100 levels"),
     "JSON nesting": ("c.json", lambda: "[" * 100_000, "more than 100 levels"),
-    "Lua nesting": ("c.lua", lambda: "local t = {} for _ = 1, 1e5 do t = { a = t } end return t", "more than 100 levels"),
+    "Lua nesting": (
+        "c.lua",
+        lambda: "local t = {} for _ = 1, 1e5 do t = { a = t } end return t",
+        "more than 100 levels",
+    ),
     "Lua sharing": ("c.lua", lambda: "local t = {} for _ = 1, 80 do t = { a = t, b = t } end return t", "the limit"),
     "aliases": ("c.yaml", lambda: doubling("&k0 [1]", "&THIS [*LAST, *LAST]"), "the limit"),
     "text templates": ("c.yaml", lambda: doubling("abc", "${LAST}${LAST}"), "32 MiB of text"),
@@ -26,7 +32,11 @@ OVERSIZED: dict[str, tuple[str, Callable[[], str], str]] = {
     "template chain": ("c.yaml", lambda: chain(5000, "1"), "more than 1000 templates"),
     "template cycle": ("c.yaml", lambda: chain(500, "${k0}"), "cycle"),
     "eval loop": ("c.yaml", lambda: "a: ${eval:(function() while true do end end)()}", "the limit"),
-    "eval recursion": ("c.yaml", lambda: "a: ${eval:(function(f) return f(f) end)(function(f) return 1 + f(f) end)}", "eval"),
+    "eval recursion": (
+        "c.yaml",
+        lambda: "a: ${eval:(function(f) return f(f) end)(function(f) return 1 + f(f) end)}",
+        "eval",
+    ),
     "eval memory": ("c.yaml", lambda: "a: ${eval:('x'):rep(1e9)}", "more than 64 MiB"),
     "eval pattern": ("c.yaml", lambda: "a: ${eval:('a'):rep(100):find(('a*'):rep(30) .. 'b')}", "too long"),
     "sweep": ("c.yaml", lambda: "sweep:\n" + "".join(f"  +k{n}: [1, 2]\n" for n in range(70)), "the limit is 10000"),

@@ -12,7 +12,13 @@ def main(folder: Path) -> None:
         "jobrun, 2 ranks": [JOBRUN, "-n", 2, config],
         "jobrun, 1 rank on 1 thread": [JOBRUN, "-n", 1, "--env", "OPENBLAS_NUM_THREADS=1", config],
         "jobrun, 1 rank": [JOBRUN, "-n", 1, config],
-        "torchrun, 2 ranks": [PEERS / "torchrun", "--standalone", "--nproc-per-node", 2, PEER_PROGRAMS / "patchnet_ddp.py"],
+        "torchrun, 2 ranks": [
+            PEERS / "torchrun",
+            "--standalone",
+            "--nproc-per-node",
+            2,
+            PEER_PROGRAMS / "patchnet_ddp.py",
+        ],
     }
     timings = compare(commands, 5, folder)
     for name, timing in timings.items():

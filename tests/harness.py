@@ -54,7 +54,9 @@ class Jobrun:
     def job(self, run, keys="", **hooks):
         """Writes job.lua, whose `run` hook has this body from line 2 on."""
         arguments = {"configure": "opt", "finish": "opt, status", "on_error": "ctx, err"}
-        others = "".join(f"{name} = function({arguments.get(name, 'ctx')}) {body} end,\n" for name, body in hooks.items())
+        others = "".join(
+            f"{name} = function({arguments.get(name, 'ctx')}) {body} end,\n" for name, body in hooks.items()
+        )
         body = textwrap.dedent(run).strip()
         head = 'local tensor = require "jobrun.tensor"; return { hooks = { run = function(ctx)'
         return self.write("job.lua", f"{head}\n{body}\nend,\n{others}}}, {keys} }}\n".encode())

@@ -23,7 +23,10 @@ def test_collectives_match_it_with_older_instructions(jobrun, instructions):
         ("comm:broadcast(tensor.zeros { 4 }, odd and 1 or 0)", ["root 0", "root 1"]),
         ("if odd then comm:barrier() else comm:allreduce(tensor.zeros { 4 }) end", ["barrier", "allreduce"]),
         ("comm:allreduce(odd and 1 or tensor.zeros { 1 })", ["number", "float32"]),
-        ("if odd then comm:recv(tensor.zeros { 8 }, 0) elseif ctx.is_main then comm:send(tensor.zeros { 4 }, 1) end", ["(4 x float32", "(8 x float32"]),
+        (
+            "if odd then comm:recv(tensor.zeros { 8 }, 0) elseif ctx.is_main then comm:send(tensor.zeros { 4 }, 1) end",
+            ["(4 x float32", "(8 x float32"],
+        ),
         ("comm:recv(tensor.zeros { 1 }, (ctx.rank + 1) % 3)", ["deadlock", "rank 0: recv", "rank 2: recv"]),
         ("if not odd then comm:barrier() end", ["rank 1 has exited", "barrier"]),
     ],
@@ -40,7 +43,9 @@ def test_a_time_out_names_the_absent_rank(jobrun):
 
 
 def test_far_more_ranks_than_cores(jobrun):
-    job = jobrun.job("local t = tensor.zeros { 5000 }; for _ = 1, 50 do ctx.comm:allreduce(t:fill(1)) end; print(t:sum())")
+    job = jobrun.job(
+        "local t = tensor.zeros { 5000 }; for _ = 1, 50 do ctx.comm:allreduce(t:fill(1)) end; print(t:sum())"
+    )
     assert jobrun.run(64, job).out == "320000.0\n"
 
 

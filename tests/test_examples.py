@@ -33,7 +33,9 @@ def test_two_ranks_reach_85_percent(jobrun):
 
 
 def test_losses_do_not_depend_on_the_ranks_and_runs_repeat(jobrun):
-    one, two, three, again = (train(jobrun, ranks, f"run{index}", "max_steps=20") for index, ranks in enumerate([1, 2, 3, 3]))
+    one, two, three, again = (
+        train(jobrun, ranks, f"run{index}", "max_steps=20") for index, ranks in enumerate([1, 2, 3, 3])
+    )
     assert len(one[0]) == 20
     assert two[0] == pytest.approx(one[0], abs=1e-4)
     assert three[0] == pytest.approx(one[0], abs=1e-4)
@@ -41,7 +43,14 @@ def test_losses_do_not_depend_on_the_ranks_and_runs_repeat(jobrun):
 
 
 def test_other_pairs_train_too(jobrun):
-    overrides = ["input_resolution=20x32", "kernel_size=5x3", "stride=2,3", "padding=0x1", "channels=8", "max_steps=150"]
+    overrides = [
+        "input_resolution=20x32",
+        "kernel_size=5x3",
+        "stride=2,3",
+        "padding=0x1",
+        "channels=8",
+        "max_steps=150",
+    ]
     assert accuracy(train(jobrun, 2, "run", *overrides)[1]) > 0.7
 
 
@@ -51,7 +60,9 @@ def test_missing_data_says_how_to_get_it(jobrun):
 
 
 def test_damaged_data_is_named(jobrun):
-    jobrun.write("data/t10k-images-idx3-ubyte", gzip.decompress((DATA / "t10k-images-idx3-ubyte.gz").read_bytes())[:5000])
+    jobrun.write(
+        "data/t10k-images-idx3-ubyte", gzip.decompress((DATA / "t10k-images-idx3-ubyte.gz").read_bytes())[:5000]
+    )
     assert "t10k-images-idx3-ubyte is damaged" in jobrun(CONFIG, "data=data", status=1).err
 
 
@@ -71,7 +82,11 @@ def test_the_inpainting_example_runs_as_shipped(jobrun):
     result = jobrun.run(2, "launch.lua", "--finetune", 1, "--gen_state", "g.tar", cwd=INPAINTING)
     assert "[rank 1] 432 patches in a 48x80 frame" in result.out
     opt = jobrun.stored_config()
-    assert (opt["finetune"], opt["path"], opt["flow_checkPoint"]) == (True, {"gen_state": "g.tar"}, "flow_checkpoint/flow.tar")
+    assert (opt["finetune"], opt["path"], opt["flow_checkPoint"]) == (
+        True,
+        {"gen_state": "g.tar"},
+        "flow_checkpoint/flow.tar",
+    )
     assert opt["datasets"]["train"]["flow"] == {"flow_height": 48, "flow_width": 80}
 
 
@@ -84,7 +99,9 @@ def test_the_inpainting_example_launches_the_original_config(jobrun):
     jobrun.write("ckpt/lafc.yaml", "model: lafc\nlr: 1e-4")
     words = [INPAINTING / "launch.lua", "extends=config/train.yaml", "--flow_checkPoint", "ckpt", "--pad_w", 2]
     assert "[rank 1] 11520 patches in a 240x432 frame" in jobrun.run(2, *words).out
-    expected = dict(input_resolution=[240, 432], kernel_size=[7, 7], stride=[3, 3], padding=[3, 2], finetune=False, path={})
+    expected = dict(
+        input_resolution=[240, 432], kernel_size=[7, 7], stride=[3, 3], padding=[3, 2], finetune=False, path={}
+    )
     expected.update(flow_checkPoint="ckpt/lafc.pth.tar", flow_config={"model": "lafc", "lr": 1e-4})
     assert jobrun.stored_config().items() >= expected.items()
     assert jobrun.stored_config()["datasets"]["val"]["mask_root"] == "rectMask_96"

@@ -133,7 +133,15 @@ def test_types_survive_loading_overriding_storing_and_reloading(jobrun):
         assert same({key: stored[key] for key in expected}, expected)
 
 
-PIECES = [*"ab \t\n\r'\"\\#:-?,[]{}&*!|>%@`=<~.\x00\x1b\x7f\x85\xa0é\u2028\ufeff😀", "${x}", "no", "1e3", "0x1", "null", "<<"]
+PIECES = [
+    *"ab \t\n\r'\"\\#:-?,[]{}&*!|>%@`=<~.\x00\x1b\x7f\x85\xa0é\u2028\ufeff😀",
+    "${x}",
+    "no",
+    "1e3",
+    "0x1",
+    "null",
+    "<<",
+]
 
 
 def random_text(draw):

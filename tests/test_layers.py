@@ -16,7 +16,9 @@ def test_extends_crosses_formats_and_folders(jobrun):
 
 
 def test_hooks_merge_one_by_one(jobrun):
-    jobrun.write("base.lua", 'return { hooks = { setup = function() print "base" end, run = function() print "old" end } }')
+    jobrun.write(
+        "base.lua", 'return { hooks = { setup = function() print "base" end, run = function() print "old" end } }'
+    )
     jobrun.write("middle.yaml", "extends: base.lua")
     config = 'return { extends = "middle.yaml", hooks = { run = function() print "new" end } }'
     assert jobrun(jobrun.write("c.lua", config)).out == "base\nnew\n"
@@ -52,7 +54,10 @@ def test_merging_matches_a_plain_reference(jobrun, seed):
 @pytest.mark.parametrize(
     "content, expected",
     [
-        ("a: 1\nextends: bsae.yaml", "c.yaml:2: extends: cannot read bsae.yaml: No such file or directory; did you mean 'base.yaml'?"),
+        (
+            "a: 1\nextends: bsae.yaml",
+            "c.yaml:2: extends: cannot read bsae.yaml: No such file or directory; did you mean 'base.yaml'?",
+        ),
         ("extends: loop.yaml", "cycle: c.yaml -> loop.yaml -> c.yaml"),
         ("extends: {a: 1}", "expected a file or a list of files"),
         ("extends: ${x}.yaml", "read before any template"),
@@ -101,7 +106,10 @@ BASE = """
 @pytest.mark.parametrize(
     "words, expected",
     [
-        *((words, {"a": {"b": 1}, "copy": 1}) for words in (["a.b=1"], ["--a.b=1"], ["--a.b", "1"], ["a.b", "=", "1"], ["a.b = 1"], ["a={b: 1}"])),
+        *(
+            (words, {"a": {"b": 1}, "copy": 1})
+            for words in (["a.b=1"], ["--a.b=1"], ["--a.b", "1"], ["a.b", "=", "1"], ["a.b = 1"], ["a={b: 1}"])
+        ),
         (["--a.b", "-1.5"], {"a": {"b": -1.5}, "copy": -1.5}),
         (["--sbn", "text=x", "--flag"], {"sbn": 1, "text": "x", "flag": True}),
         (["--sbn", "text", "=", "x"], {"sbn": 1, "text": "x"}),
@@ -170,7 +178,10 @@ def test_a_decimal_comma_over_a_number_is_warned_of(jobrun):
 
 def test_explain_lists_every_layer(jobrun):
     jobrun.write("root.json", '{\n"train": {\n"lr": 1}}')
-    jobrun.write("base.lua", 'return {\n extends = "root.json",\n\n train = { lr = 2 },\n options = { ["train.lr"] = { type = "number", default = 0 } } }')
+    jobrun.write(
+        "base.lua",
+        'return {\n extends = "root.json",\n\n train = { lr = 2 },\n options = { ["train.lr"] = { type = "number", default = 0 } } }',
+    )
     config = jobrun.write("c.yaml", "extends: base.lua\nother: 3\ntrain:\n  epochs: 1\n  lr: ${other}")
     lines = jobrun("show", "--explain", "train.lr", config, "train.lr=4").out.splitlines()
     assert [" ".join(line.split()) for line in lines] == [

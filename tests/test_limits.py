@@ -31,5 +31,7 @@ def test_bases_that_double_at_each_level_are_read_once(jobrun):
 
 
 def test_a_hundred_thousand_keys_with_templates_are_within_the_limits(jobrun):
-    content = "base: 2\n" + "".join(f"k{index}: ${{eval:base + {index}}}\nr{index}: ${{k{index}}}\n" for index in range(50_000))
+    content = "base: 2\n" + "".join(
+        f"k{index}: ${{eval:base + {index}}}\nr{index}: ${{k{index}}}\n" for index in range(50_000)
+    )
     assert jobrun.values(content)["r49999"] == 50_001

@@ -88,7 +88,13 @@ def test_of_a_pair_and_its_halves_the_later_layer_wins(jobrun, own, words, expec
 
 def test_a_pair_comes_from_other_keys_or_its_default(jobrun):
     config = "options: {res: {type: pair, from: [res_h, res_w]}, pad: {type: pair, from: [pad_h, pad_w], default: 3}}\nres_h: 4"
-    assert jobrun.values(config, "res_w=6", "--pad_w", 1) == {"res_h": 4, "res_w": 6, "pad_w": 1, "res": [4, 6], "pad": [3, 1]}
+    assert jobrun.values(config, "res_w=6", "--pad_w", 1) == {
+        "res_h": 4,
+        "res_w": 6,
+        "pad_w": 1,
+        "res": [4, 6],
+        "pad": [3, 1],
+    }
     assert "res_h is set and res_w is not" in jobrun.refusal(config)
 
 
@@ -107,7 +113,9 @@ def test_all_problems_come_at_once(jobrun):
 
 
 def test_a_jobs_help_lists_its_options_even_when_one_is_unset(jobrun):
-    config = "options: {lr: {type: number, default: 0.1, min: 0, help: how fast}, weights: {type: file}}\nlr: 2\nother: 5"
+    config = (
+        "options: {lr: {type: number, default: 0.1, min: 0, help: how fast}, weights: {type: file}}\nlr: 2\nother: 5"
+    )
     lines = [line.split() for line in jobrun(jobrun.write("c.yaml", config), "--help").out.splitlines()]
     assert ["lr", "number", ">=", "0", "0.1", "2", "how", "fast"] in lines
     assert ["weights", "file", "required"] in lines

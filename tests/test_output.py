@@ -24,7 +24,13 @@ def read_terminal(master):
 def test_print_is_shown_from_rank_0_and_the_rest_from_all(jobrun):
     job = jobrun.job('print("plain", ctx.rank); ctx:print("a\\nb", nil); io.stderr:write("err\\n")')
     result = jobrun.run(2, job)
-    assert sorted(result.out.splitlines()) == ["[rank 0] a", "[rank 0] b\tnil", "[rank 1] a", "[rank 1] b\tnil", "plain\t0"]
+    assert sorted(result.out.splitlines()) == [
+        "[rank 0] a",
+        "[rank 0] b\tnil",
+        "[rank 1] a",
+        "[rank 1] b\tnil",
+        "plain\t0",
+    ]
     assert sorted(result.err.splitlines()) == ["[rank 0] err", "[rank 1] err"]
     assert sorted(jobrun.log(1).splitlines()) == ["a", "b\tnil", "err", "plain\t1"]
 
@@ -100,7 +106,11 @@ def test_the_progress_bar_is_redrawn_on_a_terminal(jobrun):
 
 def test_only_the_chosen_rank_reads_stdin(jobrun):
     process = jobrun.start("-n", 3, "--stdin", 1, jobrun.job("ctx:print(io.read())"), stdin=subprocess.PIPE)
-    assert sorted(jobrun.finish(process, input="typed\n").out.splitlines()) == ["[rank 0] nil", "[rank 1] typed", "[rank 2] nil"]
+    assert sorted(jobrun.finish(process, input="typed\n").out.splitlines()) == [
+        "[rank 0] nil",
+        "[rank 1] typed",
+        "[rank 2] nil",
+    ]
 
 
 def test_a_job_runs_with_its_standard_descriptors_closed(jobrun):

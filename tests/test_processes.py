@@ -30,9 +30,18 @@ def test_a_lua_error_is_shown_once_with_its_place(jobrun):
 
 
 @pytest.mark.parametrize(
-    "others", ["ctx.comm:barrier()", "ctx:sleep(1000)", "while true do end", 'os.execute "sleep 1000"', "while true do pcall(ctx.sleep, ctx, 1) end"]
+    "others",
+    [
+        "ctx.comm:barrier()",
+        "ctx:sleep(1000)",
+        "while true do end",
+        'os.execute "sleep 1000"',
+        "while true do pcall(ctx.sleep, ctx, 1) end",
+    ],
 )
-@pytest.mark.parametrize("failure, status", [('error "x"', 1), ("os.exit(7)", 7), ('os.execute("kill -SEGV " .. ctx.pid)', 139)])
+@pytest.mark.parametrize(
+    "failure, status", [('error "x"', 1), ("os.exit(7)", 7), ('os.execute("kill -SEGV " .. ctx.pid)', 139)]
+)
 def test_the_first_failure_ends_every_rank_and_descendant(jobrun, others, failure, status):
     job = jobrun.job(f"{CHILDREN} ctx.comm:barrier(); if ctx.rank == 1 then {failure} else {others} end")
     assert "rank 1 on " in jobrun.run(3, job, status=status).err
@@ -41,7 +50,9 @@ def test_the_first_failure_ends_every_rank_and_descendant(jobrun, others, failur
 
 
 def test_a_rank_that_is_slow_to_exit_is_still_the_one_blamed(jobrun):
-    job = jobrun.job('if ctx.rank == 2 then error "root" end; ctx.comm:barrier()', on_error="ctx:sleep(0.5)", teardown='print "down"')
+    job = jobrun.job(
+        'if ctx.rank == 2 then error "root" end; ctx.comm:barrier()', on_error="ctx:sleep(0.5)", teardown='print "down"'
+    )
     jobrun.run(4, job, status=1)
     assert jobrun.status()["cause"]["rank"] == 2
     assert all("down" in jobrun.log(rank) for rank in range(4))

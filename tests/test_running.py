@@ -143,7 +143,12 @@ def test_seeds_are_shared_distinct_repeatable_and_recorded(jobrun):
 def test_the_run_directory_holds_config_logs_and_status(jobrun):
     jobrun("-n", 2, jobrun.job("print(ctx.rank)", keys='name = "../a/b", lr = 1e-5'))
     (jobrun.dir,) = jobrun.folder.glob("runs/.._a_b/*")
-    assert sorted(path.name for path in jobrun.dir.iterdir()) == ["config.yaml", "rank0.log", "rank1.log", "status.json"]
+    assert sorted(path.name for path in jobrun.dir.iterdir()) == [
+        "config.yaml",
+        "rank0.log",
+        "rank1.log",
+        "status.json",
+    ]
     assert jobrun.stored_config()["lr"] == 1e-5
     assert jobrun.status().items() >= {"format": 1, "state": "succeeded", "exit_code": 0, "attempts": 1}.items()
 
@@ -181,7 +186,9 @@ def test_save_result_joins_in_rank_order(jobrun):
 
 
 def test_echo_names_its_caller(jobrun):
-    assert re.fullmatch(r"\[\d\d-\d\d-\d\d:\d\d:\d\d\] \(job.lua, line2\)=> hi\n", jobrun(jobrun.job('ctx:echo "hi"')).out)
+    assert re.fullmatch(
+        r"\[\d\d-\d\d-\d\d:\d\d:\d\d\] \(job.lua, line2\)=> hi\n", jobrun(jobrun.job('ctx:echo "hi"')).out
+    )
 
 
 def test_a_command_gets_its_words_variables_and_config(jobrun):
@@ -204,7 +211,9 @@ def test_a_command_is_expanded_after_configure(jobrun):
 
 
 def test_a_missing_program_is_named(jobrun):
-    assert "cannot run 'no-such-program'" in jobrun(jobrun.write("c.yaml", "command: [no-such-program]"), status=127).err
+    assert (
+        "cannot run 'no-such-program'" in jobrun(jobrun.write("c.yaml", "command: [no-such-program]"), status=127).err
+    )
 
 
 def test_a_failed_job_restarts_without_configure(jobrun):

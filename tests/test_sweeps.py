@@ -31,7 +31,12 @@ def test_show_lists_the_runs_and_an_override_removes_its_axis(jobrun):
 def test_the_flag_adds_or_replaces_an_axis_and_templates_follow(jobrun):
     config = jobrun.write("c.yaml", "lr: 0\nname: lr${lr}\nsweep: {lr: [1, 2, 3]}")
     runs = jobrun.show("--sweep", "lr=[1e-3,1e-4]", config, "--sweep", "seed=[1,2]")
-    assert [(run["name"], run["seed"]) for run in runs] == [("lr0.001", 1), ("lr0.001", 2), ("lr0.0001", 1), ("lr0.0001", 2)]
+    assert [(run["name"], run["seed"]) for run in runs] == [
+        ("lr0.001", 1),
+        ("lr0.001", 2),
+        ("lr0.0001", 1),
+        ("lr0.0001", 2),
+    ]
 
 
 def test_every_combination_is_checked_before_any_runs(jobrun):

@@ -62,7 +62,10 @@ def test_templates_give_their_values(jobrun, template, expected):
         ("${eval:2 ** 3}", "a power is ^"),
         ("${eval:lrr * 2}", "did you mean 'lr'?"),
         ("${eval:word + 1}", "eval failed"),
-        *((f"${{eval:{code}}}", "no such key") for code in ("io.open('f', 'w')", "os.exit(0)", "load('')", "require 'os'", "_G")),
+        *(
+            (f"${{eval:{code}}}", "no such key")
+            for code in ("io.open('f', 'w')", "os.exit(0)", "load('')", "require 'os'", "_G")
+        ),
         ("${load:c.lua}", "only YAML and JSON"),
     ],
 )

@@ -18,7 +18,9 @@ def compute(jobrun):
         for name, array in arrays.items():
             jobrun.write(name, array.tobytes())
             shape = ", ".join(map(str, array.shape))
-            lines.append(f'local {name} = tensor.from_bytes(io.open("{name}"):read "a", "{array.dtype}", ctx.device):view {{ {shape} }}')
+            lines.append(
+                f'local {name} = tensor.from_bytes(io.open("{name}"):read "a", "{array.dtype}", ctx.device):view {{ {shape} }}'
+            )
         for index, expression in enumerate(expected):
             lines.append(f'do local t = {expression}; io.open("out{index}", "w"):write(t:tobytes()):close()')
             lines.append('print(t:dtype(), table.concat(t:shape(), ",")) end')
@@ -42,7 +44,9 @@ def random(shape, dtype, seed=0):
 @pytest.mark.parametrize("instructions", ["", "avx2", "baseline"])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_element_wise_operations_and_conversions(compute, dtype, instructions):
-    a, b, row, column = (random(shape, dtype, seed) for seed, shape in enumerate([(3, 5, 37), (3, 5, 37), (37,), (5, 1)]))
+    a, b, row, column = (
+        random(shape, dtype, seed) for seed, shape in enumerate([(3, 5, 37), (3, 5, 37), (37,), (5, 1)])
+    )
     expected = {
         "a:add(b)": a + b,
         "a:sub(row)": a - row,
@@ -71,7 +75,11 @@ def test_half_precision_rounds_to_nearest_even(compute):
     bits = singles.view("uint32")
     brain = ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).astype("uint32").view("float32")
     with np.errstate(all="ignore"):
-        expected = {'h:to "float32"': halves.astype("float32"), 's:to "float16"': singles.astype("float16"), 's:to("bfloat16"):to "float32"': brain}
+        expected = {
+            'h:to "float32"': halves.astype("float32"),
+            's:to "float16"': singles.astype("float16"),
+            's:to("bfloat16"):to "float32"': brain,
+        }
     compute(dict(h=halves, s=singles), expected)
 
 
@@ -92,28 +100,40 @@ def test_training_kernels(compute, dtype, tolerance):
         "tensor.matmul(a, b)": a @ b,
         "tensor.matmul(b, a, { transpose_a = true, transpose_b = true })": b.T @ a.T,
         "tensor.matmul(a, batch)": a @ batch,
-        "tensor.matmul(batch, batch, { transpose_b = true, accumulate = true, out = a:clone():rows(1, 5) })": a[:5] + (batch @ batch.transpose(0, 2, 1)).sum(0),
-        "tensor.from({ (tensor.cross_entropy(a, labels)) }, a:dtype())": -np.log(softmax[range(7), labels]).mean(keepdims=True),
+        "tensor.matmul(batch, batch, { transpose_b = true, accumulate = true, out = a:clone():rows(1, 5) })": a[:5]
+        + (batch @ batch.transpose(0, 2, 1)).sum(0),
+        "tensor.from({ (tensor.cross_entropy(a, labels)) }, a:dtype())": -np.log(softmax[range(7), labels]).mean(
+            keepdims=True
+        ),
         "select(2, tensor.cross_entropy(a, labels))": (softmax - np.eye(5, dtype=dtype)[labels]) / 7,
-        f"tensor.adamw_(a:clone(), grad, a:clone(), a:abs(), {settings})": a * 0.98 - 0.1 / (1 - 0.9**3) * moment / (np.sqrt(square / (1 - 0.99**3)) + 1e-8),
+        f"tensor.adamw_(a:clone(), grad, a:clone(), a:abs(), {settings})": a * 0.98
+        - 0.1 / (1 - 0.9**3) * moment / (np.sqrt(square / (1 - 0.99**3)) + 1e-8),
     }
     compute(dict(a=a, b=b, batch=batch, labels=labels, grad=softmax), expected, tolerance)
 
 
-@pytest.mark.parametrize("kernel, stride, padding", [((3, 3), (1, 1), (0, 0)), ((4, 2), (3, 1), (2, 0)), ((1, 9), (5, 4), (3, 1))])
+@pytest.mark.parametrize(
+    "kernel, stride, padding", [((3, 3), (1, 1), (0, 0)), ((4, 2), (3, 1), (2, 0)), ((1, 9), (5, 4), (3, 1))]
+)
 def test_unfold_and_fold(compute, kernel, stride, padding):
     images = random((2, 3, 6, 7), "int8").astype("float32")
     padded = np.pad(images, [(0, 0), (0, 0), (padding[0],) * 2, (padding[1],) * 2])
     patches, folded = [], np.zeros_like(padded)
-    for y, x in itertools.product(*(range(0, padded.shape[2 + side] - kernel[side] + 1, stride[side]) for side in range(2))):
+    for y, x in itertools.product(
+        *(range(0, padded.shape[2 + side] - kernel[side] + 1, stride[side]) for side in range(2))
+    ):
         window = np.s_[:, :, y : y + kernel[0], x : x + kernel[1]]
         patches.append(padded[window].reshape(2, -1))
         folded[window] += padded[window]
-    options = "kernel_size = {{ {}, {} }}, stride = {{ {}, {} }}, padding = {{ {}, {} }}".format(*kernel, *stride, *padding)
+    options = "kernel_size = {{ {}, {} }}, stride = {{ {}, {} }}, padding = {{ {}, {} }}".format(
+        *kernel, *stride, *padding
+    )
     unfold = f"tensor.unfold(images, {{ {options} }})"
     expected = {
         unfold: np.stack(patches, 2),
-        f"tensor.fold({unfold}, {{ output_size = {{ 6, 7 }}, {options} }})": folded[:, :, padding[0] : padding[0] + 6, padding[1] : padding[1] + 7],
+        f"tensor.fold({unfold}, {{ output_size = {{ 6, 7 }}, {options} }})": folded[
+            :, :, padding[0] : padding[0] + 6, padding[1] : padding[1] + 7
+        ],
     }
     compute(dict(images=images), expected)
 

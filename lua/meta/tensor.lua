@@ -4,7 +4,7 @@
 ---@alias jobrun.Shape integer[]|integer
 
 ---@class jobrun.Tensor
-local Tensor = {}
+local Tensor = {} -- luacheck: ignore 241
 
 ---@return integer[]
 function Tensor:shape() end

@@ -7,8 +7,12 @@ local cases = {}
 
 local SIZES = { 0, 1, 3, 67, 1025, 4099 }
 local COMBINE = {
-  sum = function(a, b) return a + b end,
-  prod = function(a, b) return a * b end,
+  sum = function(a, b)
+    return a + b
+  end,
+  prod = function(a, b)
+    return a * b
+  end,
   min = math.min,
   max = math.max,
 }
@@ -72,11 +76,21 @@ local function check_reductions(comm, device, dtype, count, op, root)
   end
   local expected, tolerance = reduced(comm.size, count, dtype, op), op == "avg" and AVERAGE_TOLERANCE[dtype] or nil
   check.equal(comm:allreduce(own(count), op):totable(), expected, "allreduce " .. label, tolerance)
-  check.equal(comm:reduce(own(count), op, root):totable(), comm.rank == root and expected or own(count):totable(), "reduce " .. label, tolerance)
+  check.equal(
+    comm:reduce(own(count), op, root):totable(),
+    comm.rank == root and expected or own(count):totable(),
+    "reduce " .. label,
+    tolerance
+  )
   local piece = count // 4
   local input = own(piece * comm.size)
   local out = comm:reduce_scatter(tensor.zeros({ piece }, dtype, device), input, op)
-  check.equal(out:totable(), slice(reduced(comm.size, piece * comm.size, dtype, op), comm.rank, piece), "reduce_scatter " .. label, tolerance)
+  check.equal(
+    out:totable(),
+    slice(reduced(comm.size, piece * comm.size, dtype, op), comm.rank, piece),
+    "reduce_scatter " .. label,
+    tolerance
+  )
   check.equal(input:totable(), own(piece * comm.size):totable(), "reduce_scatter's input")
 end
 
@@ -155,7 +169,10 @@ end
 function cases.a_view_is_reduced_alone(ctx)
   local whole = tensor.ones({ 9000 }, "float32", ctx.device)
   ctx.comm:allreduce(whole:rows(4, 8000))
-  check.equal({ whole:get(3), whole:get(4), whole:get(8003), whole:get(8004) }, { 1, ctx.world_size, ctx.world_size, 1 })
+  check.equal(
+    { whole:get(3), whole:get(4), whole:get(8003), whole:get(8004) },
+    { 1, ctx.world_size, ctx.world_size, 1 }
+  )
 end
 
 function cases.numbers_keep_their_type(ctx)
@@ -204,7 +221,10 @@ function cases.many_in_a_row_never_mix(ctx)
   for step = 1, 1000 do
     local data = step % 3 == 0 and large or small
     check.equal(ctx.comm:allreduce(data:fill(step)):get(data:numel()), step * ctx.world_size)
-    check.equal(ctx.comm:broadcast(data:fill(step + ctx.rank), step % ctx.world_size):get(1), step + step % ctx.world_size)
+    check.equal(
+      ctx.comm:broadcast(data:fill(step + ctx.rank), step % ctx.world_size):get(1),
+      step + step % ctx.world_size
+    )
   end
 end
 

@@ -8,7 +8,11 @@ local tensor = require "jobrun.tensor"
 local cases = {}
 
 local function model_of(device)
-  local first = nn.conv2d(2, 3, { kernel_size = { 3, 2 }, stride = { 2, 1 }, padding = { 1, 0 }, dtype = "float64", device = device })
+  local first = nn.conv2d(
+    2,
+    3,
+    { kernel_size = { 3, 2 }, stride = { 2, 1 }, padding = { 1, 0 }, dtype = "float64", device = device }
+  )
   local second = nn.conv2d(3, 2, { kernel_size = 2, padding = 1, bias = false, dtype = "float64", device = device })
   local height, width = table.unpack(second:output_size(first:output_size { 6, 5 }))
   local linear = nn.linear(2 * height * width, 4, { dtype = "float64", device = device })
@@ -16,7 +20,8 @@ local function model_of(device)
 end
 
 local function batch_of(count, device)
-  return tensor.zeros({ count, 2, 6, 5 }, "float64", device):normal_(5), tensor.zeros({ count }):uniform_(6, 0, 3.99):to(device, "int64")
+  return tensor.zeros({ count, 2, 6, 5 }, "float64", device):normal_(5),
+    tensor.zeros({ count }):uniform_(6, 0, 3.99):to(device, "int64")
 end
 
 function cases.gradients_match_finite_differences(ctx)

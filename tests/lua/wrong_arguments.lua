@@ -36,8 +36,39 @@ end
 local function pool(ctx)
   local looped = {}
   looped[1] = looped
-  local values = { ctx.comm, io.stdout, print, true, false, looped, {}, { 2, 3 }, { 0 }, { -1, 2 }, { { 1 }, 2 }, { 1 << 31, 0, 1 << 15 } }
-  for _, value in ipairs { "", "sum", "avg", "int8", "float16", "cpu", "cuda:9", "a\0b", 0, 1, 2, -1, 0.5, 0 / 0, math.huge, math.maxinteger, math.mininteger } do
+  local values = {
+    ctx.comm,
+    io.stdout,
+    print,
+    true,
+    false,
+    looped,
+    {},
+    { 2, 3 },
+    { 0 },
+    { -1, 2 },
+    { { 1 }, 2 },
+    { 1 << 31, 0, 1 << 15 },
+  }
+  for _, value in ipairs {
+    "",
+    "sum",
+    "avg",
+    "int8",
+    "float16",
+    "cpu",
+    "cuda:9",
+    "a\0b",
+    0,
+    1,
+    2,
+    -1,
+    0.5,
+    0 / 0,
+    math.huge,
+    math.maxinteger,
+    math.mininteger,
+  } do
     values[#values + 1] = value
   end
   local tensors = {}
@@ -48,7 +79,8 @@ local function pool(ctx)
   end
   for _ = 1, 30 do
     local out = tensors[math.random(#tensors)]
-    values[#values + 1] = { kernel_size = math.random(0, 3), padding = math.random(-1, 2), out = math.random(2) == 1 and out or nil }
+    values[#values + 1] =
+      { kernel_size = math.random(0, 3), padding = math.random(-1, 2), out = math.random(2) == 1 and out or nil }
     values[#values + 1] = { kernel_size = math.random(2), output_size = math.random(0, 3) }
     values[#values + 1] = { out = out, accumulate = true, transpose_a = math.random(2) == 1 }
   end
@@ -67,7 +99,8 @@ function cases.random_arguments_never_crash(ctx)
     for _, name in ipairs(require("jobrun.base.text").sorted_keys(owner)) do
       for _ = 1, 3000 do
         local first = owner.barrier and math.random(10) > 1 and ctx.comm or any()
-        local ok, message = pcall(owner[name], first, table.unpack({ any(), any(), any(), any() }, 1, math.random(0, 4)))
+        local ok, message =
+          pcall(owner[name], first, table.unpack({ any(), any(), any(), any() }, 1, math.random(0, 4)))
         assert(ok or type(message) == "string" and #message > 0, name)
         answered = answered + (ok and 1 or 0)
       end

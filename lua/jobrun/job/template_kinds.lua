@@ -66,10 +66,13 @@ function kinds.env(expansion, parts)
   if not name then
     return false
   elseif value then
-    return utf8.len(value) and expansion:literal(value) or expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+    return utf8.len(value) and expansion:literal(value)
+      or expansion:fail(("the variable %s is not UTF-8 text"):format(name))
   elseif not default then
     name = text.excerpt(name)
-    return expansion:fail(("the variable %s is not set; set it, or give a default: ${env:%s,DEFAULT}"):format(name, name))
+    return expansion:fail(
+      ("the variable %s is not set; set it, or give a default: ${env:%s,DEFAULT}"):format(name, name)
+    )
   elseif #default == 1 and type(default[1]) == "string" then
     local written = text.trim(default[1] --[[@as string]])
     return expansion:literal(written == "null" and null or select(2, written:match("^(['\"])(.*)%1$")) or written)
@@ -157,7 +160,9 @@ function kinds.run(expansion, parts)
   local fact = name and expansion.resolver.facts[name]
   if not fact then
     return name
-      and expansion:fail(("${run:%s} does not exist; there are ${run:dir} and ${run:world_size}"):format(text.excerpt(name)))
+      and expansion:fail(
+        ("${run:%s} does not exist; there are ${run:dir} and ${run:world_size}"):format(text.excerpt(name))
+      )
   end
   local value, problem = fact(expansion.resolver)
   return value and expansion:literal(value) or problem ~= nil and expansion:fail(problem)

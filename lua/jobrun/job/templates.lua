@@ -84,7 +84,7 @@ end
 function Expansion:text_of(node, template)
   if type(node.value) == "number" then
     return scalar.format_number(node.value)
-  elseif node.value ~= nil and node.value ~= null then
+  elseif node.value ~= nil and node.value ~= scalar.null then
     return tostring(node.value)
   elseif node.items and select(3, tree.measure(node)) == 1 then
     local option = not template.kind and self.resolver.job_options[template.parts[1]]

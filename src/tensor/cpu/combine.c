@@ -122,7 +122,8 @@ static void combine_block(const struct jr_combine *args, size_t offset, jr_int c
         widen(result.floats, step.a, count, dtype);
         step.a = &result;
     }
-    for (int input = 1; input < args->input_count; input++) {
+    int input = 1;
+    do {
         step.b = (const char *)args->inputs[input] + offset;
         if (is_half) {
             widen(operand.floats, step.b, count, dtype);
@@ -131,7 +132,7 @@ static void combine_block(const struct jr_combine *args, size_t offset, jr_int c
         take_step(&step);
         step.a = &result;
         step.a_scale = 1;
-    }
+    } while (++input < args->input_count);
     if (is_half)
         narrow(operand.halves, result.floats, count, dtype);
     for (jr_int i = 0; args->op == JR_AVG && !jr_is_floating(dtype) && i < count; i++) {
