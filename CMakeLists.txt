@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.16)
 project(jobrun VERSION 0.1.0 LANGUAGES C)
 
 option(JOBRUN_WERROR "Treat warnings as errors" OFF)
+option(JOBRUN_STATIC "Link every library but the C library statically" OFF)
 option(JOBRUN_SANITIZE "Build with ASan and UBSan" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,10 +24,14 @@ macro(jobrun_find name package header)
     list(APPEND missing "${name} (Debian: ${package})")
   endif()
 endmacro()
+if(JOBRUN_STATIC)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+endif()
 jobrun_find(Lua liblua5.4-dev lua.h lua5.4 lua-5.4 lua54 lua)
 jobrun_find(libyaml libyaml-dev yaml.h yaml)
 jobrun_find(jansson libjansson-dev jansson.h jansson)
 jobrun_find(zlib zlib1g-dev zlib.h z)
+jobrun_find(libsodium libsodium-dev sodium.h sodium)
 if(Lua_INCLUDE_DIR)
   file(STRINGS ${Lua_INCLUDE_DIR}/lua.h is_lua_54 REGEX "LUA_VERSION_NUM[ \t]+504")
   if(NOT is_lua_54)
@@ -40,7 +45,7 @@ if(missing)
   message(FATAL_ERROR "Install the development files of:\n  ${missing}")
 endif()
 
-include_directories(src)
+include_directories(src include)
 add_compile_definitions(_GNU_SOURCE JR_VERSION="${PROJECT_VERSION}")
 # No fused multiply-adds: every instruction set must give the same bits.
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)
@@ -65,9 +70,24 @@ add_custom_command(
 
 set(vector_sources src/tensor/cpu/combine.c src/tensor/cpu/kernels.c)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
-list(REMOVE_ITEM sources src/script/embed.c ${vector_sources})
+list(REMOVE_ITEM sources src/script/embed.c src/mpi/module.c ${vector_sources})
 add_executable(jobrun ${sources} library.c)
-target_link_libraries(jobrun PRIVATE ${Lua_LIBRARY} ${libyaml_LIBRARY} ${jansson_LIBRARY} ${zlib_LIBRARY} m ${CMAKE_DL_LIBS})
+if(JOBRUN_STATIC)
+  # All of Lua, and visible, for C modules.
+  target_link_libraries(jobrun PRIVATE -Wl,--whole-archive ${Lua_LIBRARY} -Wl,--no-whole-archive)
+  set_target_properties(jobrun PROPERTIES ENABLE_EXPORTS ON C_VISIBILITY_PRESET hidden)
+else()
+  target_link_libraries(jobrun PRIVATE ${Lua_LIBRARY})
+endif()
+target_link_libraries(jobrun PRIVATE ${libyaml_LIBRARY} ${jansson_LIBRARY} ${zlib_LIBRARY} ${libsodium_LIBRARY}
+                                     m pthread ${CMAKE_DL_LIBS})
+
+# The GPU's kernels are in the binary as text.
+file(GLOB kernel_texts src/cuda/kernels.cu src/cuda/workspace.h src/tensor/*.h)
+set_source_files_properties(src/cuda/compile.c PROPERTIES OBJECT_DEPENDS "${kernel_texts}"
+                            COMPILE_DEFINITIONS JR_SOURCE_DIR="${PROJECT_SOURCE_DIR}/src")
+
+include(cmake/mpi.cmake)
 
 # The CPU's loops, once for each instruction set that tensor/cpu/device.c can choose.
 function(jobrun_add_isa name)

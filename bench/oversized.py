@@ -25,6 +25,7 @@ OVERSIZED: dict[str, tuple[str, Callable[[], str], str]] = {
         "more than 100 levels",
     ),
     "Lua sharing": ("c.lua", lambda: "local t = {} for _ = 1, 80 do t = { a = t, b = t } end return t", "the limit"),
+    "directives": ("c.yaml", lambda: "".join(f"%TAG !a{n}! x\n" for n in range(100_000)), "1000 %TAG"),
     "aliases": ("c.yaml", lambda: doubling("&k0 [1]", "&THIS [*LAST, *LAST]"), "the limit"),
     "text templates": ("c.yaml", lambda: doubling("abc", "${LAST}${LAST}"), "32 MiB of text"),
     "list templates": ("c.yaml", lambda: doubling("[1]", "['${LAST}', '${LAST}']"), "the limit"),

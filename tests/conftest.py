@@ -3,9 +3,10 @@
 import contextlib
 import os
 import signal
+import subprocess
 
 import pytest
-from harness import BINARY, Jobrun
+from harness import BINARY, ROOT, Jobrun
 
 
 def pytest_sessionstart(session):
@@ -24,3 +25,22 @@ def jobrun(tmp_path):
     for process in harness.started:
         process.wait()
     assert not left, f"processes were left behind: {left}"
+
+
+@pytest.fixture(scope="session")
+def double(tmp_path_factory):
+    """The folder of the stand-ins for NVIDIA's libraries."""
+    folder, sources = tmp_path_factory.mktemp("double"), ROOT / "tests/gpu"
+    compiler = ["cc", "-O2", "-Wall", "-Werror", "-ffp-contract=off", "-shared", "-fPIC", f"-I{ROOT}/src"]
+    driver = folder / "libcuda.so.1"
+    subprocess.run([*compiler, sources / "driver.c", sources / "kernels.c", "-lm", f"-Wl,-soname,{driver.name}", "-o", driver], check=True)
+    for name, version in ("nccl", 2), ("cublas", 13), ("nvrtc", 13):
+        subprocess.run([*compiler, sources / f"{name}.c", driver, "-o", folder / f"lib{name}.so.{version}"], check=True)
+    return folder
+
+
+@pytest.fixture
+def gpu(jobrun, double):
+    jobrun.env.update(LD_LIBRARY_PATH=str(double), DOUBLE_DIR=str(jobrun.folder))
+    del jobrun.env["CUDA_VISIBLE_DEVICES"]
+    return jobrun

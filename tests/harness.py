@@ -8,15 +8,24 @@ import time
 import uuid
 from pathlib import Path
 
+import pytest
 import yaml
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("JOBRUN", ROOT / "build/jobrun")).resolve()
 CORPUS = ROOT.parent / "shared/configs"
+PEERS = ROOT / ".tools/peers/bin"
+CUDA_PLACES = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")), ROOT / ".tools/cuda"]
+CUDA = next((place for place in CUDA_PLACES if (place / "include/nccl.h").exists()), None)
 IS_SANITIZED = BINARY.is_file() and b"__asan_init" in BINARY.read_bytes()
 # Only there to turn a hang into a failure.
-PATIENCE = 120
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))
 OWN_KEYS = ("name", "seed", "launch")
+
+
+def needs(condition, what):
+    """Skips without it, except in CI, which must run everything."""
+    return pytest.mark.skipif(not condition and "JOBRUN_TEST_ALL" not in os.environ, reason=f"it needs {what}")
 
 
 def wait_until(condition, what="the condition"):
@@ -41,6 +50,7 @@ class Jobrun:
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "TEST_MARK": self.mark,
+            "CUDA_VISIBLE_DEVICES": "",
             "ASAN_OPTIONS": "exitcode=97:allocator_may_return_null=1:handle_segv=0:handle_abort=0",
             "UBSAN_OPTIONS": "exitcode=97:print_stacktrace=1",
         }
@@ -87,7 +97,7 @@ class Jobrun:
 
     def run(self, ranks, *arguments, **options):
         """Runs in the run directory `self.dir`."""
-        return self("-n", ranks, "--dir", self.dir, *arguments, **options)
+        return self("-q", "-n", ranks, "--dir", self.dir, *arguments, **options)
 
     def show(self, *arguments, **options):
         return json.loads(self("show", "--json", *arguments, **options).out)

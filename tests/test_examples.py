@@ -73,7 +73,7 @@ def test_a_kernel_larger_than_the_image_is_named(jobrun):
 def test_the_experiments_follow_their_base(jobrun):
     wide = jobrun.show(ROOT / "configs/experiments/wide.yaml", "-n", 4)
     assert (wide["name"], wide["batch_size"], wide["lr"], wide["padding"]) == ("patch7x7-c64", 512, 4e-3, [3, 3])
-    table = jobrun(ROOT / "configs/experiments/patch_sizes.lua", "max_steps=2", "base_lr=1e-3").err
+    table = jobrun(ROOT / "configs/experiments/patch_sizes.lua", "max_steps=2", "base_lr=1e-3", "-q").err
     assert table.count("succeeded") == 3
     assert "accuracy" in table
 

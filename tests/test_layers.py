@@ -78,6 +78,7 @@ def test_a_bad_extends_is_explained(jobrun, content, expected):
         ("extend: base.yaml", "did you mean 'extends'?"),
         ("extends: base.yaml\ntrain: {learning_rtae: 2}", "c.yaml:2: train.learning_rtae: "),
         ("extends: base.yaml\ntrain.learning_rate: 2", "one key with a dot"),
+        ("ranks_per_node: 2", "only under `launch`"),
         ("path: ???", "still to be given"),
     ],
 )
@@ -198,3 +199,14 @@ def test_explain_lists_every_layer(jobrun):
 def test_show_starts_nothing_and_keeps_prints_out_of_the_data(jobrun):
     assert jobrun.values('print "noise"; return { a = 1, hooks = { run = error } }', name="c.lua") == {"a": 1}
     assert [path.name for path in jobrun.folder.iterdir()] == ["c.lua"]
+
+
+def test_a_map_merges_into_what_a_template_gives(jobrun):
+    jobrun.write("d.yaml", "x: 1\ny: 2")
+    jobrun.write("base.yaml", "d: ${load:d.yaml}\nn: 7")
+    assert jobrun.values("extends: base.yaml\nd: {x: '${n}'}")["d"] == {"x": 7, "y": 2}
+    assert jobrun.values("extends: base.yaml", "d={x: 5}")["d"] == {"x": 5, "y": 2}
+
+
+def test_a_scalar_over_a_collection_is_warned_of(jobrun):
+    assert "3 replaces a list of 2 items" in jobrun.warnings(BASE, "layers=3")

@@ -109,7 +109,7 @@ def test_network_and_hooks_are_found_beside_the_config_before_the_working_direct
         ("c.yaml", "hooks: absent", "no module 'absent'"),
         ("c.yaml", "command: ls -l", "expected a list of words"),
         ("c.yaml", "command: [ls]\nlaunch: {stdin: 2}", "no rank 2"),
-        ("c.yaml", "command: [ls]\nlaunch: {nodes: 2}", "one machine only"),
+        ("c.yaml", "command: [ls]\nlaunch: {nodes: 2}", "no place where they meet"),
         ("c.py", "print(1)", "expected a .lua, .yaml, .yml or .json file"),
     ],
 )
@@ -220,3 +220,8 @@ def test_a_failed_job_restarts_without_configure(jobrun):
     job = jobrun.job("print(ctx.attempt, ctx.resumed); assert(ctx.attempt == 2)", configure='print "configure"')
     assert jobrun.run(1, job, "--max-restarts", 5).out == "configure\n0\tfalse\n1\ttrue\n2\ttrue\n"
     assert jobrun.status()["attempts"] == 3
+
+
+def test_a_users_config_json_is_not_replaced(jobrun):
+    jobrun.write("run/config.json", "mine")
+    assert "already holds a config.json" in jobrun.run(1, jobrun.write("c.yaml", "command: [ls]"), status=2).err

@@ -51,3 +51,13 @@ def test_a_stop_ends_the_whole_sweep(jobrun):
     process.stdout.readline()
     process.terminate()
     assert jobrun.finish(process, 143).err.endswith("1    1  stopped\n2    2  not started\n")
+
+
+def test_swept_text_stays_text(jobrun):
+    runs = jobrun.show(jobrun.write("c.yaml", "v: '1.0'"), "--sweep", "v=[1.10, no]")
+    assert [run["v"] for run in runs] == ["1.10", "no"]
+
+
+def test_overriding_a_pair_removes_the_axes_of_its_halves(jobrun):
+    assert jobrun.values("network: patchnet\nsweep: {stride_h: [1, 2]}", "stride=4")["stride"] == [4, 4]
+    assert "removes it from the sweep" in jobrun.warnings("a: 1", "a=5", "--sweep", "a=[1,2]")

@@ -59,6 +59,7 @@ def test_templates_give_their_values(jobrun, template, expected):
         ("${rank:global}", "only in `command` and `launch.env`"),
         ("${eval:'lr * 2'}", "one quoted string"),
         ("${eval:'${lr} * 2'}", "one quoted string"),
+        ("${eval:0,5 * 2}", "several values"),
         ("${eval:2 ** 3}", "a power is ^"),
         ("${eval:lrr * 2}", "did you mean 'lr'?"),
         ("${eval:word + 1}", "eval failed"),

@@ -14,6 +14,8 @@ struct jr_comm {
     int rank, size;
     int *world_ranks; /* of each member */
     bool is_broken;   /* a call was abandoned half-way, so the members are out of step */
+    bool is_inner;    /* part of another communicator, and unknown to the user */
+    void *nccl;       /* its ncclComm_t, if it has one */
     const struct jr_backend *backend;
     void *state; /* the back end's */
 };
@@ -30,5 +32,9 @@ struct jr_backend {
     void (*release)(struct jr_comm *comm);
 };
 
-/* Shared memory, for the ranks of one node. */
-bool jr_shm_join_world(struct jr_comm *world, struct jr_error *err);
+/* Shared memory, for all the ranks of this island. */
+bool jr_shm_join_island(struct jr_comm *island, struct jr_error *err);
+
+/* Through jr_transport: between the islands; or, where there is only one, between all ranks. */
+bool jr_net_join_world(struct jr_comm *world, struct jr_error *err);
+bool jr_net_has_uncompared_calls(const struct jr_comm *comm);

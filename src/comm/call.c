@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tensor/dtype.h"
-
 #define MOST_LISTED 8
 
 const struct jr_collective_kind jr_collectives[JR_COLLECTIVES] = {
@@ -34,9 +32,14 @@ static void describe_tensor_call(const struct jr_call *call, char *text, size_t 
                                                : "from rank",
                  call->root);
     }
-    snprintf(text, size, "%s(%llu x %s%s%s%s%s)", kind->name, (unsigned long long)call->count,
-             jr_dtype_names[call->dtype], kind->in_has_all || kind->out_has_all ? " per rank" : "",
+    snprintf(text, size, "%s(%llu x %s%s%s%s%s%s)", kind->name, (unsigned long long)call->count,
+             jr_dtype_names[call->dtype], call->purpose == JR_FOR_DEVICE ? " on the GPU" : "", kind->in_has_all || kind->out_has_all ? " per rank" : "",
              kind->has_op ? ", " : "", kind->has_op ? jr_combine_names[call->op] : "", place);
+}
+
+bool jr_call_is_sound(const struct jr_call *call)
+{
+    return call->collective < JR_COLLECTIVES && call->dtype < JR_DTYPES && call->op <= JR_AVG;
 }
 
 void jr_call_describe(const struct jr_call *call, char *text, size_t size)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "tensor/combine_op.h"
+#include "tensor/dtype.h"
 
 enum jr_collective {
     JR_BARRIER,
@@ -29,7 +30,9 @@ enum jr_purpose {
     JR_FOR_BROADCAST_VALUE,
     JR_FOR_ALLGATHER_VALUE,
     JR_FOR_SPLIT,
-    JR_FOR_SHOULD_STOP
+    JR_FOR_SHOULD_STOP,
+    /* On GPU tensors: NCCL moves the data, and the back end only compares the calls. */
+    JR_FOR_DEVICE
 };
 
 /* Has no padding, and unused fields are 0, so two calls compare as bytes. */
@@ -50,6 +53,15 @@ extern const struct jr_collective_kind jr_collectives[JR_COLLECTIVES];
 
 /* By jr_combine_op, ending in NULL. */
 extern const char *const jr_combine_names[];
+
+/* Of one rank's piece. */
+static inline size_t jr_call_host_bytes(const struct jr_call *call)
+{
+    return call->purpose == JR_FOR_DEVICE ? 0 : call->count * jr_dtype_size(call->dtype);
+}
+
+/* For one that came from elsewhere: whether it can be described. */
+bool jr_call_is_sound(const struct jr_call *call);
 
 /* As in "allreduce(4 x float32, sum)". */
 void jr_call_describe(const struct jr_call *call, char *text, size_t size);

@@ -3,7 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct jr_comm *create(int size, struct jr_error *err)
+#include "comm/nccl.h"
+#include "comm/net/exchange.h"
+#include "rank/self.h"
+
+struct jr_comm *jr_comm_create(int size, struct jr_error *err)
 {
     struct jr_comm *comm = calloc(1, sizeof *comm + (size_t)size * sizeof(int));
     if (comm == NULL) {
@@ -22,27 +26,47 @@ void jr_comm_release(struct jr_comm *comm)
     free(comm);
 }
 
-struct jr_comm *jr_comm_join_world(int rank, int size, struct jr_error *err)
+static const struct jr_request barrier = {.collective = JR_BARRIER};
+
+struct jr_comm *jr_comm_join_world(struct jr_error *err)
 {
-    struct jr_comm *world = create(size, err);
+    struct jr_comm *world = jr_comm_create(jr_self.board->world_size, err);
     if (world == NULL)
         return NULL;
-    world->rank = rank;
-    for (int member = 0; member < size; member++)
+    world->rank = jr_self.rank;
+    for (int member = 0; member < world->size; member++)
         world->world_ranks[member] = member;
-    struct jr_request barrier = {.collective = JR_BARRIER};
-    if (size > 1 && !(jr_shm_join_world(world, err) && jr_comm_run(world, &barrier, err))) {
+    if (world->size > 1 && !((jr_transport != NULL ? jr_net_join_world(world, err) : jr_shm_join_island(world, err)) &&
+                             jr_comm_run(world, &barrier, err))) {
         jr_comm_release(world);
         return NULL;
     }
     return world;
 }
 
-static bool dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err)
+{
+    if (jr_accelerator != NULL && !(jr_accelerator->wait(err) && (!jr_net_has_uncompared_calls(world) || jr_comm_run(world, &barrier, err)) && jr_nccl_finish(err)))
+        return false;
+    /* MPI's leave-taking waits for every rank, so peers must be able to tell that this one is gone. */
+    if (jr_transport != NULL) {
+        jr_board_peer(jr_self.board, jr_self.rank)->ended = true;
+        jr_board_wake_all(jr_self.board);
+        jr_self_tell_supervisor();
+        jr_mpi_finish();
+    }
+    return true;
+}
+
+bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                      struct jr_span in, struct jr_error *err)
 {
     if (comm->is_broken)
         return jr_fail(err, "this communicator can't be used after a call on it was abandoned");
+    if (!comm->is_inner) {
+        jr_self.cell->last_call = *call;
+        jr_self.cell->calls++;
+    }
     return comm->backend->run(comm, call, out, in, err);
 }
 
@@ -50,7 +74,7 @@ bool jr_comm_run_raw(struct jr_comm *comm, const struct jr_call *call, void *out
                      struct jr_error *err)
 {
     if (comm->size > 1)
-        return dispatch(comm, call, (struct jr_span){out, 0}, (struct jr_span){(void *)in, 0}, err);
+        return jr_comm_dispatch(comm, call, (struct jr_span){out, 0}, (struct jr_span){(void *)in, 0}, err);
     memmove(out, in, call->count * jr_dtype_size(call->dtype));
     return true;
 }
@@ -71,6 +95,37 @@ static struct jr_span span_of(const struct jr_tensor *tensor)
         tensor->data, block->offset == 0
                           ? 0
                           : block->offset + (uint64_t)((char *)tensor->data - (char *)block->data)};
+}
+
+/* Without NCCL, GPU tensors travel as copies on the host. */
+static bool run_through_host(struct jr_comm *comm, const struct jr_call *call, const struct jr_tensor *out,
+                             const struct jr_tensor *in, struct jr_error *err)
+{
+    struct jr_tensor host_in = {0};
+    struct jr_tensor host_out = {0};
+    struct jr_tensor *result = out == in ? &host_in : &host_out;
+    bool done = (in == NULL || (jr_tensor_prepare(&host_in, jr_cpu_device(), in->dtype, &in->shape, err) &&
+                                jr_tensor_copy(&host_in, in, err))) &&
+                (out == NULL || jr_tensor_prepare(result, jr_cpu_device(), out->dtype, &out->shape, err)) &&
+                jr_comm_dispatch(comm, call, span_of(out != NULL ? result : NULL), span_of(in != NULL ? &host_in : NULL), err) &&
+                (out == NULL || jr_tensor_copy(out, result, err));
+    jr_tensor_release(&host_in);
+    jr_tensor_release(&host_out);
+    return done;
+}
+
+static bool run_on_tensors(struct jr_comm *comm, struct jr_call *call, const struct jr_tensor *out,
+                           const struct jr_tensor *in, struct jr_error *err)
+{
+    struct jr_span to = span_of(out);
+    struct jr_span from = span_of(in);
+    if ((in != NULL ? in : out)->device->is_host)
+        return jr_comm_dispatch(comm, call, to, from, err);
+    if (comm->nccl == NULL)
+        return run_through_host(comm, call, out, in, err);
+    /* The hosts compare their calls while the GPUs are still at work on earlier ones. */
+    call->purpose = JR_FOR_DEVICE;
+    return jr_comm_dispatch(comm, call, to, from, err) && jr_nccl_run(comm, call, to.data, from.data, err);
 }
 
 /* Sets the call's count and dtype. */
@@ -97,14 +152,14 @@ static bool check_sizes(const struct jr_comm *comm, const struct jr_tensor *out,
     return true;
 }
 
-static bool run_from_copy(struct jr_comm *comm, const struct jr_call *call,
+static bool run_from_copy(struct jr_comm *comm, struct jr_call *call,
                           const struct jr_tensor *out, const struct jr_tensor *in,
                           struct jr_error *err)
 {
     struct jr_tensor copy = {0};
     bool done = jr_tensor_prepare(&copy, in->device, in->dtype, &in->shape, err) &&
                 jr_tensor_copy(&copy, in, err) &&
-                dispatch(comm, call, span_of(out), span_of(&copy), err);
+                run_on_tensors(comm, call, out, &copy, err);
     jr_tensor_release(&copy);
     return done;
 }
@@ -117,7 +172,7 @@ bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct 
                            .op = (uint8_t)request->op,
                            .root = (int32_t)request->root};
     if (collective == JR_BARRIER)
-        return comm->size == 1 || dispatch(comm, &call, span_of(NULL), span_of(NULL), err);
+        return (jr_accelerator == NULL || jr_accelerator->wait(err)) && (comm->size == 1 || jr_comm_dispatch(comm, &call, span_of(NULL), span_of(NULL), err));
 
     bool is_pair = collective >= JR_SEND;
     if (!jr_comm_check_rank(comm, request->root, is_pair ? "peer" : "root", err))
@@ -136,7 +191,7 @@ bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct 
     if (!kind->in_has_all && !kind->out_has_all) {
         call.count = (uint64_t)request->in->count;
         call.dtype = (uint8_t)request->in->dtype;
-        return comm->size == 1 || dispatch(comm, &call, span_of(in), span_of(in), err);
+        return comm->size == 1 || run_on_tensors(comm, &call, in, in, err);
     }
     if (!check_sizes(comm, out, in, &call, err))
         return false;
@@ -144,7 +199,7 @@ bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct 
         return jr_tensor_copy(out, in, err);
     if (out != NULL && in != NULL && jr_tensors_overlap(out, in))
         return run_from_copy(comm, &call, out, in, err);
-    return dispatch(comm, &call, span_of(out), span_of(in), err);
+    return run_on_tensors(comm, &call, out, in, err);
 }
 
 struct choice {
@@ -182,14 +237,16 @@ bool jr_comm_split(struct jr_comm *comm, jr_int color, jr_int key, struct jr_com
     bool done =
         jr_comm_run_raw(comm, &call, choices, &(struct choice){color, key, comm->rank}, err);
     int size = done ? select_members(choices, comm->size, color) : 0;
-    struct jr_comm *made = size > 0 ? create(size, err) : NULL;
+    struct jr_comm *made = size > 0 ? jr_comm_create(size, err) : NULL;
     done = done && (size == 0 || made != NULL);
     for (int member = 0; made != NULL && member < size; member++) {
         made->world_ranks[member] = comm->world_ranks[choices[member].rank];
         made->rank = choices[member].rank == comm->rank ? member : made->rank;
     }
-    done = done && (comm->size == 1 ||
-                    comm->backend->split(comm, size > 1 ? made : NULL, (int)choices[0].rank, err));
+    struct jr_comm *shared = size > 1 ? made : NULL;
+    int leader = (int)choices[0].rank;
+    done = done && (comm->size == 1 || (comm->backend->split(comm, shared, leader, err) &&
+                                        (comm->nccl == NULL || jr_nccl_split(comm, shared, leader, err))));
     free(choices);
     if (done) {
         *child = made;

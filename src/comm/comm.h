@@ -4,8 +4,16 @@
 #include "comm/backend.h"
 #include "tensor/tensor.h"
 
-/* Collective: returns when every rank has called it. */
-struct jr_comm *jr_comm_join_world(int rank, int size, struct jr_error *err);
+/* Collective: returns when every rank has called it. A transport, if one is needed, is started. */
+struct jr_comm *jr_comm_join_world(struct jr_error *err);
+
+/* For a rank that ends well: completes its GPU work, and takes leave of NCCL and MPI. */
+bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err);
+
+/* For back ends: one with no members or back end yet, and a call on one that has them. */
+struct jr_comm *jr_comm_create(int size, struct jr_error *err);
+bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                      struct jr_span in, struct jr_error *err);
 
 /* Collective. Members are ordered by key and then by rank; a negative color joins nothing, and
  * leaves `child` NULL. */

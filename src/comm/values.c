@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "rank/self.h"
 #include "tensor/arithmetic.h"
 
 static double real_of(const struct jr_lua_number *number)
@@ -82,5 +83,17 @@ bool jr_comm_allgather_bytes(struct jr_comm *comm, struct jr_tensor *out, const 
             jr_comm_run(comm, &(struct jr_request){JR_ALLGATHER, .out = out, .in = &padded}, err);
     }
     jr_tensor_release(&padded);
+    return done;
+}
+
+bool jr_comm_should_stop(struct jr_comm *comm, bool *stop, struct jr_error *err)
+{
+    struct jr_board *board = jr_self.board;
+    if (!board->polls_for_stop)
+        board->polls_for_stop = true;
+    unsigned char asked = board->stop_signal != 0;
+    struct jr_call call = {JR_ALLREDUCE, JR_FOR_SHOULD_STOP, JR_UINT8, JR_MAX, .count = 1};
+    bool done = jr_comm_run_raw(comm, &call, &asked, &asked, err);
+    *stop = asked != 0;
     return done;
 }

@@ -22,3 +22,6 @@ bool jr_comm_broadcast_bytes(struct jr_comm *comm, struct jr_tensor *out, const 
 /* `out` is unset, and becomes [ranks, longest]: each rank's bytes, padded with zeros. */
 bool jr_comm_allgather_bytes(struct jr_comm *comm, struct jr_tensor *out, const void *bytes,
                              size_t length, struct jr_error *err);
+
+/* True on all ranks at the same call, once any knows of a request to stop. */
+bool jr_comm_should_stop(struct jr_comm *comm, bool *stop, struct jr_error *err);

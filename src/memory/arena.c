@@ -65,6 +65,17 @@ bool jr_arena_create(struct jr_error *err)
     return true;
 }
 
+int jr_arena_descriptor(void)
+{
+    return fd;
+}
+
+bool jr_arena_adopt(int descriptor, struct jr_error *err)
+{
+    fd = descriptor;
+    return add_view(0, err);
+}
+
 void jr_arena_destroy(void)
 {
     for (; view_count > 0; view_count--)

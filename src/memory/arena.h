@@ -15,6 +15,10 @@
 bool jr_arena_create(struct jr_error *err);
 void jr_arena_destroy(void);
 
+/* For a supervisor to pass to another on its node, and for that one to take. */
+int jr_arena_descriptor(void);
+bool jr_arena_adopt(int descriptor, struct jr_error *err);
+
 /* Takes zeroed space that nobody has used. The offset is never 0. */
 void *jr_arena_claim(size_t bytes, uint64_t *offset, struct jr_error *err);
 

@@ -1,7 +1,5 @@
 #include "os/signals.h"
 
-#include <string.h>
-
 #include "base/numbers.h"
 
 static bool hangup_is_ignored(void)
@@ -60,6 +58,20 @@ void jr_signals_unblock_all(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+sigset_t jr_signals_hold(void)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    return before;
+}
+
+void jr_signals_release(const sigset_t *before)
+{
+    sigprocmask(SIG_SETMASK, before, NULL);
+}
+
 const char *jr_signal_name(int number)
 {
     static const char *const names[] = {
@@ -67,17 +79,7 @@ const char *jr_signal_name(int number)
         [SIGTRAP] = "TRAP", [SIGABRT] = "ABRT", [SIGBUS] = "BUS",   [SIGFPE] = "FPE",
         [SIGKILL] = "KILL", [SIGUSR1] = "USR1", [SIGSEGV] = "SEGV", [SIGUSR2] = "USR2",
         [SIGPIPE] = "PIPE", [SIGALRM] = "ALRM", [SIGTERM] = "TERM", [SIGXCPU] = "XCPU",
-        [SIGXFSZ] = "XFSZ", [SIGSYS] = "SYS",
+        [SIGXFSZ] = "XFSZ", [SIGSYS] = "SYS", [SIGCONT] = "CONT", [SIGSTOP] = "STOP", [SIGTSTP] = "TSTP",
     };
     return number > 0 && (size_t)number < JR_LENGTH(names) ? names[number] : NULL;
-}
-
-int jr_signal_number(const char *name)
-{
-    for (int number = 1; number < NSIG; number++) {
-        const char *known = jr_signal_name(number);
-        if (known != NULL && strcmp(known, name) == 0)
-            return number;
-    }
-    return 0;
 }

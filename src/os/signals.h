@@ -13,6 +13,8 @@
 #define JR_SIGNAL_NEWS (SIGRTMIN + 2)
 /* Supervisor to Lua rank: leave the current hook now. */
 #define JR_SIGNAL_INTERRUPT (SIGRTMIN + 3)
+/* Supervisor to Lua rank: put your stack on the board. */
+#define JR_SIGNAL_STACK (SIGRTMIN + 4)
 
 /* INT, TERM, QUIT and HUP; under nohup, not HUP. */
 bool jr_signal_asks_to_stop(int number);
@@ -30,8 +32,9 @@ void jr_signals_restore_defaults(void);
 
 void jr_signals_unblock_all(void);
 
+/* Around a library's start: the threads that it makes then never take this process's signals. */
+sigset_t jr_signals_hold(void);
+void jr_signals_release(const sigset_t *before);
+
 /* "TERM" for SIGTERM; NULL for a signal without a name. */
 const char *jr_signal_name(int number);
-
-/* The reverse; 0 for an unknown name. */
-int jr_signal_number(const char *name);

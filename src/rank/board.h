@@ -1,49 +1,93 @@
-/* What the supervisor and the ranks of a node tell each other, through the arena. */
+/* What the supervisors and the ranks that share an arena tell each other. Those ranks are an island:
+ * as a rule, all of one node's. A rank is always named by its number in the job. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "comm/call.h"
 
 #define JR_MAX_LOCAL_RANKS 1024
+#define JR_MAX_RANKS (1 << 16)
 #define JR_NO_RANK (-1)
+#define JR_MOST_AWAITED 8
+#define JR_KEY_BYTES 32
 
+/* Any rank of the job. */
+struct jr_peer {
+    int island;
+    int cell; /* on its island's board */
+    _Atomic bool ended;
+    uint16_t port;
+    char address[64];
+    _Atomic uint64_t awaited_nanoseconds; /* by this island's ranks */
+};
+
+/* A rank of this island. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct jr_rank_cell {
     /* A futex: whoever sets it from 1 to 0 wakes the rank. */
     _Alignas(JR_CACHE_LINE) _Atomic uint32_t asleep;
-    /* Odd while the rank is in a long wait, which `waiting_in` then describes. */
+    int rank;
+    _Atomic bool closing; /* in on_error or teardown, which are never interrupted */
+    _Atomic int exit_code; /* of the failure that it reported */
+    double failed_at;
+
+    /* Odd while the rank is in a long wait on this island. */
     _Atomic uint32_t wait_number;
     /* How often it has found, in long waits, that it must go on waiting. */
     _Atomic uint32_t polls;
-    _Atomic bool closing; /* in on_error or teardown, which are never interrupted */
-    _Atomic bool ended;
-    _Atomic int exit_code; /* of the failure that it reported */
-    char waiting_in[176];
+    /* Its long wait, which stays on record if it fails; 0 for none. */
+    _Atomic double waiting_since;
+    int awaited_count;
+    int awaited[JR_MOST_AWAITED];
+    char waiting_in[128];
+
+    /* Written at every collective, so on a line that peers never read. */
+    _Alignas(JR_CACHE_LINE) struct jr_call last_call;
+    uint64_t calls;
+    int64_t step;
 };
 
 /* Apart from the cells, so that untouched ones cost no memory. */
-struct jr_rank_report {
-    char text[16 * 1024];
+struct jr_rank_texts {
+    char report[12 * 1024];
+    char stack[4 * 1024];
 };
 
 struct jr_board {
-    int size;
-    pid_t supervisor;
+    int size, world_size, island;
+    unsigned char key[JR_KEY_BYTES]; /* opens this attempt's connections between ranks */
     _Atomic int first_failed;
     _Atomic int stop_signal;      /* the signal that asked the job to stop, or 0 */
     _Atomic bool polls_for_stop;  /* a rank has called should_stop */
     _Atomic bool interrupted;     /* ranks must leave their hooks now */
+    _Atomic bool paused;          /* a person is at a prompt, so no wait is too long */
+    _Atomic uint32_t overdue;     /* waits that have lasted suspiciously long */
     _Atomic uint64_t comm_offset; /* the collectives' own area in the arena */
     _Alignas(JR_CACHE_LINE) _Atomic int sleepers;
     struct jr_rank_cell cells[];
 };
 
-struct jr_board *jr_board_create(int size, struct jr_error *err);
+/* The first thing in a new arena. The caller fills in the peers and each cell's rank. */
+struct jr_board *jr_board_create(int size, int world_size, struct jr_error *err);
 
-struct jr_rank_report *jr_board_report(struct jr_board *board, int rank);
+/* In an arena that another supervisor made. */
+struct jr_board *jr_board_find(struct jr_error *err);
+
+static inline struct jr_peer *jr_board_peer(struct jr_board *board, int rank)
+{
+    return (struct jr_peer *)&board->cells[board->size] + rank;
+}
+
+/* For a rank of this island. */
+static inline struct jr_rank_cell *jr_board_cell(struct jr_board *board, int rank)
+{
+    return &board->cells[jr_board_peer(board, rank)->cell];
+}
+
+struct jr_rank_texts *jr_board_texts(struct jr_board *board, int rank);
 
 /* Only the first call counts. */
 void jr_board_blame(struct jr_board *board, int rank);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "os/clock.h"
 #include "os/signals.h"
 
 struct jr_self jr_self;
@@ -17,7 +18,7 @@ static void on_user_signal(int number, siginfo_t *info, void *context)
     int saved_errno = errno;
     if (number == jr_self.stop_signal || jr_signal_asks_to_stop(number)) {
         jr_board_request_stop(jr_self.board, number);
-        kill(jr_self.board->supervisor, JR_SIGNAL_NEWS);
+        jr_self_tell_supervisor();
     }
     errno = saved_errno;
 }
@@ -25,7 +26,7 @@ static void on_user_signal(int number, siginfo_t *info, void *context)
 static void on_interrupt(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info, (void)context;
-    if (!jr_self.board->cells[jr_self.rank].closing)
+    if (!jr_self.cell->closing)
         interrupt_hook();
 }
 
@@ -59,12 +60,19 @@ bool jr_self_must_leave(struct jr_error *reason)
 void jr_self_report_failure(const char *text, int exit_code)
 {
     struct jr_board *board = jr_self.board;
-    struct jr_rank_report *report = jr_board_report(board, jr_self.rank);
-    size_t used = strlen(report->text);
-    snprintf(report->text + used, sizeof report->text - used, "%s%s", used > 0 ? "\n" : "", text);
-    if (used == 0)
-        board->cells[jr_self.rank].exit_code = exit_code;
+    struct jr_rank_texts *texts = jr_board_texts(board, jr_self.rank);
+    size_t used = strlen(texts->report);
+    snprintf(texts->report + used, sizeof texts->report - used, "%s%s", used > 0 ? "\n" : "", text);
+    if (used == 0) {
+        jr_self.cell->failed_at = jr_clock();
+        jr_self.cell->exit_code = exit_code;
+    }
     jr_board_blame(board, jr_self.rank);
     jr_board_wake_all(board);
-    kill(board->supervisor, JR_SIGNAL_NEWS);
+    jr_self_tell_supervisor();
+}
+
+void jr_self_tell_supervisor(void)
+{
+    kill(jr_self.supervisor, JR_SIGNAL_NEWS);
 }

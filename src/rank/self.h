@@ -1,11 +1,15 @@
 /* This process as a rank: who it is, and how it learns of stops and tells of failures. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "rank/board.h"
 
 struct jr_self {
     struct jr_board *board; /* NULL outside a rank */
+    struct jr_rank_cell *cell;
     int rank;
+    pid_t supervisor;
     double timeout;  /* seconds that a collective may wait */
     int stop_signal; /* launch.stop_signal */
     bool has_own_core;
@@ -23,3 +27,6 @@ bool jr_self_must_leave(struct jr_error *reason);
 
 /* Adds to this rank's report, and takes the blame unless another rank failed earlier. */
 void jr_self_report_failure(const char *text, int exit_code);
+
+/* That the board has changed. */
+void jr_self_tell_supervisor(void);

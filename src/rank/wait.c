@@ -1,6 +1,8 @@
 #include "rank/wait.h"
 
+#include <math.h>
 #include <sched.h>
+#include <stdio.h>
 
 #include "os/clock.h"
 #include "os/futex.h"
@@ -10,7 +12,9 @@
 /* Waking a sleeper takes tens of microseconds, so a short wait only offers its core. */
 #define YIELD_SECONDS 1e-3
 #define POLL_SECONDS 0.1
-#define MOST_RANKS_LISTED 8
+/* What a rank sent before it exited may still be on its way. */
+#define IN_FLIGHT_SECONDS 1.0
+#define LATEST_WARNING_SECONDS 60.0
 
 static void relax(void)
 {
@@ -21,25 +25,44 @@ static void relax(void)
 #endif
 }
 
+static void charge(int rank, double seconds)
+{
+    if (rank != JR_NO_RANK) {
+        atomic_fetch_add_explicit(&jr_board_peer(jr_self.board, rank)->awaited_nanoseconds,
+                                  (uint64_t)(seconds * 1e9), memory_order_relaxed);
+    }
+}
+
 static bool wait_awake(struct jr_wait *wait)
 {
-    for (int spin = jr_self.has_own_core ? SPINS : 1; spin > 0; spin--) {
+    for (int spin = jr_self.has_own_core && wait->sleep == NULL ? SPINS : 1; spin > 0; spin--) {
         if (wait->is_over(wait))
             return true;
         relax();
     }
-    for (double end = jr_clock() + YIELD_SECONDS; jr_clock() < end;) {
+    double start = jr_clock();
+    double waited = 0;
+    int absent = JR_NO_RANK;
+    bool is_over = false;
+    while (!is_over && waited < YIELD_SECONDS) {
+        absent = wait->next_absent(wait, 0);
         sched_yield();
-        if (wait->is_over(wait))
-            return true;
+        is_over = wait->is_over(wait);
+        waited = jr_clock() - start;
     }
-    return false;
+    charge(absent, waited);
+    return is_over;
 }
 
 struct sighting {
     uint32_t wait_number;
     uint32_t polls;
 };
+
+static bool has_ended(int rank)
+{
+    return jr_board_peer(jr_self.board, rank)->ended;
+}
 
 /* It is a deadlock when every live rank is in the wait where we saw it before, and has since looked
  * and found that it can't go on. Two polls prove that one look began after our sighting. */
@@ -48,16 +71,16 @@ static bool is_deadlocked(struct sighting *seen)
     struct jr_board *board = jr_self.board;
     bool moved = false;
     bool all_looked = true;
-    for (int rank = 0; rank < board->size; rank++) {
-        struct jr_rank_cell *cell = &board->cells[rank];
+    for (int i = 0; i < board->size; i++) {
+        struct jr_rank_cell *cell = &board->cells[i];
         uint32_t polls = cell->polls;
-        uint32_t number = cell->ended ? UINT32_MAX : cell->wait_number;
-        moved |= number % 2 == 0 || number != seen[rank].wait_number;
-        all_looked &= number == UINT32_MAX || polls - seen[rank].polls >= 2;
-        seen[rank].wait_number = number;
+        uint32_t number = has_ended(cell->rank) ? UINT32_MAX : cell->wait_number;
+        moved |= number % 2 == 0 || number != seen[i].wait_number;
+        all_looked &= number == UINT32_MAX || polls - seen[i].polls >= 2;
+        seen[i].wait_number = number;
     }
-    for (int rank = 0; moved && rank < board->size; rank++)
-        seen[rank].polls = board->cells[rank].polls;
+    for (int i = 0; moved && i < board->size; i++)
+        seen[i].polls = board->cells[i].polls;
     return !moved && all_looked;
 }
 
@@ -65,73 +88,98 @@ static bool fail_deadlocked(struct jr_error *err)
 {
     struct jr_board *board = jr_self.board;
     jr_error_set(err, "deadlock: every rank waits for another");
-    for (int rank = 0, listed = 0; rank < board->size; rank++) {
-        if (board->cells[rank].ended)
+    for (int i = 0, listed = 0; i < board->size; i++) {
+        const struct jr_rank_cell *cell = &board->cells[i];
+        if (has_ended(cell->rank))
             continue;
-        if (listed++ == MOST_RANKS_LISTED) {
+        if (listed++ == JR_MOST_AWAITED) {
             jr_error_append(err, "\n  ...");
             break;
         }
-        jr_error_append(err, "\n  rank %d: %s", rank, board->cells[rank].waiting_in);
+        jr_error_append(err, "\n  rank %d: %s", cell->rank, cell->waiting_in);
     }
     return false;
 }
 
-static bool fail_timed_out(const struct jr_wait *wait, const char *call, struct jr_error *err)
+static bool fail_timed_out(const struct jr_rank_cell *cell, struct jr_error *err)
 {
     jr_self.timed_out = true;
-    jr_error_set(err, "%s timed out after %g s, waiting for", call, jr_self.timeout);
-    int listed = 0;
-    for (int rank = wait->next_absent(wait, 0); rank != JR_NO_RANK;
-         rank = wait->next_absent(wait, rank + 1)) {
-        if (listed++ < MOST_RANKS_LISTED)
-            jr_error_append(err, "%s rank %d", listed > 1 ? "," : "", rank);
-    }
-    if (listed > MOST_RANKS_LISTED)
-        jr_error_append(err, " and %d more", listed - MOST_RANKS_LISTED);
+    jr_error_set(err, "%s timed out after %g s", cell->waiting_in, jr_self.timeout);
+    for (int i = 0; i < cell->awaited_count && i < JR_MOST_AWAITED; i++)
+        jr_error_append(err, "%s rank %d", i > 0 ? "," : ", waiting for", cell->awaited[i]);
+    if (cell->awaited_count > JR_MOST_AWAITED)
+        jr_error_append(err, " and %d more", cell->awaited_count - JR_MOST_AWAITED);
     jr_error_append(err, "; if that is no fault, raise launch.collective_timeout");
     return false;
 }
 
-static int absent_for_good(const struct jr_wait *wait)
+/* Returns one of them that will never come, if there is one. */
+static int list_absent(const struct jr_wait *wait, struct jr_rank_cell *cell)
 {
+    int count = 0;
+    int gone = JR_NO_RANK;
     for (int rank = wait->next_absent(wait, 0); rank != JR_NO_RANK;
          rank = wait->next_absent(wait, rank + 1)) {
+        if (count++ < JR_MOST_AWAITED)
+            cell->awaited[count - 1] = rank;
         /* Asked again, since it may have come and gone after the first look. */
-        if (jr_self.board->cells[rank].ended && wait->next_absent(wait, rank) == rank)
-            return rank;
+        if (gone == JR_NO_RANK && has_ended(rank) && wait->next_absent(wait, rank) == rank)
+            gone = rank;
     }
-    return JR_NO_RANK;
+    cell->awaited_count = count;
+    return gone;
+}
+
+static double sleep_once(struct jr_wait *wait, struct jr_rank_cell *cell, double seconds)
+{
+    double start = jr_clock();
+    if (wait->sleep != NULL) {
+        wait->sleep(wait, seconds);
+    } else {
+        jr_futex_wait(&cell->asleep, 1, seconds);
+    }
+    /* Time spent suspended, as by Ctrl-Z, is nobody's fault. */
+    double slept = fmin(jr_clock() - start, 2 * POLL_SECONDS);
+    for (int i = 0; i < cell->awaited_count && i < JR_MOST_AWAITED; i++)
+        charge(cell->awaited[i], slept);
+    return jr_self.board->paused ? 0 : slept;
 }
 
 static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct jr_error *err)
 {
     static struct sighting seen[JR_MAX_LOCAL_RANKS];
-    for (double waited = 0;;) {
+    bool is_local = wait->sleep == NULL;
+    double timeout = wait->has_no_deadline ? INFINITY : jr_self.timeout;
+    double warn_at = wait->has_no_deadline ? INFINITY : fmin(timeout / 2, LATEST_WARNING_SECONDS);
+    for (double waited = 0, bereft = 0;;) {
         /* With the waker's fence: either we see its data, or it sees us asleep. */
-        atomic_store(&cell->asleep, 1);
+        atomic_store(&cell->asleep, is_local);
         atomic_thread_fence(memory_order_seq_cst);
-        int gone = absent_for_good(wait);
+        int gone = list_absent(wait, cell);
         if (wait->is_over(wait))
             return true;
+        if (wait->has_moved)
+            waited = bereft = 0;
+        wait->has_moved = false;
         cell->polls++;
         if (jr_self_must_leave(err))
             return false;
-        if (gone != JR_NO_RANK) {
+        if (gone != JR_NO_RANK && (is_local || bereft >= IN_FLIGHT_SECONDS)) {
             return jr_fail(err, "rank %d has exited, and rank %d waits for it in %s", gone,
                            jr_self.rank, cell->waiting_in);
         }
-        if (waited >= jr_self.timeout)
-            return fail_timed_out(wait, cell->waiting_in, err);
-        if (waited >= POLL_SECONDS && is_deadlocked(seen))
+        if (waited >= timeout)
+            return fail_timed_out(cell, err);
+        if (waited >= warn_at) {
+            warn_at = INFINITY;
+            jr_self.board->overdue++;
+            jr_self_tell_supervisor();
+        }
+        if (is_local && waited >= POLL_SECONDS && is_deadlocked(seen))
             return fail_deadlocked(err);
-
-        double start = jr_clock();
-        double left = jr_self.timeout - waited;
-        jr_futex_wait(&cell->asleep, 1, left < POLL_SECONDS ? left : POLL_SECONDS);
-        /* Time spent suspended, as by Ctrl-Z, is nobody's fault. */
-        double slept = jr_clock() - start;
-        waited += slept < 2 * POLL_SECONDS ? slept : 2 * POLL_SECONDS;
+        double slept = sleep_once(wait, cell, fmin(timeout - waited, POLL_SECONDS));
+        waited += slept;
+        bereft += gone != JR_NO_RANK ? slept : 0;
     }
 }
 
@@ -139,14 +187,23 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
 {
     if (wait_awake(wait))
         return true;
-    struct jr_board *board = jr_self.board;
-    struct jr_rank_cell *cell = &board->cells[jr_self.rank];
-    wait->describe(wait, cell->waiting_in, sizeof cell->waiting_in);
-    cell->wait_number++;
-    board->sleepers++;
+    struct jr_rank_cell *cell = jr_self.cell;
+    int is_local = wait->sleep == NULL;
+    int length = snprintf(cell->waiting_in, sizeof cell->waiting_in, "%s", wait->subject != NULL ? wait->subject : "");
+    jr_call_describe(&cell->last_call, cell->waiting_in + length, sizeof cell->waiting_in - (size_t)length);
+    cell->waiting_since = jr_clock();
+    cell->wait_number += (uint32_t)is_local;
+    jr_self.board->sleepers += is_local;
     bool over = wait_asleep(wait, cell, err);
-    board->sleepers--;
+    jr_self.board->sleepers -= is_local;
     cell->asleep = 0;
-    cell->wait_number++;
+    cell->wait_number += (uint32_t)is_local;
+    if (over)
+        cell->waiting_since = 0;
     return over;
+}
+
+double jr_wait_nap_seconds(void)
+{
+    return fmin((jr_clock() - jr_self.cell->waiting_since) / 64, 0.005);
 }

@@ -2,19 +2,23 @@
  */
 #pragma once
 
-#include <stddef.h>
-
 #include "base/error.h"
 
 struct jr_wait {
-    /* The first rank of this node, numbered `from` or above, that is still awaited; else
-     * JR_NO_RANK. */
+    /* The first rank, numbered `from` or above, that is still awaited; else JR_NO_RANK. */
     int (*next_absent)(const struct jr_wait *wait, int from);
     /* A cheaper way to ask whether nobody is. */
     bool (*is_over)(struct jr_wait *wait);
-    /* Names the call that waits, for messages. */
-    void (*describe)(const struct jr_wait *wait, char *text, size_t size);
+
+    /* The rest is for a wait on the network or a device, which no rank of this island will end. */
+    void (*sleep)(struct jr_wait *wait, double seconds);
+    const char *subject; /* in messages, before the rank's last call */
+    bool has_moved; /* set by is_over, to start the time-out afresh */
+    bool has_no_deadline;
 };
 
 /* Fails on a time-out, a deadlock, an awaited rank's exit, or the end of the job. */
 bool jr_wait(struct jr_wait *wait, struct jr_error *err);
+
+/* For a `sleep` that has to poll: a small part of the time waited so far. */
+double jr_wait_nap_seconds(void);

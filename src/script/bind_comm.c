@@ -2,6 +2,7 @@
  * and methods are found without a call; its first item is the handle. */
 #include <string.h>
 
+#include "comm/net/exchange.h"
 #include "comm/values.h"
 #include "rank/self.h"
 #include "script/tensor_handle.h"
@@ -164,10 +165,20 @@ static int comm_join_world(lua_State *L)
     has_joined = true;
     struct comm_handle *world = jr_push_handle(L, &comm_type);
     struct jr_error err;
-    world->comm = jr_comm_join_world(jr_self.rank, jr_self.board->size, &err);
-    if (world->comm == NULL)
-        jr_raise(L, &err);
-    return return_communicator(L, world->comm);
+    if (lua_type(L, 1) == LUA_TNUMBER)
+        jr_tcp_start((int)lua_tointeger(L, 1));
+    if (lua_type(L, 1) != LUA_TSTRING || jr_mpi_start(lua_tostring(L, 1), &err))
+        world->comm = jr_comm_join_world(&err);
+    return world->comm != NULL ? return_communicator(L, world->comm) : jr_return_failure(L, &err);
+}
+
+static int comm_leave_world(lua_State *L)
+{
+    struct jr_comm *world = jr_check_comm(L, 1);
+    struct jr_error err;
+    /* If the job fails now, there is nothing left here that deserves the grace time. */
+    jr_self.cell->closing = false;
+    return jr_return_outcome(L, jr_comm_leave_world(world, &err), &err);
 }
 
 static int comm_collect(lua_State *L)
@@ -194,6 +205,7 @@ int jr_open_comm(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"join_world", comm_join_world},
+        {"leave_world", comm_leave_world},
         {"broadcast_bytes", comm_broadcast_bytes},
         {"allgather_bytes", comm_allgather_bytes},
         {NULL, NULL},

@@ -9,6 +9,7 @@
 #include "os/signals.h"
 #include "rank/self.h"
 #include "script/bindings.h"
+#include "script/stack.h"
 #include "supervisor/stream.h"
 #include "tensor/cpu/blas.h"
 
@@ -45,7 +46,10 @@ static int rank_start(lua_State *L)
 {
     const struct jr_board *board = board_of_rank(L);
     jr_self.timeout = luaL_checknumber(L, 1);
+    jr_self.stop_signal = (int)luaL_checkinteger(L, 2);
+    jr_self.has_own_core = board->size <= jr_usable_cores();
     jr_blas_set_threads(jr_usable_cores() / board->size);
+    jr_stack_serve(L);
     jr_self_take_signals(arm_interrupt);
     return 0;
 }
@@ -62,7 +66,7 @@ static int rank_call_interruptibly(lua_State *L)
         arm_interrupt();
     int status = lua_pcall(L, 0, 0, 2);
     interruptible = NULL;
-    board->cells[jr_self.rank].closing = true;
+    jr_self.cell->closing = true;
     if (lua_gethook(L) == raise_interrupt)
         lua_sethook(L, NULL, 0, 0);
     lua_pushboolean(L, status == LUA_OK);
@@ -87,17 +91,26 @@ static int rank_report_failure(lua_State *L)
 
 static int rank_should_stop(lua_State *L)
 {
-    struct jr_board *board = board_of_rank(L);
-    struct jr_comm *comm = jr_check_comm(L, 1);
-    if (!board->polls_for_stop)
-        board->polls_for_stop = true;
-    unsigned char asked = board->stop_signal != 0;
-    struct jr_call call = {JR_ALLREDUCE, JR_FOR_SHOULD_STOP, JR_UINT8, JR_MAX, .count = 1};
+    bool asked;
     struct jr_error err;
-    if (!jr_comm_run_raw(comm, &call, &asked, &asked, &err))
+    if (!jr_comm_should_stop(jr_check_comm(L, 1), &asked, &err))
         jr_raise(L, &err);
     lua_pushboolean(L, asked);
     return 1;
+}
+
+static int rank_note_stack(lua_State *L)
+{
+    board_of_rank(L);
+    jr_stack_note(L);
+    return 0;
+}
+
+static int rank_set_step(lua_State *L)
+{
+    board_of_rank(L);
+    jr_self.cell->step = luaL_checkinteger(L, 1);
+    return 0;
 }
 
 static int rank_sleep(lua_State *L)
@@ -145,6 +158,8 @@ int jr_open_rank(lua_State *L)
         {"was_interrupted", rank_was_interrupted},
         {"report_failure", rank_report_failure},
         {"should_stop", rank_should_stop},
+        {"note_stack", rank_note_stack},
+{"set_step", rank_set_step},
         {"sleep", rank_sleep},
         {"exec", rank_exec},
         {NULL, NULL},

@@ -1,46 +1,23 @@
-/* jobrun.native.supervisor: the front process, groups of ranks, and the console. */
+/* jobrun.native.supervisor: the front process, the console, the ranks' processes, and events. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "os/clock.h"
+#include "os/descendants.h"
 #include "os/signals.h"
 #include "script/bindings.h"
-#include "supervisor/console.h"
+#include "supervisor/events.h"
 #include "supervisor/group.h"
 #include "supervisor/guard.h"
 
-static void set_integer(lua_State *L, const char *name, lua_Integer value)
+static void set_exit(lua_State *L, int wait_status)
 {
-    lua_pushinteger(L, value);
-    lua_setfield(L, -2, name);
-}
-
-static void set_boolean(lua_State *L, const char *name, bool value)
-{
-    lua_pushboolean(L, value);
-    lua_setfield(L, -2, name);
-}
-
-static void set_string(lua_State *L, const char *name, const char *value)
-{
-    lua_pushstring(L, value);
-    lua_setfield(L, -2, name);
-}
-
-static void push_exit(lua_State *L, int wait_status)
-{
-    lua_newtable(L);
     if (WIFSIGNALED(wait_status))
-        set_integer(L, "signal", WTERMSIG(wait_status));
-    set_integer(L, "code",
+        jr_set_integer(L, "signal", WTERMSIG(wait_status));
+    jr_set_integer(L, "code",
                 WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
-}
-
-static int push_signal_if_any(lua_State *L, int number)
-{
-    lua_pushinteger(L, number);
-    return number != 0;
 }
 
 static int supervisor_split(lua_State *L)
@@ -51,14 +28,17 @@ static int supervisor_split(lua_State *L)
         return jr_return_failure(L, &err);
     if (result.in_supervisor)
         return 0;
-    push_exit(L, result.wait_status);
-    set_string(L, "note", result.note);
+    lua_newtable(L);
+    set_exit(L, result.wait_status);
+    jr_set_string(L, "dir", result.notes[JR_NOTE_DIR]);
+    jr_set_string(L, "litter", result.notes[JR_NOTE_LITTER]);
     return 1;
 }
 
 static int supervisor_note(lua_State *L)
 {
-    jr_guard_note(jr_check_c_string(L, 1));
+    static const char *const topics[] = {"dir", "litter", NULL};
+    jr_guard_note((enum jr_note)luaL_checkoption(L, 1, NULL, topics), jr_check_c_string(L, 2));
     return 0;
 }
 
@@ -69,11 +49,6 @@ static int supervisor_take_over(lua_State *L)
     jr_guard_defer_signals();
     jr_console_open();
     return 0;
-}
-
-static int supervisor_await_stop(lua_State *L)
-{
-    return push_signal_if_any(L, jr_guard_await_stop(luaL_checknumber(L, 1)));
 }
 
 static int supervisor_say(lua_State *L)
@@ -88,7 +63,9 @@ static int supervisor_say(lua_State *L)
 
 static int supervisor_drain(lua_State *L)
 {
-    return push_signal_if_any(L, jr_console_drain(luaL_checknumber(L, 1)));
+    int stop_signal = jr_console_drain(luaL_checknumber(L, 1));
+    lua_pushinteger(L, stop_signal);
+    return stop_signal != 0;
 }
 
 static int supervisor_signal_name(lua_State *L)
@@ -100,7 +77,7 @@ static int supervisor_signal_name(lua_State *L)
 static void enter_rank(int rank, void *context)
 {
     lua_State *L = context;
-    lua_pushvalue(L, 2);
+    lua_pushvalue(L, 3);
     lua_pushinteger(L, rank);
     if (lua_pcall(L, 1, 1, 0) != LUA_OK) {
         fprintf(stderr, "jobrun: internal error: %s\n", lua_tostring(L, -1));
@@ -109,63 +86,148 @@ static void enter_rank(int rank, void *context)
     exit((int)lua_tointeger(L, -1));
 }
 
-static void push_outcome(lua_State *L, const struct jr_group_outcome *outcome, int size)
+static void read_member(lua_State *L, struct jr_member *member)
 {
-    lua_newtable(L);
-    if (outcome->first_failed != JR_NO_RANK)
-        set_integer(L, "first_failed", outcome->first_failed);
-    if (outcome->stop_signal != 0)
-        set_integer(L, "stop_signal", outcome->stop_signal);
-    set_boolean(L, "stalled", outcome->stalled);
-    set_boolean(L, "grace_ran_out", outcome->grace_ran_out);
-    set_boolean(L, "left_processes", outcome->left_processes);
-    lua_createtable(L, size, 0);
-    for (int rank = 0; rank < size; rank++) {
-        const struct jr_rank_outcome *one = &outcome->ranks[rank];
-        push_exit(L, one->wait_status);
-        set_integer(L, "rank", rank);
-        set_integer(L, "pid", one->pid);
-        set_integer(L, "peak_kib", one->peak_kib);
-        set_boolean(L, "was_killed", one->was_killed);
-        if (one->log_error != 0)
-            set_string(L, "log_error", strerror(one->log_error));
-        if (one->reported_code != 0)
-            set_integer(L, "reported_code", one->reported_code);
-        set_string(L, "report", one->report);
-        lua_seti(L, -2, rank + 1);
+    int index = lua_gettop(L);
+    member->rank = (int)jr_integer_field(L, index, "rank");
+    member->reads_stdin = jr_boolean_field(L, index, "reads_stdin");
+    member->streams[JR_STDOUT].is_shown = jr_boolean_field(L, index, "shows_stdout");
+    member->streams[JR_STDERR].is_shown = jr_boolean_field(L, index, "shows_stderr");
+    member->streams[JR_STDOUT].is_labelled = jr_boolean_field(L, index, "labels_stdout");
+    member->streams[JR_STDERR].is_labelled = true;
+    lua_getfield(L, index, "label");
+    for (int channel = 0; channel < JR_CHANNELS; channel++) {
+        struct jr_stream *stream = &member->streams[channel];
+        snprintf(stream->label, sizeof stream->label, "%s", luaL_optstring(L, -1, ""));
     }
-    lua_setfield(L, -2, "ranks");
+    lua_pop(L, 1);
 }
 
-static int supervisor_run(lua_State *L)
+static int supervisor_spawn(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
-    luaL_checktype(L, 2, LUA_TFUNCTION);
-    lua_Integer size = jr_integer_field(L, 1, "size");
-    luaL_argcheck(L, size >= 1 && size <= JR_MAX_LOCAL_RANKS, 1, "size is out of range");
-    lua_getfield(L, 1, "log_dir");
-    lua_getfield(L, 1, "stop_signal");
-    struct jr_group_plan plan = {
-        .size = (int)size,
-        .log_dir = lua_tostring(L, -2),
-        .show_every_rank = jr_boolean_field(L, 1, "show_every_rank"),
-        .runs_programs = jr_boolean_field(L, 1, "runs_programs"),
-        .stdin_rank = (int)jr_integer_field(L, 1, "stdin_rank"),
-        .stop_signal = lua_isstring(L, -1) ? jr_signal_number(lua_tostring(L, -1)) : 0,
-        .grace = jr_number_field(L, 1, "grace"),
-        .stall_timeout = jr_number_field(L, 1, "stall_timeout"),
-        .enter = enter_rank,
-        .context = L,
-    };
-    size_t bytes = (size_t)size * sizeof(struct jr_rank_outcome);
-    struct jr_group_outcome outcome = {.ranks = memset(lua_newuserdatauv(L, bytes, 0), 0, bytes)};
+    const char *log_dir = luaL_optstring(L, 2, NULL);
+    luaL_checktype(L, 3, LUA_TFUNCTION);
+    if (jr_group.board == NULL || jr_group.members != NULL)
+        return luaL_error(L, "a group needs a board of its own");
+    jr_group.members = calloc(lua_rawlen(L, 1), sizeof *jr_group.members);
+    if (jr_group.members == NULL)
+        return luaL_error(L, "out of memory");
+    jr_group.size = (int)lua_rawlen(L, 1);
+    for (int i = 0; i < jr_group.size; i++) {
+        lua_rawgeti(L, 1, i + 1);
+        read_member(L, &jr_group.members[i]);
+        lua_pop(L, 1);
+    }
     struct jr_error err;
-    bool ran = jr_group_run(&plan, &outcome, &err);
-    if (ran)
-        push_outcome(L, &outcome, plan.size);
-    for (int rank = 0; rank < size; rank++)
-        free(outcome.ranks[rank].report);
-    return ran ? 1 : jr_return_failure(L, &err);
+    bool started = jr_group_spawn(log_dir, enter_rank, L, &err);
+    for (int i = 0; i < jr_group.size && jr_group.members[i].is_alive; i++) {
+        lua_rawgeti(L, 1, i + 1);
+        jr_set_integer(L, "pid", jr_group.members[i].pid);
+        lua_pop(L, 1);
+    }
+    lua_pushstring(L, started ? NULL : err.text);
+    return 1;
+}
+
+static struct jr_member *check_member(lua_State *L)
+{
+    lua_Integer index = jr_group.size > 0 ? luaL_checkinteger(L, 1) - jr_group.members[0].rank : -1;
+    if (index < 0 || index >= jr_group.size)
+        jr_bad_argument(L, 1, "no such rank here");
+    return &jr_group.members[index];
+}
+
+/* A member's number can't pass to another process until it is reaped, so no stranger is hit. */
+static int supervisor_signal(lua_State *L)
+{
+    const struct jr_member *member = check_member(L);
+    int number = (int)luaL_checkinteger(L, 2);
+    if (member->is_alive && lua_toboolean(L, 3)) {
+        jr_signal_tree(member->pid, number);
+    } else if (member->is_alive) {
+        kill(member->pid, number);
+    }
+    return 0;
+}
+
+static int supervisor_ask_stack(lua_State *L)
+{
+    const struct jr_member *member = check_member(L);
+    int is_stopped = lua_toboolean(L, 2);
+    if (member->is_alive) {
+        sigqueue(member->pid, JR_SIGNAL_STACK, (union sigval){.sival_int = is_stopped});
+        if (is_stopped)
+            kill(member->pid, SIGCONT);
+    }
+    return 0;
+}
+
+static int supervisor_last_words(lua_State *L)
+{
+    const struct jr_buffer *tail = &check_member(L)->streams[JR_STDERR].tail;
+    lua_pushlstring(L, tail->length > 0 ? tail->data : "", tail->length);
+    return 1;
+}
+
+static int supervisor_silence(lua_State *L)
+{
+    bool counts = jr_group.board != NULL && !jr_group.board->paused;
+    lua_pushnumber(L, counts ? jr_clock() - jr_group.last_output : 0);
+    return 1;
+}
+
+static int supervisor_close(lua_State *L)
+{
+    lua_pushboolean(L, jr_group_close());
+    lua_newtable(L);
+    for (int i = 0; i < jr_group.size; i++) {
+        if (jr_group.members[i].log.error != 0) {
+            lua_pushstring(L, strerror(jr_group.members[i].log.error));
+            lua_seti(L, -2, jr_group.members[i].rank);
+        }
+        jr_buffer_free(&jr_group.members[i].streams[JR_STDERR].tail);
+    }
+    free(jr_group.members);
+    jr_group.members = NULL;
+    jr_group.size = 0;
+    return 2;
+}
+
+static void add_event(const struct jr_event *event, void *context)
+{
+    static const char *const kinds[] = {"signal", "exit", "news", "traceback", "ready"};
+    lua_State *L = context;
+    lua_newtable(L);
+    jr_set_string(L, "kind", kinds[event->kind]);
+    jr_set_integer(L, "number", event->number);
+    if (event->kind == JR_EVENT_SIGNAL) {
+        jr_set_boolean(L, "from_front", event->from_front);
+        jr_set_boolean(L, "asks_to_stop", event->number == SIGKILL || jr_signal_asks_to_stop(event->number));
+    } else if (event->kind == JR_EVENT_EXIT) {
+        set_exit(L, event->wait_status);
+        jr_set_integer(L, "peak_kib", event->peak_kib);
+    }
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+}
+
+static int supervisor_wait(lua_State *L)
+{
+    double seconds = luaL_checknumber(L, 1);
+    lua_newtable(L);
+    jr_events_wait(seconds, add_event, L);
+    return 1;
+}
+
+static int supervisor_watch(lua_State *L)
+{
+    return luaL_fileresult(L, jr_events_watch((int)luaL_checkinteger(L, 1), lua_toboolean(L, 2)), NULL);
+}
+
+static int supervisor_unwatch(lua_State *L)
+{
+    jr_events_unwatch((int)luaL_checkinteger(L, 1));
+    return 0;
 }
 
 int jr_open_supervisor(lua_State *L)
@@ -174,14 +236,29 @@ int jr_open_supervisor(lua_State *L)
         {"split", supervisor_split},
         {"note", supervisor_note},
         {"take_over", supervisor_take_over},
-        {"await_stop", supervisor_await_stop},
         {"say", supervisor_say},
         {"drain", supervisor_drain},
         {"signal_name", supervisor_signal_name},
-        {"run", supervisor_run},
+        {"spawn", supervisor_spawn},
+        {"signal", supervisor_signal},
+        {"ask_stack", supervisor_ask_stack},
+        {"last_words", supervisor_last_words},
+        {"silence", supervisor_silence},
+        {"close", supervisor_close},
+        {"wait", supervisor_wait},
+        {"watch", supervisor_watch},
+        {"unwatch", supervisor_unwatch},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);
-    set_integer(L, "max_ranks", JR_MAX_LOCAL_RANKS);
+    jr_set_integer(L, "max_ranks", JR_MAX_LOCAL_RANKS);
+    jr_set_integer(L, "max_world_size", JR_MAX_RANKS);
+    lua_newtable(L);
+    for (int number = 1; number < NSIG; number++) {
+        if (jr_signal_name(number) != NULL)
+            jr_set_integer(L, jr_signal_name(number), number);
+    }
+    jr_set_integer(L, "INTERRUPT", JR_SIGNAL_INTERRUPT);
+    lua_setfield(L, -2, "signals");
     return 1;
 }

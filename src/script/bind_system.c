@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "os/descriptors.h"
 #include "os/machine.h"
 #include "script/bindings.h"
 #include "script/library.h"
@@ -25,6 +26,13 @@ static int system_kind(lua_State *L)
     if ((lua_toboolean(L, 2) ? lstat(path, &info) : stat(path, &info)) != 0)
         return luaL_fileresult(L, 0, NULL);
     lua_pushstring(L, S_ISREG(info.st_mode) ? "file" : S_ISDIR(info.st_mode) ? "folder" : "other");
+    return 1;
+}
+
+static int system_is_private(lua_State *L)
+{
+    struct stat info;
+    lua_pushboolean(L, stat(jr_check_c_string(L, 1), &info) == 0 && info.st_uid == geteuid() && (info.st_mode & 077) == 0);
     return 1;
 }
 
@@ -85,8 +93,45 @@ static int system_make_folder(lua_State *L)
 
 static int system_create_exclusively(lua_State *L)
 {
-    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, lua_toboolean(L, 2) ? 0600 : 0666);
     return luaL_fileresult(L, fd >= 0 && close(fd) == 0, NULL);
+}
+
+/* A file system that has no locks counts as granting one. */
+static int system_lock(lua_State *L)
+{
+    bool only_tests = lua_toboolean(L, 2);
+    int fd = open(jr_check_c_string(L, 1), (only_tests ? O_RDONLY : O_WRONLY | O_CREAT) | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return luaL_fileresult(L, 0, NULL);
+    struct flock lock = {.l_type = F_WRLCK};
+    bool is_held = only_tests ? fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK
+                              : fcntl(fd, F_OFD_SETLK, &lock) != 0 && errno == EAGAIN;
+    if (is_held || only_tests) {
+        close(fd);
+        lua_pushboolean(L, !is_held);
+    } else {
+        lua_pushinteger(L, jr_descriptor_keep_private(fd));
+    }
+    return 1;
+}
+
+static int system_sync(lua_State *L)
+{
+    int fd = open(jr_check_c_string(L, 1), O_RDONLY | O_CLOEXEC);
+    int results = luaL_fileresult(L, fd >= 0 && (fsync(fd) == 0 || errno == EINVAL), NULL);
+    close(fd);
+    return results;
+}
+
+static int system_read_link(lua_State *L)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(jr_check_c_string(L, 1), target, sizeof target);
+    if (length < 0)
+        return luaL_fileresult(L, 0, NULL);
+    lua_pushlstring(L, target, (size_t)length);
+    return 1;
 }
 
 static int system_real_path(lua_State *L)
@@ -134,6 +179,14 @@ static int system_clock(lua_State *L)
     return 1;
 }
 
+static int system_time(lua_State *L)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    lua_pushnumber(L, (double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+    return 1;
+}
+
 static int system_cores(lua_State *L)
 {
     lua_pushinteger(L, jr_usable_cores());
@@ -161,7 +214,7 @@ static int system_random(lua_State *L)
 static int system_terminal_width(lua_State *L)
 {
     struct winsize size;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) {
+    if (ioctl((int)luaL_optinteger(L, 1, STDOUT_FILENO), TIOCGWINSZ, &size) != 0) {
         luaL_pushfail(L);
     } else {
         lua_pushinteger(L, size.ws_col > 0 ? size.ws_col : 80);
@@ -202,13 +255,18 @@ int jr_open_system(lua_State *L)
         {"matches", system_matches},
         {"make_folder", system_make_folder},
         {"create_exclusively", system_create_exclusively},
-        {"real_path", system_real_path},
+        {"is_private", system_is_private},
+{"lock", system_lock},
+{"sync", system_sync},
+{"read_link", system_read_link},
+{"real_path", system_real_path},
         {"home_of", system_home_of},
         {"setenv", system_setenv},
         {"host", system_host},
         {"pid", system_pid},
         {"clock", system_clock},
-        {"cores", system_cores},
+        {"time", system_time},
+{"cores", system_cores},
         {"free_port", system_free_port},
         {"random", system_random},
         {"terminal_width", system_terminal_width},

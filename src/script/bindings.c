@@ -33,6 +33,12 @@ int jr_return_failure(lua_State *L, const struct jr_error *err)
     return 2;
 }
 
+int jr_return_outcome(lua_State *L, bool done, const struct jr_error *err)
+{
+    lua_pushboolean(L, done);
+    return done ? 1 : jr_return_failure(L, err);
+}
+
 const char *jr_check_c_string(lua_State *L, int index)
 {
     size_t length;
@@ -69,6 +75,30 @@ bool jr_boolean_field(lua_State *L, int index, const char *name)
     bool value = lua_toboolean(L, -1);
     lua_pop(L, 1);
     return value;
+}
+
+void jr_set_integer(lua_State *L, const char *name, lua_Integer value)
+{
+    lua_pushinteger(L, value);
+    lua_setfield(L, -2, name);
+}
+
+void jr_set_number(lua_State *L, const char *name, lua_Number value)
+{
+    lua_pushnumber(L, value);
+    lua_setfield(L, -2, name);
+}
+
+void jr_set_boolean(lua_State *L, const char *name, bool value)
+{
+    lua_pushboolean(L, value);
+    lua_setfield(L, -2, name);
+}
+
+void jr_set_string(lua_State *L, const char *name, const char *value)
+{
+    lua_pushstring(L, value);
+    lua_setfield(L, -2, name);
 }
 
 void jr_check_fields(lua_State *L, int index, const char *const *names)

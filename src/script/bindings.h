@@ -6,8 +6,13 @@
 
 #include "comm/comm.h"
 
+int jr_open_board(lua_State *L);
 int jr_open_comm(lua_State *L);
+int jr_open_cuda(lua_State *L);
 int jr_open_json(lua_State *L);
+int jr_open_net(lua_State *L);
+int jr_open_network(lua_State *L);
+int jr_open_process(lua_State *L);
 int jr_open_rank(lua_State *L);
 int jr_open_sandbox(lua_State *L);
 int jr_open_supervisor(lua_State *L);
@@ -25,6 +30,9 @@ __attribute__((format(printf, 3, 4))) _Noreturn void jr_bad_argument(lua_State *
 /* Returns nil and the error's text to Lua. */
 int jr_return_failure(lua_State *L, const struct jr_error *err);
 
+/* Returns true, or that. */
+int jr_return_outcome(lua_State *L, bool done, const struct jr_error *err);
+
 /* A string that C can take: one without a zero byte. */
 const char *jr_check_c_string(lua_State *L, int index);
 
@@ -33,6 +41,12 @@ const char *jr_check_c_string(lua_State *L, int index);
 lua_Number jr_number_field(lua_State *L, int index, const char *name);
 lua_Integer jr_integer_field(lua_State *L, int index, const char *name);
 bool jr_boolean_field(lua_State *L, int index, const char *name);
+
+/* Set a field of the table on top of the stack. */
+void jr_set_integer(lua_State *L, const char *name, lua_Integer value);
+void jr_set_number(lua_State *L, const char *name, lua_Number value);
+void jr_set_boolean(lua_State *L, const char *name, bool value);
+void jr_set_string(lua_State *L, const char *name, const char *value);
 
 /* Raises on a key of that table which is not among `names`, a list that ends in NULL. */
 void jr_check_fields(lua_State *L, int index, const char *const *names);

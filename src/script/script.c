@@ -9,8 +9,13 @@
 #include "script/library.h"
 
 static const luaL_Reg c_modules[] = {
+    {"jobrun.native.board", jr_open_board},
     {"jobrun.native.comm", jr_open_comm},
+    {"jobrun.native.cuda", jr_open_cuda},
     {"jobrun.native.json", jr_open_json},
+    {"jobrun.native.net", jr_open_net},
+    {"jobrun.native.network", jr_open_network},
+    {"jobrun.native.process", jr_open_process},
     {"jobrun.native.rank", jr_open_rank},
     {"jobrun.native.sandbox", jr_open_sandbox},
     {"jobrun.native.supervisor", jr_open_supervisor},

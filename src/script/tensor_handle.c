@@ -68,26 +68,13 @@ void jr_check_shape(lua_State *L, int index, struct jr_shape *shape)
     }
 }
 
-static int find_dtype(const char *name)
-{
-    for (int dtype = 0; dtype < JR_DTYPES; dtype++) {
-        if (strcmp(jr_dtype_names[dtype], name) == 0)
-            return dtype;
-    }
-    return -1;
-}
-
 enum jr_dtype jr_check_dtype(lua_State *L, int index)
 {
-    const char *name = luaL_optstring(L, index, "float32");
-    int dtype = find_dtype(name);
-    if (dtype >= 0)
-        return (enum jr_dtype)dtype;
+    enum jr_dtype dtype;
     struct jr_error err;
-    jr_error_set(&err, "unknown dtype '%.50s'; there are", name);
-    for (dtype = 0; dtype < JR_DTYPES; dtype++)
-        jr_error_append(&err, "%s %s", dtype > 0 ? "," : "", jr_dtype_names[dtype]);
-    jr_bad_argument(L, index, "%.400s", err.text);
+    if (!jr_dtype_find(luaL_optstring(L, index, "float32"), &dtype, &err))
+        jr_bad_argument(L, index, "%.400s", err.text);
+    return dtype;
 }
 
 const struct jr_device *jr_check_device(lua_State *L, int index)

@@ -12,6 +12,7 @@
 #include "base/buffer.h"
 #include "base/numbers.h"
 #include "os/clock.h"
+#include "os/descriptors.h"
 #include "supervisor/guard.h"
 
 /* At a full queue the ranks pause. A reader that can't take half of it in that pause is too slow.
@@ -46,7 +47,7 @@ static void open_sink(struct sink *sink, int fd, const struct stat *info)
         snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
         int own = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
         sink->may_block = own < 0;
-        sink->fd = own < 0 ? fd : own;
+        sink->fd = own < 0 ? fd : jr_descriptor_keep_private(own);
     }
 }
 
@@ -65,14 +66,6 @@ void jr_console_open(void)
     if (out.st_dev != error.st_dev || out.st_ino != error.st_ino) {
         open_sink(&sinks[JR_STDERR], STDERR_FILENO, &error);
         sink_of[JR_STDERR] = &sinks[JR_STDERR];
-    }
-}
-
-void jr_console_forget(void)
-{
-    for (int i = 0; i < JR_CHANNELS; i++) {
-        if (sinks[i].fd > STDERR_FILENO)
-            close(sinks[i].fd);
     }
 }
 
@@ -223,7 +216,7 @@ int jr_console_drain(double seconds)
         struct pollfd entries[JR_CHANNELS];
         jr_console_watch(entries);
         poll(entries, JR_CHANNELS, 50);
-        stop_signal = stop_signal != 0 ? stop_signal : jr_guard_await_stop(0);
+        stop_signal = stop_signal != 0 ? stop_signal : jr_guard_pending_stop();
         deadline = stop_signal != 0 ? 0 : deadline;
     }
 }

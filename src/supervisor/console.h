@@ -10,9 +10,6 @@ enum jr_channel { JR_STDOUT, JR_STDERR, JR_CHANNELS };
 
 void jr_console_open(void);
 
-/* For a forked child. */
-void jr_console_forget(void);
-
 bool jr_console_is_terminal(enum jr_channel channel);
 
 /* Whether the last text on the channel is `writer`'s, and didn't end its line. */

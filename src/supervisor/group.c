@@ -1,154 +1,161 @@
 #include "supervisor/group.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
-#include "memory/arena.h"
 #include "os/clock.h"
 #include "os/descendants.h"
+#include "os/descriptors.h"
+#include "os/machine.h"
 #include "os/signals.h"
-#include "supervisor/members.h"
+#include "rank/self.h"
 
-/* How long a bar or a prompt waits for the rest of its line. */
-#define LIVE_TEXT_SECONDS 0.05
+struct jr_group jr_group = {.output_fd = -1};
 
-static void read_output(struct jr_group *group)
+static void take_descriptors(const struct jr_member *member, const int *write_ends)
 {
-    struct epoll_event events[16];
-    int count = epoll_wait(group->output_fd, events, JR_LENGTH(events), 0);
-    for (int i = 0; i < count; i++) {
-        struct jr_stream *stream = events[i].data.ptr;
-        if (jr_stream_read(stream) == 0) {
-            /* A rank that is still starting holds a copy, so closing alone would not remove it. */
-            epoll_ctl(group->output_fd, EPOLL_CTL_DEL, stream->fd, NULL);
-            jr_stream_close(stream);
-        } else if (group->live_text_at == 0 && jr_stream_has_live_text(stream)) {
-            group->live_text_at = jr_clock() + LIVE_TEXT_SECONDS;
+    for (int channel = 0; channel < JR_CHANNELS; channel++) {
+        dup2(write_ends[channel], STDOUT_FILENO + channel);
+        close(write_ends[channel]);
+    }
+    if (!member->reads_stdin) {
+        close(STDIN_FILENO);
+        open("/dev/null", O_RDONLY);
+    }
+    static char line_buffer[BUFSIZ];
+    setvbuf(stdout, line_buffer, _IOLBF, sizeof line_buffer);
+}
+
+static void become_rank(const struct jr_member *member, pid_t supervisor, const int *write_ends)
+{
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != supervisor)
+        _exit(128 + SIGKILL);
+    char name[24];
+    snprintf(name, sizeof name, "jobrun:rank%d", member->rank);
+    prctl(PR_SET_NAME, name);
+    jr_descriptors_leave_behind(member->rank);
+    take_descriptors(member, write_ends);
+    jr_signals_restore_defaults();
+    jr_self = (struct jr_self){
+        .board = jr_group.board,
+        .cell = jr_board_cell(jr_group.board, member->rank),
+        .rank = member->rank,
+        .supervisor = supervisor,
+    };
+}
+
+static bool open_stream(struct jr_member *member, enum jr_channel channel, int *write_end)
+{
+    struct jr_stream *stream = &member->streams[channel];
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    *write_end = ends[1];
+    stream->fd = jr_descriptor_keep_private(ends[0]);
+    stream->log = &member->log;
+    stream->channel = channel;
+    stream->may_prompt = member->reads_stdin && isatty(STDIN_FILENO) == 1;
+    struct epoll_event event = {
+        .events = EPOLLIN, .data.u32 = (uint32_t)(member - jr_group.members) * JR_CHANNELS + channel};
+    return fcntl(stream->fd, F_SETFL, O_NONBLOCK) == 0 &&
+           epoll_ctl(jr_group.output_fd, EPOLL_CTL_ADD, stream->fd, &event) == 0;
+}
+
+/* As fork. */
+static pid_t fork_member(struct jr_member *member, pid_t supervisor)
+{
+    int write_ends[JR_CHANNELS] = {-1, -1};
+    pid_t pid = -1;
+    if (open_stream(member, JR_STDOUT, &write_ends[JR_STDOUT]) &&
+        open_stream(member, JR_STDERR, &write_ends[JR_STDERR]))
+        pid = fork();
+    if (pid == 0) {
+        become_rank(member, supervisor, write_ends);
+        return 0;
+    }
+    int cause = errno;
+    close(write_ends[JR_STDOUT]);
+    close(write_ends[JR_STDERR]);
+    errno = cause;
+    return pid;
+}
+
+static void open_log(struct jr_log *log, const char *dir, int rank)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/rank%d.log", dir, rank);
+    log->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    log->error = log->fd < 0 ? errno : 0;
+}
+
+bool jr_group_spawn(const char *log_dir, void (*enter)(int rank, void *context), void *context,
+                    struct jr_error *err)
+{
+    struct jr_member *members = jr_group.members;
+    for (int i = 0; i < jr_group.size; i++)
+        members[i].log.fd = members[i].streams[0].fd = members[i].streams[1].fd = -1;
+    jr_descriptors_raise_limit();
+    /* Asked once here, so that the ranks inherit the answer. */
+    jr_usable_cores();
+    fflush(NULL);
+    pid_t supervisor = getpid();
+    jr_group.output_fd = jr_descriptor_keep_private(epoll_create1(EPOLL_CLOEXEC));
+    jr_group.last_output = jr_clock();
+    for (int i = 0; i < jr_group.size; i++) {
+        pid_t pid = jr_group.output_fd < 0 ? -1 : fork_member(&members[i], supervisor);
+        if (pid == 0) {
+            enter(members[i].rank, context);
+            _exit(1);
         }
-    }
-    jr_group_note_activity(group);
-}
-
-static void show_live_text(struct jr_group *group)
-{
-    group->live_text_at = 0;
-    for (int rank = 0; rank < group->plan->size; rank++) {
-        for (int channel = 0; channel < JR_CHANNELS; channel++) {
-            struct jr_stream *stream = &group->members[rank].streams[channel];
-            if (jr_stream_has_live_text(stream))
-                jr_stream_show_live_text(stream);
+        if (pid < 0) {
+            return jr_fail(err, "cannot start rank %d: %s; start fewer ranks or raise %s",
+                           members[i].rank, strerror(errno),
+                           errno == EMFILE   ? "`ulimit -n`"
+                           : errno == ENOMEM ? "the memory limit"
+                                             : "`ulimit -u` or the cgroup's pids.max");
         }
+        /* The rank does this too: whichever runs first, the group exists before it is signalled. */
+        setpgid(pid, pid);
+        members[i].pid = pid;
+        members[i].is_alive = true;
     }
+    for (int i = 0; log_dir != NULL && i < jr_group.size; i++)
+        open_log(&members[i].log, log_dir, members[i].rank);
+    return true;
 }
 
-static double next_deadline(const struct jr_group *group)
+static void close_member(struct jr_member *member)
 {
-    double all[] = {group->interrupt_at, group->kill_deaf_at, group->kill_all_at,
-                    group->stall_at,     group->live_text_at, jr_console_paused_until()};
-    double next = 0;
-    for (size_t i = 0; i < JR_LENGTH(all); i++)
-        next = all[i] != 0 && (next == 0 || all[i] < next) ? all[i] : next;
-    return next;
-}
-
-static void supervise(struct jr_group *group)
-{
-    jr_group_note_activity(group);
-    while (group->alive > 0) {
-        bool paused = jr_console_paused_until() != 0;
-        struct pollfd watched[2 + JR_CHANNELS] = {
-            {.fd = group->signal_fd, .events = POLLIN},
-            {.fd = paused ? -1 : group->output_fd, .events = POLLIN},
-        };
-        jr_console_watch(&watched[2]);
-        double deadline = next_deadline(group);
-        struct timespec timeout = jr_timespec(deadline - jr_clock());
-        ppoll(watched, JR_LENGTH(watched), deadline != 0 ? &timeout : NULL, NULL);
-
-        if (watched[0].revents != 0)
-            jr_group_take_signals(group);
-        if (watched[1].revents != 0)
-            read_output(group);
-        if (paused)
-            jr_group_note_activity(group);
-        double now = jr_clock();
-        if (group->live_text_at != 0 && group->live_text_at <= now)
-            show_live_text(group);
-        jr_group_meet_deadlines(group, now);
-        jr_console_pump();
-    }
-}
-
-static void close_member(struct jr_group *group, int rank)
-{
-    struct jr_member *member = &group->members[rank];
-    struct jr_rank_outcome *outcome = &group->outcome->ranks[rank];
     for (int channel = 0; channel < JR_CHANNELS; channel++) {
         struct jr_stream *stream = &member->streams[channel];
-        if (stream->fd < 0)
-            continue;
-        /* Bounded by the largest pipe, in case a writer could not be killed. */
-        for (int reads = 0; reads < 64 && jr_stream_read(stream) > 0; reads++)
-            jr_console_pump();
-        jr_stream_close(stream);
+        jr_stream_read_pending(stream);
+        if (stream->fd >= 0)
+            jr_stream_close(stream);
     }
-    outcome->reported_code = group->board->cells[rank].exit_code;
-    if (outcome->reported_code != 0) {
-        const struct jr_rank_report *report = jr_board_report(group->board, rank);
-        size_t length = strnlen(report->text, sizeof report->text);
-        outcome->report = strndup(report->text, length);
-        jr_log_write(&member->log, report->text, length);
+    if (jr_board_cell(jr_group.board, member->rank)->exit_code != 0) {
+        const struct jr_rank_texts *texts = jr_board_texts(jr_group.board, member->rank);
+        jr_log_write(&member->log, texts->report, strnlen(texts->report, sizeof texts->report));
         jr_log_write(&member->log, "\n", 1);
     }
-    outcome->log_error = member->log.error;
     close(member->log.fd);
+    member->is_alive = false;
 }
 
-static bool run_members(struct jr_group *group, struct jr_error *err)
+bool jr_group_close(void)
 {
-    for (int rank = 0; rank < group->plan->size; rank++) {
-        group->members[rank] =
-            (struct jr_member){.log.fd = -1, .streams = {{.fd = -1}, {.fd = -1}}};
-    }
-    bool started = jr_group_spawn(group, err);
-    if (started)
-        supervise(group);
-    group->outcome->left_processes = !jr_end_descendants(NULL);
-    group->outcome->first_failed = group->board->first_failed;
-    for (int rank = 0; rank < group->plan->size; rank++)
-        close_member(group, rank);
+    bool all_ended = jr_end_descendants(NULL);
+    for (int i = 0; i < jr_group.size; i++)
+        close_member(&jr_group.members[i]);
+    jr_descriptor_close(jr_group.output_fd);
+    jr_group.output_fd = -1;
     jr_console_pump();
-    return started;
-}
-
-bool jr_group_run(const struct jr_group_plan *plan, struct jr_group_outcome *outcome,
-                  struct jr_error *err)
-{
-    if (!jr_arena_create(err))
-        return false;
-    jr_console_open();
-    sigset_t signals;
-    jr_signals_of_supervisor(&signals);
-    struct jr_group group = {
-        .plan = plan,
-        .outcome = outcome,
-        .members = calloc((size_t)plan->size, sizeof *group.members),
-        .signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC),
-        .output_fd = epoll_create1(EPOLL_CLOEXEC),
-    };
-    bool ran = false;
-    if (group.members == NULL || group.signal_fd < 0 || group.output_fd < 0) {
-        jr_error_set(err, "cannot start the ranks: %s", strerror(errno));
-    } else if ((group.board = jr_board_create(plan->size, err)) != NULL) {
-        ran = run_members(&group, err);
-    }
-    close(group.signal_fd);
-    close(group.output_fd);
-    free(group.members);
-    jr_arena_destroy();
-    return ran;
+    return all_ended;
 }

@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "os/clock.h"
 #include "os/descendants.h"
 #include "os/signals.h"
 
-static char *note;
+/* Long enough for a scheduler that suspends the whole job to reach this process too. */
+#define STOPPED_SECONDS 2
+
+static char (*notes)[PATH_MAX];
 static struct jr_buffer inherited_children;
 
 static void remember_inherited(pid_t child, void *context)
@@ -40,11 +42,18 @@ static void relay(pid_t supervisor, int number)
 
 static int relay_until_exit(pid_t supervisor, const sigset_t *signals)
 {
-    for (;;) {
+    for (bool is_stopped = false;;) {
         int status;
-        int number = sigwaitinfo(signals, NULL);
-        if (number == SIGCHLD && waitpid(supervisor, &status, WNOHANG) == supervisor)
-            return status;
+        int number = sigtimedwait(signals, NULL, is_stopped ? &(struct timespec){STOPPED_SECONDS, 0} : NULL);
+        if (number == SIGCHLD && waitpid(supervisor, &status, WNOHANG | WUNTRACED) == supervisor) {
+            if (!WIFSTOPPED(status))
+                return status;
+            is_stopped = true;
+        } else if (is_stopped) {
+            /* A stopped supervisor would hang the job, with nobody to say so. */
+            kill(supervisor, SIGCONT);
+            is_stopped = false;
+        }
         if (number > 0 && number != SIGCHLD)
             relay(supervisor, number);
         if (number == SIGTSTP)
@@ -91,9 +100,8 @@ static void become_supervisor(pid_t front)
 
 bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
 {
-    note =
-        mmap(NULL, sizeof result->note, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (note == MAP_FAILED)
+    notes = mmap(NULL, sizeof result->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (notes == MAP_FAILED)
         return jr_fail(err, "cannot start the supervisor: %s", strerror(errno));
     pid_t front = getpid();
     signal(SIGCHLD, SIG_DFL);
@@ -119,13 +127,14 @@ bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
     sigaddset(&signals, SIGCHLD);
     result->wait_status = relay_until_exit(supervisor, &signals);
     jr_end_descendants(is_not_the_jobs);
-    snprintf(result->note, sizeof result->note, "%s", note);
+    for (int topic = 0; topic < JR_NOTES; topic++)
+        snprintf(result->notes[topic], PATH_MAX, "%s", notes[topic]);
     return true;
 }
 
-void jr_guard_note(const char *text)
+void jr_guard_note(enum jr_note topic, const char *text)
 {
-    snprintf(note, PATH_MAX, "%s", text);
+    snprintf(notes[topic], PATH_MAX, "%s", text);
 }
 
 void jr_guard_defer_signals(void)
@@ -135,17 +144,13 @@ void jr_guard_defer_signals(void)
     sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
-int jr_guard_await_stop(double seconds)
+int jr_guard_pending_stop(void)
 {
     sigset_t signals;
     jr_signals_of_supervisor(&signals);
-    for (double deadline = jr_clock() + seconds;;) {
-        siginfo_t info;
-        struct timespec left = jr_timespec(deadline - jr_clock());
-        if (sigtimedwait(&signals, &info, &left) < 0)
-            return 0;
-        int stop_signal = stop_signal_in(&info);
-        if (stop_signal != 0)
-            return stop_signal;
+    for (siginfo_t info; sigtimedwait(&signals, &info, &(struct timespec){0}) > 0;) {
+        if (stop_signal_in(&info) != 0)
+            return stop_signal_in(&info);
     }
+    return 0;
 }

@@ -7,22 +7,24 @@
 
 #include "base/error.h"
 
+/* Paths that the front process needs if the supervisor is killed: the run directory, and a file to
+ * remove. */
+enum jr_note { JR_NOTE_DIR, JR_NOTE_LITTER, JR_NOTES };
+
 struct jr_guard_result {
     bool in_supervisor;
     /* The rest is for the front process, where the call returns once everything has ended. */
     int wait_status;
-    char note[PATH_MAX]; /* the supervisor's last jr_guard_note */
+    char notes[JR_NOTES][PATH_MAX];
 };
 
 bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err);
 
-/* Leaves the front process a text, in case the supervisor is killed. */
-void jr_guard_note(const char *text);
+void jr_guard_note(enum jr_note topic, const char *text);
 
 /* Until this call a stop signal ends the supervisor and all below it at once. Afterwards signals
  * wait for the event loop, so that a run's records are always completed. */
 void jr_guard_defer_signals(void);
 
-/* Waits up to `seconds` for a deferred signal that asks to stop, and returns it, or 0. The death of
- * the front process counts as SIGKILL. */
-int jr_guard_await_stop(double seconds);
+/* A deferred signal that asks to stop, or 0. The death of the front process counts as SIGKILL. */
+int jr_guard_pending_stop(void);

@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "os/descriptors.h"
 #include "os/io.h"
 
 #define MARK_LENGTH (sizeof JR_SHOW_MARK - 1)
 /* A longer line is passed on in pieces, between which another rank's line may come. */
 #define LONGEST_LINE JR_MIB
+#define TAIL_BYTES (16 * JR_KIB)
+#define TRACEBACK "Traceback (most recent call last)"
 
 /* What one read adds to the log, to be written in one call. */
 static struct jr_buffer for_log;
@@ -105,12 +108,26 @@ static void forget_front(struct jr_stream *stream, size_t length)
     stream->shown -= length;
 }
 
+static void keep_tail(struct jr_stream *stream, const char *text, size_t length)
+{
+    struct jr_buffer *tail = &stream->tail;
+    size_t kept = jr_min(length, TAIL_BYTES);
+    if (tail->length + kept > 2 * TAIL_BYTES)
+        jr_buffer_drop_front(tail, tail->length + kept - TAIL_BYTES);
+    size_t from = tail->length - jr_min(tail->length, strlen(TRACEBACK) - 1);
+    if (jr_buffer_append(tail, text + length - kept, kept) &&
+        memmem(tail->data + from, tail->length - from, TRACEBACK, strlen(TRACEBACK)) != NULL)
+        stream->has_new_traceback = true;
+}
+
 long jr_stream_read(struct jr_stream *stream)
 {
     static char chunk[64 * 1024];
     ssize_t received = read(stream->fd, chunk, sizeof chunk);
     if (received <= 0)
         return received < 0 && (errno == EAGAIN || errno == EINTR) ? -1 : 0;
+    if (stream->channel == JR_STDERR)
+        keep_tail(stream, chunk, (size_t)received);
 
     struct jr_buffer *line = &stream->line;
     size_t old_length = line->length;
@@ -128,6 +145,20 @@ long jr_stream_read(struct jr_stream *stream)
     }
     flush_log(stream);
     return received;
+}
+
+void jr_stream_read_pending(struct jr_stream *stream)
+{
+    /* Bounded by the largest pipe, in case a writer is still at work. */
+    for (int reads = 0; reads < 64 && stream->fd >= 0 && jr_stream_read(stream) > 0; reads++)
+        jr_console_pump();
+}
+
+bool jr_stream_is_at_prompt(const struct jr_stream *stream)
+{
+    const struct jr_buffer *line = &stream->line;
+    return stream->may_prompt && line->length > 0 && line->data[line->length - 1] == ' ' &&
+           memchr(line->data, '\r', line->length) == NULL;
 }
 
 bool jr_stream_has_live_text(const struct jr_stream *stream)
@@ -157,6 +188,6 @@ void jr_stream_close(struct jr_stream *stream)
         flush_log(stream);
     }
     jr_buffer_free(&stream->line);
-    close(stream->fd);
+    jr_descriptor_close(stream->fd);
     stream->fd = -1;
 }

@@ -20,12 +20,16 @@ struct jr_stream {
     bool is_shown;
     bool is_labelled;
     bool may_prompt; /* its rank reads the terminal */
-    char label[16];
+    char label[128];
 
     struct jr_buffer line; /* the unended line */
     bool line_is_marked;
     size_t logged; /* how much of it is in the log */
     size_t shown;  /* and on the console */
+
+    /* Of stderr: its last bytes, and whether a Python traceback has begun in them. */
+    struct jr_buffer tail;
+    bool has_new_traceback;
 };
 
 void jr_log_write(struct jr_log *log, const char *text, size_t length);
@@ -34,9 +38,13 @@ void jr_log_write(struct jr_log *log, const char *text, size_t length);
  * ready. */
 long jr_stream_read(struct jr_stream *stream);
 
+/* Handles what is in the pipe now. */
+void jr_stream_read_pending(struct jr_stream *stream);
+
 /* Whether it ends in a progress bar or a prompt that a terminal should show without its newline. */
 bool jr_stream_has_live_text(const struct jr_stream *stream);
 void jr_stream_show_live_text(struct jr_stream *stream);
+bool jr_stream_is_at_prompt(const struct jr_stream *stream);
 
 /* Ends an unended last line. */
 void jr_stream_close(struct jr_stream *stream);

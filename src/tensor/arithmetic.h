@@ -152,6 +152,18 @@ JR_INLINE bool jr_beats(const struct jr_reduce *args, jr_int i, jr_int best)
     return !isnan(y) && (isnan(x) || (smallest ? x < y : x > y));
 }
 
+/* Result `i` is the element at `index`, which is at `position` on the axis. */
+JR_INLINE void jr_store_best(const struct jr_reduce *args, jr_int i, jr_int position, jr_int index)
+{
+    if (args->op == JR_REDUCE_ARGMAX) {
+        ((jr_int *)args->out)[i] = position;
+    } else if (jr_is_floating(args->dtype)) {
+        ((double *)args->out)[i] = jr_load_real(args->in, index, args->dtype);
+    } else {
+        ((jr_int *)args->out)[i] = jr_load_integer(args->in, index, args->dtype);
+    }
+}
+
 JR_INLINE void jr_reduce_at(const struct jr_reduce *args, jr_int outer, jr_int inner)
 {
     jr_int step = args->axis.inner;
@@ -171,13 +183,7 @@ JR_INLINE void jr_reduce_at(const struct jr_reduce *args, jr_int outer, jr_int i
         jr_int best = 0;
         for (jr_int at = 1; at < length; at++)
             best = jr_beats(args, first + at * step, first + best * step) ? at : best;
-        if (args->op == JR_REDUCE_ARGMAX) {
-            ((jr_int *)args->out)[i] = best;
-        } else if (floating) {
-            ((double *)args->out)[i] = jr_load_real(args->in, first + best * step, args->dtype);
-        } else {
-            ((jr_int *)args->out)[i] = jr_load_integer(args->in, first + best * step, args->dtype);
-        }
+        jr_store_best(args, i, best, first + best * step);
     }
 }
 

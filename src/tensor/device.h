@@ -33,10 +33,15 @@ struct jr_device {
     bool (*upload)(void *to, const void *from, size_t bytes, struct jr_error *err);
     bool (*download)(void *to, const void *from, size_t bytes, struct jr_error *err);
     bool (*copy)(void *to, const void *from, size_t bytes, struct jr_error *err);
+    /* Until its work is done. The host has none. */
+    bool (*wait)(struct jr_error *err);
     const struct jr_kernels *kernels;
 };
 
 const struct jr_device *jr_cpu_device(void);
+
+/* This process's GPU, or NULL. */
+extern const struct jr_device *jr_accelerator;
 
 /* NULL unless this process can use the device of that name. */
 const struct jr_device *jr_device_find(const char *name, struct jr_error *err);

@@ -3,10 +3,13 @@
 
 #include <stddef.h>
 
+#include "base/error.h"
 #include "tensor/element.h"
 
 /* By dtype, ending in NULL. */
 extern const char *const jr_dtype_names[JR_DTYPES + 1];
+
+bool jr_dtype_find(const char *name, enum jr_dtype *dtype, struct jr_error *err);
 
 static inline size_t jr_dtype_size(enum jr_dtype dtype)
 {

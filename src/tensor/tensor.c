@@ -60,6 +60,16 @@ static bool check_shape(const struct jr_shape *shape, struct jr_error *err)
     return true;
 }
 
+bool jr_shape_from(struct jr_shape *shape, int dims, const int64_t *sizes, struct jr_error *err)
+{
+    if (dims < 0 || dims > JR_MAX_DIMS)
+        return jr_fail(err, "a shape has at most %d dimensions", JR_MAX_DIMS);
+    *shape = (struct jr_shape){.dims = dims};
+    for (int dim = 0; dim < dims; dim++)
+        shape->size[dim] = sizes[dim];
+    return check_shape(shape, err);
+}
+
 bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, enum jr_dtype dtype,
                        const struct jr_shape *shape, struct jr_error *err)
 {
@@ -73,7 +83,7 @@ bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, en
     if (!check_shape(shape, err))
         return false;
     wanted.count = jr_shape_span(shape, 0, shape->dims);
-    wanted.storage = malloc(sizeof *wanted.storage);
+    wanted.storage = calloc(1, sizeof *wanted.storage);
     if (wanted.storage == NULL)
         return jr_fail(err, "out of memory");
     if (!device->allocate(jr_tensor_bytes(&wanted), &wanted.storage->block, err)) {
@@ -87,12 +97,32 @@ bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, en
     return true;
 }
 
+bool jr_tensor_borrow(struct jr_tensor *out, const struct jr_tensor *like, void (*hand_back)(void *owner),
+                      void *owner, struct jr_error *err)
+{
+    if (!check_shape(&like->shape, err))
+        return false;
+    struct jr_storage *storage = malloc(sizeof *storage);
+    if (storage == NULL)
+        return jr_fail(err, "out of memory");
+    *out = *like;
+    out->count = jr_shape_span(&like->shape, 0, like->shape.dims);
+    out->storage = storage;
+    *storage = (struct jr_storage){{like->data, 0, jr_tensor_bytes(out)}, 1, hand_back, owner};
+    live_bytes += storage->block.bytes;
+    return true;
+}
+
 void jr_tensor_release(struct jr_tensor *tensor)
 {
     struct jr_storage *storage = tensor->storage;
     if (storage != NULL && --storage->references == 0) {
         live_bytes -= storage->block.bytes;
-        tensor->device->release(&storage->block);
+        if (storage->hand_back != NULL) {
+ storage->hand_back(storage->owner);
+ } else {
+ tensor->device->release(&storage->block);
+}
         free(storage);
     }
     *tensor = (struct jr_tensor){0};
@@ -154,7 +184,7 @@ bool jr_tensors_overlap(const struct jr_tensor *a, const struct jr_tensor *b)
 {
     uintptr_t a_start = (uintptr_t)a->data;
     uintptr_t b_start = (uintptr_t)b->data;
-    return a->storage == b->storage && a->count > 0 && b->count > 0 &&
+    return a->device == b->device && a->count > 0 && b->count > 0 &&
            a_start < b_start + jr_tensor_bytes(b) && b_start < a_start + jr_tensor_bytes(a);
 }
 

@@ -14,6 +14,9 @@ struct jr_shape {
 struct jr_storage {
     struct jr_block block;
     long references;
+    /* For memory that is not the device's to release. */
+    void (*hand_back)(void *owner);
+    void *owner;
 };
 
 /* A zeroed one is unset: it has no storage yet. */
@@ -33,6 +36,7 @@ struct jr_tensor_text {
 struct jr_tensor_text jr_shape_text(const struct jr_shape *shape);
 struct jr_tensor_text jr_tensor_text(const struct jr_tensor *tensor);
 
+bool jr_shape_from(struct jr_shape *shape, int dims, const int64_t *sizes, struct jr_error *err);
 bool jr_shape_equal(const struct jr_shape *a, const struct jr_shape *b);
 
 /* The product of sizes `from` up to, but not including, `to`. */
@@ -46,6 +50,11 @@ static inline size_t jr_tensor_bytes(const struct jr_tensor *tensor)
 /* Gives an unset tensor storage, with unspecified contents; checks that a set one matches. */
 bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, enum jr_dtype dtype,
                        const struct jr_shape *shape, struct jr_error *err);
+
+/* Over the memory that `like` describes, without its count and storage. `hand_back` is called once
+ * nothing uses it, unless this fails. */
+bool jr_tensor_borrow(struct jr_tensor *out, const struct jr_tensor *like, void (*hand_back)(void *owner),
+                      void *owner, struct jr_error *err);
 
 /* Leaves it unset. */
 void jr_tensor_release(struct jr_tensor *tensor);

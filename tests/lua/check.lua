@@ -15,7 +15,7 @@ local function differs(actual, expected, tolerance)
     end
     return nil
   end
-  local is_near = tolerance and actual and expected and math.abs(actual - expected) <= tolerance
+  local is_near = tolerance and math.type(actual) and math.type(expected) and math.abs(actual - expected) <= tolerance
   return actual ~= expected and not is_near and (": %s, expected %s"):format(actual, expected) or nil
 end
 

@@ -106,10 +106,11 @@ end
 ---Readers see the old content or the new, never a part.
 ---@param path string
 ---@param content string
+---@param draft? string Where it is written first.
 ---@return boolean? done
 ---@return string? reason
-function fs.replace(path, content)
-  local draft = ("%s.%d.tmp"):format(path, system.pid())
+function fs.replace(path, content, draft)
+  draft = draft or ("%s.%08x.tmp"):format(path, system.random())
   local file, reason = fs.open(draft, "wb")
   if not file then
     return nil, reason

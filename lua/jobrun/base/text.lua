@@ -61,6 +61,18 @@ function text.count(count, noun)
   return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
 end
 
+---@param numbers integer[]
+---@return string
+function text.ranks(numbers)
+  return (#numbers == 1 and "rank " or "ranks ") .. text.series(numbers)
+end
+
+---@param seconds number
+---@return string
+function text.elapsed(seconds)
+  return seconds < 1 and ("%.0f ms"):format(seconds * 1000) or seconds < 60 and ("%.1f s"):format(seconds) or text.duration(seconds)
+end
+
 ---@param seconds number
 ---@return string
 function text.duration(seconds)

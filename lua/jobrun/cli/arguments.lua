@@ -17,6 +17,8 @@ local FIRST_LAYER = limits.files + 2
 ---@field sweeps jobrun.Override[]
 ---@field late_flags {name: string, typed: string?, setting: string?}[] jobrun's flags after CONFIG.
 ---@field args string[]
+---@field parent? integer The process that started jobrun.
+---@field stamp? string Names a new run directory.
 ---@field help? boolean
 ---@field version? boolean
 ---@field json? boolean
@@ -40,7 +42,7 @@ local FLAGS = {
 for _, setting in ipairs(settings.launch) do
   FLAGS[setting.key:gsub("_", "-")] = { takes = setting.takes, setting = setting.key }
 end
-local SHORT_FLAGS = { n = "ranks-per-node", h = "help" }
+local SHORT_FLAGS = { n = "ranks-per-node", h = "help", q = "quiet" }
 
 ---@class jobrun.Words
 ---@field list string[]
@@ -65,7 +67,7 @@ local function override_of(words, key, typed)
     key = name,
     typed = typed,
     adds = plus ~= "",
-    source = { name = "command line " .. text.quote(written), layer = FIRST_LAYER + words.first },
+    source = { name = "command line " .. text.quote(written), layer = FIRST_LAYER + words.first, is_word = true },
   }
 end
 
@@ -108,7 +110,7 @@ local function read_flag(request, words, name, typed)
       refusal.raise("--%s takes %s, found %s%s", name, flag.takes, text.quote(typed or ""), hint or "")
     end
   elseif flag.setting then
-    table.insert(request.overrides, override_of(words, "launch." .. flag.setting, typed))
+    table.insert(request.overrides, override_of(words, "launch." .. flag.setting, typed or "true"))
   else
     request[name] = typed or true
   end
@@ -119,7 +121,7 @@ end
 ---@return boolean
 local function value_follows(words)
   local word, after = words.list[words.at], words.list[words.at + 1]
-  if not word or word:find("^%-%-") or word:find("^%-[nh]$") or word:find("^%-n=?%d+$") then
+  if not word or word:find("^%-%-") or word:find("^%-[nhq]$") or word:find("^%-n=?%d+$") then
     return false
   end
   return not word:find("^%+*[%w_][%w_.-]*%s*=") and not (after and after:find("^="))

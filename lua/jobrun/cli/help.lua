@@ -32,9 +32,9 @@ function help.usage()
     local flag = ("%s--%s %s"):format(
       setting.key == "ranks_per_node" and "-n, " or "",
       setting.key:gsub("_", "-"),
-      setting.takes
+      setting.takes or ""
     )
-    add(flag, setting.help .. (setting.default and (" (default: %s)"):format(tree.word(setting.default)) or ""))
+    add(flag, setting.help .. (setting.takes and setting.default and (" (default: %s)"):format(tree.word(setting.default)) or ""))
   end
   add("--sweep KEY=[VALUE,...]", "one run for each value; may be repeated")
   add("-h, --help", "this text, or after CONFIG the job's options")

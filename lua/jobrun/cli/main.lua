@@ -39,7 +39,9 @@ local function dispatch(words)
   elseif request.version then
     refusal.raise("--version takes no config; to set a key of that name, write version=VALUE")
   elseif request.command == "run" and not request.help then
-    return require("jobrun.run.launcher").launch(request)
+    return require("jobrun.run.launcher").launch(request, function()
+      return require("jobrun.job.plan").runs(require("jobrun.job.description").read(request))
+    end)
   end
   -- What a description prints must not end up in the data.
   system.divert_stdout(true)

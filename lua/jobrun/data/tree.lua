@@ -9,6 +9,7 @@ local tree = {}
 ---@class jobrun.Source
 ---@field name string
 ---@field layer integer Later layers win.
+---@field is_word? boolean It has no lines.
 ---@field is_data? boolean Nothing in it is a template.
 ---@field find_lines? fun() Gives its nodes their lines, which is put off until one is needed.
 
@@ -80,6 +81,16 @@ function tree.copy(node)
       copy.keys[index], copy.fields[key] = key, node.fields[key]
     end
   end
+  return copy
+end
+
+---@param template jobrun.Node
+---@param patch fun(editor: jobrun.Editor) Changes what it gives.
+---@return jobrun.Node
+function tree.patched(template, patch)
+  local copy = tree.copy(template)
+  copy.patches = { table.unpack(template.patches or {}) }
+  table.insert(copy.patches, patch)
   return copy
 end
 
@@ -174,7 +185,7 @@ function tree.where(node)
     source.find_lines = nil
     find_lines()
   end
-  return node.line and ("%s:%d"):format(source.name, node.line) or source.name
+  return node.line and not source.is_word and ("%s:%d"):format(source.name, node.line) or source.name
 end
 
 ---A scalar as a word: as it was written, where that is known.

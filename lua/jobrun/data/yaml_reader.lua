@@ -10,6 +10,7 @@ local tree = require "jobrun.data.tree"
 local yaml_reader = {}
 
 local MOST_TAGS_NAMED = 5
+local MOST_DIRECTIVES = 1000
 local CORE = "tag:yaml.org,2002:"
 local ORDERED_DICT = CORE .. "python/object/apply:collections.OrderedDict"
 
@@ -42,6 +43,8 @@ local function likely_cause(line, problem)
     return text.CURLY_QUOTES
   elseif line:find("\xC2\xA0", 1, true) then
     return "the line has a no-break space; type a plain one"
+  elseif line:find("^```") then
+    return "that is a Markdown fence; remove it"
   elseif line:find("${", 1, true) then
     return "quote a template that has ': ' in it, or stands inside [...] or {...}"
   elseif problem:find("alphabetic or numeric") and line:find("*", 1, true) then
@@ -61,6 +64,7 @@ local function refuse_syntax(reading, line, problem, context, context_line, offs
   line = offset and encoding.line_at(reading.content, offset + 1) or line
   local cause = likely_cause(encoding.line(reading.content, line), problem)
     or context and likely_cause(encoding.line(reading.content, context_line), problem)
+    or encoding.line(reading.content, math.max(line - 1, 1)):find(":\xC2\xA0") and "the line before has a no-break space; type a plain one"
   local message = context and ("%s, %s that starts on line %d"):format(problem, context, context_line) or problem
   refuse(reading, line, cause and ("%s (%s)"):format(cause, message) or message)
 end
@@ -294,7 +298,10 @@ end
 ---@param warn jobrun.Warn
 ---@return jobrun.Node
 function yaml_reader.read(content, source, warn)
-  if #content > limits.nodes and libyaml.has_more_nodes(content, limits.nodes, limits.depth) then
+  -- libyaml compares each with all before it.
+  if content:find("%TAG", 1, true) and select(2, content:gsub("%%TAG", "", MOST_DIRECTIVES + 1)) > MOST_DIRECTIVES then
+    refusal.raise("%s: it has more than %d %%TAG directives, which is the limit", source.name, MOST_DIRECTIVES)
+  elseif #content > limits.nodes and libyaml.has_more_nodes(content, limits.nodes, limits.depth) then
     refusal.raise("%s: it has %s", source.name, tree.TOO_MANY)
   end
   ---@type jobrun.YamlReading

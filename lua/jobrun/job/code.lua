@@ -63,7 +63,10 @@ end
 ---@param name string
 ---@return jobrun.LoadedNetwork
 local function load_network(name)
-  if not modules.exists(name) then
+  local path = modules.find(name, true)
+  if path and path:find("%.so$") then
+    return require("jobrun.job.native").load(name, path)
+  elseif not modules.exists(name) then
     local known = modules.networks()
     return {
       name = name,

@@ -116,6 +116,15 @@ function Description:draft(combination)
   return self:overridden(combination, self.draft_declarations or self.own_declarations, muted)
 end
 
+---What the network of a draft declares, as far as that can be known.
+---@param draft jobrun.Variant
+---@return table<string, jobrun.Option>
+function description.network_options(draft)
+  local name = draft.root.fields.network
+  local network = name and type(name.value) == "string" and not tree.is_template(name) and code.network(name.value)
+  return declarations.read(network and network.options or nil, {}, problems.new(true)).by_name
+end
+
 ---Overrides need the options, the options need the network, and an override may choose the network.
 ---So they are applied twice, the first time only to find it.
 ---@param combination jobrun.Override[]

@@ -129,7 +129,9 @@ local function compile(expansion, code, environment)
     )
   end
   local chunk, problem = load("local _nested = ... return " .. code, "=eval", "t", environment)
-  if chunk then
+  if chunk and code:find(",", 1, true) and not load("return (" .. code .. "\n)", "=eval", "t") then
+    return expansion:fail "the eval has several values; a number has a decimal point, and a list stands in { }"
+  elseif chunk then
     return chunk
   end
   local hint = code:find("**", 1, true) and "; a power is ^"

@@ -66,6 +66,11 @@ function habits.check_file(root, problems)
       )
     end
   end
+  for _, key in ipairs { "ranks_per_node", "max_restarts", "collective_timeout", "stall_timeout" } do
+    if root.fields[key] and not (root.fields.launch and keypath.get(root, "launch." .. key)) then
+      problems:warn_at(root.fields[key], key, "jobrun reads this key only under `launch`")
+    end
+  end
   for _, key in ipairs(root.keys) do
     local meant = #key < 9 and key ~= "option" and slip_for(key, OWN_KEYS)
     if meant and not root.fields[meant] then

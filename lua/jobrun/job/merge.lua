@@ -16,6 +16,15 @@ local function redeclares_option(path, under, over)
   return #path == 2 and path[1] == "options" and old ~= nil and new ~= nil and old.value ~= new.value
 end
 
+---A reference, a `load` or an `eval`, alone in its string.
+---@param node jobrun.Node
+---@return boolean
+function merge.may_become_a_map(node)
+  local parser = tree.is_template(node) and require "jobrun.job.template_parser"
+  local lone = parser and parser.lone(parser.parse(node.value) or {})
+  return lone and (not lone.kind or lone.kind == "load" or lone.kind == "eval") or false
+end
+
 ---@param under jobrun.Node
 ---@param over jobrun.Node
 ---@param path string[]
@@ -26,6 +35,10 @@ local function merge_at(under, over, path, watch)
     return over
   elseif under.items and over.may_be_list then
     return tree.list(over)
+  elseif over.keys and not over.may_be_list and path[1] ~= "options" and path[1] ~= "hooks" and merge.may_become_a_map(under) then
+    return tree.patched(under, function(editor)
+      editor.root = merge.trees(editor.root, over)
+    end)
   elseif not (under.keys and over.keys) or redeclares_option(path, under, over) then
     if watch then
       watch(path, over, under, {})

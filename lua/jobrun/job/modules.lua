@@ -13,13 +13,14 @@ local folders = {}
 local is_searched = {}
 
 ---@param name string
+---@param may_be_native? boolean
 ---@return string? path
 ---@return string[] tried
-function modules.find(name)
+function modules.find(name, may_be_native)
   local tried = {}
   -- A project's own folder called jobrun must not replace the launcher's parts.
   for _, folder in ipairs((name .. "."):find("^jobrun%.") and {} or folders) do
-    for _, ending in ipairs { ".lua", "/init.lua" } do
+    for _, ending in ipairs { ".lua", "/init.lua", may_be_native and ".so" or nil } do
       local path = fs.join(folder, name:gsub("%.", "/") .. ending)
       if fs.kind(path) == "file" then
         return path, tried
@@ -86,7 +87,7 @@ function modules.networks()
   end
   for _, folder in ipairs(folders) do
     for _, name in ipairs(system.list(fs.join(folder, "networks")) or {}) do
-      found[name:match("^(.+)%.lua$") or ""] = true
+      found[name:match("^(.+)%.lua$") or name:match("^(.+)%.so$") or ""] = true
     end
   end
   found[""] = nil

@@ -2,6 +2,7 @@
 local declarations = require "jobrun.job.declarations"
 local keypath = require "jobrun.data.keypath"
 local limits = require "jobrun.base.limits"
+local merge = require "jobrun.job.merge"
 local refusal = require "jobrun.base.refusal"
 local scalar = require "jobrun.data.scalar"
 local settings = require "jobrun.job.settings"
@@ -78,7 +79,9 @@ end
 local function value_of(context, override, name, old, declared)
   local typed, option = override.typed, declared and declared.option
   if override.value then
-    return override.value
+    local value = override.value --[[@as jobrun.Node]]
+    local is_text = value.text and not tree.is_absent(value) and not declared and holds_text(old)
+    return is_text and { value = value.text, source = value.source, line = value.line, layer = value.layer } or value
   elseif not typed and option and option.type ~= "boolean" and option.type ~= "integer" and option.type ~= "number" then
     return context.problems:add_at(override --[[@as any]], name, "it needs a value")
   elseif not typed then
@@ -106,6 +109,8 @@ local function warn_of_new_type(context, name, old, new)
     local hint = old.items and "; a list is written [1, 2]"
       or new.value:find("^[-+]?%d+,%d") and "; a number has a decimal point, not a comma"
     context.problems:warn_at(new, name, ("%s replaces %s%s"):format(tree.describe(new), tree.describe(old), hint or ""))
+  elseif old.value == nil and new.value ~= nil and not tree.is_absent(new) and not tree.is_template(new) then
+    context.problems:warn_at(new, name, ("%s replaces %s"):format(tree.describe(new), tree.describe(old)))
   elseif type(old.value) == "boolean" and new.value == 0 then
     context.problems:warn_at(new, name, "the number 0 replaces a boolean, and Lua takes 0 as true; write false")
   end
@@ -200,9 +205,7 @@ end
 local function put_off(context, override, target)
   local holder = table.move(target.keys, 1, target.found, 1, {})
   local inner = setmetatable({ key = table.concat(target.keys, ".", target.found + 1) }, { __index = override })
-  local node = tree.copy(target.deepest)
-  node.patches = { table.unpack(node.patches or {}) }
-  table.insert(node.patches, function(editor)
+  local node = tree.patched(target.deepest, function(editor)
     overrides.apply(
       setmetatable({ editor = editor, prefix = from_root(context, holder) }, { __index = context }),
       inner
@@ -222,7 +225,10 @@ function overrides.apply(context, override)
   then
     return context.problems:add_at(origin, "", text.quote(override.key) .. " is no key")
   end
-  local target = locate(context, override.key)
+  local whole, side = override.key:match("^(.*)%.([12])$")
+  local pair = not context.prefix and context.declarations.by_name[whole]
+  local is_half = pair and pair.from and not (keypath.get(context.editor.root, whole) or {}).items
+  local target = locate(context, is_half and pair.from[tonumber(side)] or override.key)
   local respelled = not target.is_known
     and override.key:find("-", 1, true)
     and locate(context, (override.key:gsub("%-", "_")))
@@ -240,7 +246,7 @@ function overrides.apply(context, override)
     return context.problems:add_at(origin, target.name, problem)
   end
   local value = value_of(context, override, target.name, old, target.declared)
-  if value and value.keys and #value.keys > 0 and old and old.keys and not override.value then
+  if value and value.keys and #value.keys > 0 and old and (old.keys or merge.may_become_a_map(old)) and not override.value then
     for _, key in ipairs(value.keys) do
       overrides.apply(context, {
         key = keypath.join(target.keys) .. "." .. key,

@@ -1,9 +1,9 @@
 -- Works out from a job's settings how many ranks it has, and where its run directory goes.
 local fs = require "jobrun.base.fs"
+local plain = require "jobrun.data.plain"
+local seat = require "jobrun.job.seat"
 local settings = require "jobrun.job.settings"
 local spelling = require "jobrun.base.spelling"
-local supervisor = require "jobrun.native.supervisor"
-local system = require "jobrun.native.system"
 local text = require "jobrun.base.text"
 local tree = require "jobrun.data.tree"
 
@@ -11,30 +11,25 @@ local placement = {}
 
 local LONGEST_FOLDER_NAME = 200
 
----@param ranks_per_node integer|string
----@return integer? count
----@return string? problem
-function placement.local_ranks(ranks_per_node)
-  if ranks_per_node == "gpu" then
-    return nil, "this build has no GPU support; give a number of ranks, or cpu"
-  elseif ranks_per_node == "cpu" then
-    return math.min(system.cores(), supervisor.max_ranks)
-  end
-  return ranks_per_node == "auto" and 1 or ranks_per_node --[[@as integer]]
-end
-
 ---@param resolver jobrun.Resolver
+---@param parent? integer
 ---@return integer? size
 ---@return string? problem
-function placement.world_size(resolver)
-  local nodes, per_node = resolver:get("launch.nodes"), resolver:get("launch.ranks_per_node")
-  if not (nodes and per_node) then
-    return nil
-  elseif nodes.value > 1 and type(per_node.value) == "string" then
+function placement.world_size(resolver, parent)
+  local launch, problem = {}, nil
+  for _, key in ipairs { "nodes", "node_rank", "ranks_per_node", "attach", "device", "backend" } do
+    launch[key] = (resolver:get("launch." .. key) or {}).value
+    if not launch[key] then
+      return nil
+    end
+  end
+  local own = seat.find(launch, parent, function(_, message, is_warning)
+    problem = problem or not is_warning and message or nil
+  end)
+  if own.size > 1 and not own.is_one_rank and type(launch.ranks_per_node) == "string" then
     return nil, "${run:world_size} isn't known before the nodes meet; set launch.ranks_per_node to a number"
   end
-  local count, problem = placement.local_ranks(per_node.value)
-  return count and count * nodes.value, problem
+  return not problem and own.size * own.ranks or nil, problem
 end
 
 ---One component of a path, whatever the name has in it.
@@ -50,6 +45,7 @@ end
 ---@class jobrun.Naming
 ---@field stamp string Names a new folder.
 ---@field shared_name? string In place of `name`, where that differs among a sweep's runs.
+---@field number? integer
 ---@field label? string A run's folder within a sweep's.
 
 ---@param resolver jobrun.Resolver
@@ -84,39 +80,60 @@ function placement.check_keys(launch, problems)
   end
 end
 
----Settings that are valid alone, and that can't run together or can't run here.
----@param launch jobrun.Node Resolved.
----@param problems jobrun.Problems
----@return integer ranks On this node.
-function placement.check_runnable(launch, problems)
-  local function refuse_if(is_wrong, key, message)
-    if is_wrong then
-      problems:add_at(launch.fields[key], "launch." .. key, message)
+---@param name string
+---@return boolean
+local function has_interface(name)
+  for _, interface in ipairs(require("jobrun.native.net").interfaces()) do
+    if interface.name == name then
+      return true
     end
   end
-  local function value(key)
-    return launch.fields[key].value
+  return false
+end
+
+---@param run jobrun.Run
+---@param report jobrun.SettingProblem
+local function check_network(run, report)
+  local launch, nodes = run.launch, tonumber(os.getenv("SLURM_NNODES") or os.getenv("SLURM_JOB_NUM_NODES")) or 1
+  local gloo = run.runs_programs and os.getenv("GLOO_SOCKET_IFNAME")
+  for name in (launch.interface or gloo or ""):gmatch("[^,]+") do
+    if not has_interface(name) then
+      report("interface", ("this machine has no interface %s with an address%s"):format(text.quote(name), launch.interface and "" or " (from GLOO_SOCKET_IFNAME)"))
+    end
   end
-  local ranks, problem = placement.local_ranks(value("ranks_per_node"))
-  refuse_if(problem, "ranks_per_node", problem)
-  refuse_if(
-    ranks and value("stdin") >= ranks,
-    "stdin",
-    ("there is no rank %d among %s"):format(value("stdin"), text.count(ranks or 0, "rank"))
-  )
-  refuse_if(
-    value("node_rank") >= value("nodes"),
-    "node_rank",
-    ("expected less than launch.nodes, which is %d"):format(value("nodes"))
-  )
-  refuse_if(value("nodes") > 1, "nodes", "this version runs a job on one machine only")
-  refuse_if(value("device") == "cuda", "device", "this build has no GPU support; use cpu")
-  refuse_if(
-    value("backend") == "nccl" or value("backend") == "mpi",
-    "backend",
-    "this build has only the builtin back end"
-  )
-  return ranks or 1
+  if nodes > 1 and launch.nodes == 1 and launch.attach ~= "never" and not run.seat.attachment then
+    report("nodes", ("Slurm gave the job %d nodes, and it runs on this one only; start jobrun with srun"):format(nodes), true)
+  end
+end
+
+---Works out the run's seat and device. Some settings are valid alone, and can't run together or here.
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@param problems jobrun.Problems
+function placement.settle(run, request, problems)
+  local node = run.tree.fields.launch
+  local function report(key, message, is_warning)
+    local origin = node.fields[key] or node
+    -- What was typed for this very start must not be passed over.
+    local is_typed = key == "ranks_per_node" and origin.source.name:find("^command line")
+    problems[is_warning and not is_typed and "warn_at" or "add_at"](problems, origin, "launch." .. key, message)
+  end
+  local launch = plain.from_node(node)
+  local own = seat.find(launch, request.parent, report)
+  run.launch, run.seat = launch, own
+  run.device = run.runs_programs and "cpu" or seat.device(launch, own, report)
+  if own.size == 1 and launch.stdin >= own.ranks then
+    report("stdin", ("there is no rank %d among %s"):format(launch.stdin, text.count(own.ranks, "rank")))
+  end
+  check_network(run, report)
+  local may_use_mpi = launch.backend == "auto" and run.device == "cpu" and own.attachment and own.attachment.mpi
+  if (launch.backend == "mpi" or may_use_mpi) and not run.runs_programs then
+    local problem
+    own.mpi_module, problem = require("jobrun.cluster.mpi").module_for(run, #run.combination > 0)
+    if problem and launch.backend == "mpi" then
+      report("backend", problem)
+    end
+  end
 end
 
 return placement

@@ -5,7 +5,6 @@ local keypath = require "jobrun.data.keypath"
 local limits = require "jobrun.base.limits"
 local overrides = require "jobrun.job.overrides"
 local placement = require "jobrun.job.placement"
-local plain = require "jobrun.data.plain"
 local system = require "jobrun.native.system"
 local tree = require "jobrun.data.tree"
 
@@ -18,21 +17,34 @@ local plan = {}
 ---@field dir string
 ---@field hooks jobrun.Hooks
 ---@field network? jobrun.LoadedNetwork
----@field ranks? integer Only in a plan that is to be run, as are the next two.
----@field launch? table Its settings.
----@field for_rank? (fun(rank: integer): string[]?, jobrun.Node?) Its command and `launch.env`.
+---@field number integer In a sweep, from 1.
+---@field description jobrun.Description
+---@field facts table<string, function> For ${run:...}.
+---@field told_world_size? integer What a template was told.
+---@field runs_programs boolean
+---@field written_command? jobrun.Node With its templates.
+---@field launch table Its settings; only in a plan that is to be run, as are the next two.
+---@field seat jobrun.Seat
+---@field device "cpu"|"cuda"
+---@field earlier? jobrun.Status Of the run that it goes on from.
+---@field shown? jobrun.Node For `ctx.opt`, where that is another node's.
+---@field master_port? integer
+---@field adjust_member? fun(member: jobrun.Member, local_rank: integer, place: jobrun.Placement)
 
 ---@param naming jobrun.Naming
----@param problems jobrun.Problems
+---@param job jobrun.Description
 ---@return table<string, function> facts
+---@return table<string, any> told
 ---@return fun(resolver: jobrun.Resolver) check_kept Whether what templates were told still holds.
-local function facts_of_run(naming, problems)
-  local facts, told = {}, {}
+local function facts_of_run(naming, job)
+  local facts, told, problems = {}, {}, job.problems
   local sources = {
     dir = function(resolver)
       return placement.run_dir(resolver, naming)
     end,
-    world_size = placement.world_size,
+    world_size = function(resolver)
+      return placement.world_size(resolver, job.request.parent)
+    end,
   }
   for name, find in pairs(sources) do
     facts[name] = function(resolver)
@@ -41,7 +53,7 @@ local function facts_of_run(naming, problems)
       return value, problem
     end
   end
-  return facts,
+  return facts, told,
     function(resolver)
       for _, name in ipairs { "dir", "world_size" } do
         local now = told[name] and sources[name](resolver)
@@ -89,23 +101,13 @@ local function check_has_work(job, run)
   end
 end
 
----Each rank's command and variables are worked out now, so that a fault stops the job before it starts.
+---Each rank's command and variables are tried now, so that a fault stops the job before it starts.
 ---@param job jobrun.Description
 ---@param run jobrun.Run
----@param input table
-local function prepare_ranks(job, run, input)
-  local launch = run.tree.fields.launch
-  run.ranks, run.launch = placement.check_runnable(launch, job.problems), plain.from_node(launch)
-  local per_rank = {}
-  for rank = 0, select(4, tree.measure(run.tree)) and run.ranks - 1 or -1 do
-    input.rank = { global = rank, ["local"] = rank }
-    local resolver = job:resolver(run.tree, job.own_declarations, input)
-    per_rank[rank] = { resolver:get("command"), resolver:get("launch.env") }
-  end
-  local for_all = { run.tree.fields.command, launch.fields.env }
-  function run.for_rank(rank)
-    local command, variables = table.unpack(per_rank[rank] or for_all, 1, 2)
-    return command and plain.from_node(command), variables
+local function prepare_ranks(job, run)
+  placement.settle(run, job.request, job.problems)
+  for rank = 0, select(4, tree.measure(run.tree)) and run.seat.ranks - 1 or -1 do
+    require("jobrun.job.words").for_rank(job, run, math.max(run.seat.index, 0) * run.seat.ranks + rank, rank)
   end
 end
 
@@ -117,7 +119,7 @@ local function plan_run(job, combination, naming)
   local problems, variant = job.problems, job:variant(combination)
   job:check_late_flags(variant)
   habits.check_keys(variant.root, variant.declarations, problems)
-  local facts, check_facts_kept = facts_of_run(naming, problems)
+  local facts, told, check_facts_kept = facts_of_run(naming, job)
   local input = { facts = facts, job_options = variant.declarations.by_name }
   ---@type jobrun.Node?
   local hooks_node = variant.root.fields.hooks
@@ -146,13 +148,26 @@ local function plan_run(job, combination, naming)
   end
   habits.check_values(resolved, problems)
   ---@type jobrun.Run
-  local run =
-    { tree = resolved, variant = variant, combination = combination, dir = facts.dir(resolver), hooks = hooks }
+  local run = {
+    tree = resolved,
+    variant = variant,
+    combination = combination,
+    number = naming.number or 1,
+    description = job,
+    facts = facts,
+    dir = facts.dir(resolver),
+    hooks = hooks,
+    runs_programs = not tree.is_absent(resolved.fields.command),
+    written_command = resolver.root.node.fields.command,
+  }
   attach_network(job, run)
-  if job.request.command == "run" then
+  if job.request.command ~= "show" then
     check_has_work(job, run)
-    prepare_ranks(job, run, input)
   end
+  if job.request.command == "run" then
+    prepare_ranks(job, run)
+  end
+  run.told_world_size = told.world_size
   return run
 end
 
@@ -173,6 +188,17 @@ local function find_axes(job)
   for _, override in ipairs(job.overrides) do
     overridden[#overridden + 1] = not (override.typed or ""):find("^%s*{") and { key = (override.key:gsub("%-", "_")) }
       or nil
+  end
+  for index = 1, #overridden do
+    local pair = variant.declarations.by_name[overridden[index].key] or require("jobrun.job.description").network_options(variant)[overridden[index].key] or {}
+    for _, half in ipairs(pair.from or {}) do
+      overridden[#overridden + 1] = { key = half }
+    end
+    for _, flag in ipairs(flags) do
+      if flag.key == overridden[index].key then
+        job.problems:warn_at(flag.node, flag.key, "this key is also overridden, which removes it from the sweep")
+      end
+    end
   end
   local function expand(node)
     return resolver:expanded(resolver:find { "sweep" } or resolver.root, node)
@@ -207,7 +233,7 @@ local function plan_sweep(job, stamp)
   for number = 1, count do
     local combination = sweep.combination(axes, number)
     local naming =
-      { stamp = stamp, shared_name = name_differs and job.stem or nil, label = sweep.label(combination, number, count) }
+      { stamp = stamp, shared_name = name_differs and job.stem or nil, label = sweep.label(combination, number, count), number = number }
     local known = #job.problems.errors
     runs[number] = plan_run(job, combination, naming)
     for index = known + 1, #job.problems.errors do
@@ -236,7 +262,7 @@ end
 ---@param job jobrun.Description
 ---@return jobrun.Run[]
 function plan.runs(job)
-  local stamp = ("%s-%06x"):format(os.date("%Y%m%d-%H%M%S", job.surroundings.now), system.random() >> 8)
+  local stamp = job.request.stamp or ("%s-%06x"):format(os.date("%Y%m%d-%H%M%S", job.surroundings.now), system.random() >> 8)
   local may_sweep = job.merged.fields.sweep or #job.request.sweeps > 0
   for _, override in ipairs(job.overrides) do
     may_sweep = may_sweep or keypath.split(override.key)[1] == "sweep"

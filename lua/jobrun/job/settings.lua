@@ -87,7 +87,8 @@ end
 ---@type jobrun.Check
 local function check_rendezvous(node, option)
   local address = tostring(node.value)
-  if address:find("^tcp://.+:%d+$") or address:find("^file:///.") or address == "env://" then
+  local host, port = require("jobrun.cluster.address").split(address:match("^tcp://(.*)$") or "")
+  if host and (port or 0) > 0 or address:find("^file:///.") or address == "env://" then
     return check_word(node, option)
   end
   return mismatch("tcp://HOST:PORT, file:///PATH or env://", node)
@@ -119,7 +120,7 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---@return jobrun.Setting
 local function declare(fields)
   fields.name, fields.is_own, fields.optional = fields.name or ("launch." .. fields.key), true, fields.default == nil
-  fields.default = fields.default and tree.literal(fields.default, BUILT_IN)
+  fields.default = fields.default ~= nil and tree.literal(fields.default, BUILT_IN) or nil
   for index, choice in ipairs(fields.choices or {}) do
     fields.choices[index] = tree.literal(choice, BUILT_IN)
     fields.takes = index == 1 and choice or fields.takes .. "|" .. choice
@@ -158,14 +159,19 @@ settings.launch = {
     default = "USR1", help = "asks Lua ranks to stop, as TERM and INT do" },
   declare { key = "id", type = "string", check = check_name, takes = "TEXT",
     help = "names the job (default: the config's stem)" },
-  declare { key = "nodes", type = "integer", min = 1, max = 1 << 20, default = 1, takes = "N",
-    help = "machines in the job; only 1 runs so far" },
+  declare { key = "nodes", type = "integer", min = 1, max = supervisor.max_world_size - 1, default = 1, takes = "N",
+    help = "machines, for a job that is started once on each" },
   declare { key = "node_rank", type = "integer", min = 0, default = 0, takes = "N",
     help = "this machine's number" },
   declare { key = "rendezvous", type = "string", check = check_rendezvous, takes = "URL",
     help = "where several nodes meet" },
   declare { key = "join_timeout", type = "number", min = 0.001, max = LONGEST_WAIT, default = 600,
     takes = "SECONDS", help = "how long several nodes wait for each other" },
+  declare { key = "heartbeat_timeout", type = "number", min = 0.05, max = LONGEST_WAIT, default = 15,
+    takes = "SECONDS", help = "how long a node may be unheard before it counts as lost" },
+  declare { key = "interface", type = "string", check = check_name, takes = "NAME",
+    help = "the network interface (default: the one that reaches node 0)" },
+  declare { key = "quiet", type = "boolean", default = false, help = "leave out jobrun's start and closing lines" },
   declare { key = "attach", type = "choice", choices = { "auto", "never" }, default = "auto",
     help = "never: start ranks even under another launcher" },
 }

@@ -107,7 +107,7 @@ local function match(expansion, parts, pick)
   end
   known[pick .. pattern] = known[pick .. pattern] or { option_types.match_files(pattern, pick) }
   local paths, problem = table.unpack(known[pick .. pattern], 1, 2)
-  return paths and expansion:literal(paths[1]) or expansion:fail(problem)
+  return paths and expansion:literal(paths[1]) or expansion:fail(problem or "")
 end
 
 ---@param expansion jobrun.Expansion

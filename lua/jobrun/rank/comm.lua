@@ -14,7 +14,7 @@ local function encoded(self, name, value)
   if type(self) ~= "table" or not self.size then
     error(("%s: communicator expected; a method is called with a colon"):format(name), 3)
   end
-  local bytes, problem = require("jobrun.rank.values").encode(value)
+  local bytes, problem = require("jobrun.data.values").encode(value)
   return bytes or error(("%s: %s"):format(name, problem), 3)
 end
 
@@ -30,7 +30,7 @@ function methods:broadcast_value(value, root)
   local is_root = type(self) == "table" and self.rank == from
   local bytes, problem =
     native.broadcast_bytes(self, encoded(self, "broadcast_value", not is_root and "" or value), from)
-  return (require("jobrun.rank.values").decode(bytes or error(problem, 2), 1))
+  return (require("jobrun.data.values").decode(bytes or error(problem, 2), 1))
 end
 
 ---@param value any Plain data.
@@ -40,17 +40,13 @@ function methods:allgather_value(value)
   if not bytes then
     error(problem, 2)
   end
-  local all, decode = {}, require("jobrun.rank.values").decode
+  local all, decode = {}, require("jobrun.data.values").decode
   for rank = 0, self.size - 1 do
     all[rank + 1] = decode(bytes, rank * (#bytes // self.size) + 1)
   end
   return all
 end
 
----Returns once every rank has joined.
----@return jobrun.Comm
-function comm.join()
-  return native.join_world()
-end
+comm.join, comm.leave = native.join_world, native.leave_world
 
 return comm

@@ -1,4 +1,5 @@
 -- `ctx`: what a hook knows of its rank, and what it can ask of jobrun.
+local backend = require "jobrun.rank.backend"
 local native = require "jobrun.native.rank"
 local plain = require "jobrun.data.plain"
 local system = require "jobrun.native.system"
@@ -102,6 +103,7 @@ function Context:log_metrics(step, metrics)
   check_self(self, "log_metrics")
   check(type(step) == "number" and math.tointeger(step), "log_metrics: expected the step's number", step)
   check(type(metrics) == "table", "log_metrics: expected a table of values", metrics)
+  native.set_step(math.floor(step))
   local problem = self.is_main and require("jobrun.rank.results").log_metrics(self.dir, math.floor(step), metrics)
   if problem then
     error("log_metrics: " .. problem, 2)
@@ -133,25 +135,26 @@ end
 ---@param rank integer
 ---@return jobrun.Context
 function context.new(attempt, rank)
-  local size, opt = attempt.run.ranks, plain.from_node(attempt.run.tree)
+  local run, place = attempt.job, attempt.place
+  local opt = plain.from_node(run.shown or run.tree)
   return setmetatable({
     opt = opt,
     args = attempt.args,
     dir = attempt.dir,
     rank = rank,
-    world_size = size,
-    local_rank = rank,
-    local_world_size = size,
-    node_rank = 0,
-    nodes = 1,
+    world_size = place.world_size,
+    local_rank = rank - place.first + place.local_first,
+    local_world_size = place.local_size,
+    node_rank = place.node,
+    nodes = place.nodes,
     is_main = rank == 0,
-    distributed = size > 1,
+    distributed = place.world_size > 1,
     attempt = attempt.number,
-    resumed = attempt.number > 0,
+    resumed = attempt.resumed,
     pid = system.pid(),
     device = "cpu",
-    backend = "builtin",
-    launcher = "jobrun",
+    backend = backend.name(attempt, run.launch),
+    launcher = run.seat.launcher,
     seed = opt.seed,
     rank_seed = (opt.seed + rank) % (1 << 32),
   }, Context)

@@ -87,8 +87,10 @@ function results.log_metrics(dir, step, metrics)
   for name, value in pairs(metrics) do
     if type(name) ~= "string" then
       return "expected values by name, as in { loss = 0.5 }"
+    elseif name == "step" and value ~= step then
+      return "`step` is the first argument, and no metric's name"
     end
-    record[name] = name == "step" and step or value
+    record[name] = value
   end
   local ok, line = pcall(json_writer.encode, record)
   if not ok then

@@ -1,10 +1,13 @@
 -- What a rank does, from the fork to its exit status.
+local backend = require "jobrun.rank.backend"
 local comm = require "jobrun.rank.comm"
 local context = require "jobrun.rank.context"
 local environment = require "jobrun.run.environment"
 local native = require "jobrun.native.rank"
+local supervisor = require "jobrun.native.supervisor"
 local text = require "jobrun.base.text"
 local traceback = require "jobrun.base.traceback"
+local words = require "jobrun.job.words"
 
 local worker = {}
 
@@ -17,6 +20,7 @@ local worker = {}
 ---@param err any
 ---@return jobrun.Failure
 local function note_failure(err)
+  native.note_stack()
   if native.was_interrupted() then
     return { err = err, code = 1, is_own = false }
   end
@@ -60,12 +64,12 @@ end
 ---@param rank integer
 ---@return integer status
 local function run_hooks(attempt, rank)
-  local hooks, network = attempt.run.hooks, attempt.run.network
+  local hooks, network, launch = attempt.job.hooks, attempt.job.network, attempt.job.launch
   local ctx = context.new(attempt, rank)
   math.randomseed(ctx.rank_seed)
-  native.start(attempt.run.launch.collective_timeout)
+  native.start(launch.collective_timeout, supervisor.signals[launch.stop_signal])
   local failure = failure_in(native.call_interruptibly(function()
-    ctx.comm = comm.join()
+    backend.join(attempt, ctx)
     if hooks.setup then
       hooks.setup(ctx)
     end
@@ -82,15 +86,21 @@ local function run_hooks(attempt, rank)
     call_closing("on_error", hooks.on_error, ctx, failure.err)
   end
   local teardown_code = call_closing("teardown", hooks.teardown, ctx)
-  return failure and failure.code or teardown_code or 0
+  local code = failure and failure.code or teardown_code
+  if code then
+    return code
+  end
+  local _, problem = comm.leave(ctx.comm)
+  return problem and (native.was_interrupted() and 1 or native.report_failure(problem)) or 0
 end
 
 ---@param attempt jobrun.Attempt
 ---@param rank integer
 ---@return integer status
 function worker.enter(attempt, rank)
-  environment.export(attempt, rank)
-  local command = attempt.run.for_rank(rank)
+  local local_rank = rank - attempt.place.first + attempt.place.local_first
+  local command, variables = words.for_rank(attempt.job.description, attempt.job, rank, local_rank)
+  environment.export(attempt, rank, local_rank, variables)
   if not command then
     return run_hooks(attempt, rank)
   end
@@ -104,7 +114,7 @@ end
 ---@param second any
 ---@return integer status
 function worker.call_alone(hook, first, second)
-  native.start(math.huge)
+  native.start(math.huge, 0)
   local failure = failure_in(native.call_interruptibly(function()
     hook(first, second)
   end, note_failure))

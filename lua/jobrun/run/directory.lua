@@ -15,13 +15,18 @@ local STATUS_KEYS = {
   "exit_code",
   "attempts",
   "cause",
+  "report",
   "name",
   "config",
+  "cwd",
+  "args",
   "dir",
   "seed",
   "world_size",
   "host",
   "pid",
+  "socket",
+  "slurm_job",
   "started",
   "ended",
   "seconds",
@@ -36,68 +41,157 @@ local METRICS_TAIL_BYTES = 1024 * 1024
 
 ---@class jobrun.Status
 ---@field format? integer
----@field state "running"|"succeeded"|"failed"|"stopped"
+---@field state "submitted"|"running"|"succeeded"|"failed"|"stopped"
 ---@field exit_code? integer
 ---@field attempts integer
 ---@field cause? jobrun.Cause
 ---@field name string
----@field config string
+---@field report? string[]
+---@field config? string
+---@field cwd string
+---@field args string[]
+---@field socket? string Where a live run answers.
+---@field slurm_job? string
 ---@field dir string
 ---@field seed integer
----@field world_size integer
+---@field world_size? integer
 ---@field host string
 ---@field pid integer The supervisor's.
 ---@field started string
 ---@field ended? string
 ---@field seconds? number
 
-local TAKEN = "%s already holds a run; give another --dir, or remove it"
+local TAKEN = "%s already holds a run; give another --dir, or go on with `jobrun resume`"
 
----@param dir string
-function directory.check_free(dir)
-  if fs.kind(dir .. "/status.json", true) then
-    refusal.raise(TAKEN, dir)
-  elseif fs.kind(dir .. "/config.yaml", true) then
-    refusal.raise("%s already holds a config.yaml, which a run would replace; give another --dir", dir)
+---@return string
+function directory.timestamp()
+  return os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]]
+end
+
+---@param run jobrun.Run
+function directory.check_free(run)
+  if run.earlier then
+    return
+  elseif fs.kind(run.dir .. "/status.json", true) then
+    refusal.raise(TAKEN, run.dir)
+  end
+  for _, name in ipairs { "config.yaml", run.runs_programs and "config.json" or nil } do
+    if fs.kind(run.dir .. "/" .. name, true) then
+      refusal.raise("%s already holds a %s, which a run would replace; give another --dir", run.dir, name)
+    end
   end
 end
 
----Of two jobs that want one directory, exactly one gets it.
 ---@param run jobrun.Run
----@return string dir Its real path.
-function directory.create(run)
-  local made, reason = fs.make_folders(run.dir)
-  local code
-  if made then
-    made, reason, code = system.create_exclusively(run.dir .. "/config.yaml")
+---@param dir string
+---@return boolean? done
+---@return string? reason
+local function store_description(run, dir)
+  local content = ("# jobrun run, format %d\n"):format(FORMAT) .. yaml_writer.encode(run.tree)
+  local before = run.earlier and fs.read(dir .. "/config.yaml")
+  local done, reason = true, nil
+  if before and before ~= content then
+    done, reason = fs.replace(("%s/config.%d.yaml"):format(dir, run.earlier.attempts), before)
   end
-  if code == system.EEXIST then
-    refusal.raise(TAKEN, run.dir)
-  elseif made then
-    made, reason = fs.replace(
-      run.dir .. "/config.yaml",
-      ("# jobrun run, format %d\n"):format(FORMAT) .. yaml_writer.encode(run.tree)
-    )
-    if made and run.tree.fields.command then
-      made, reason = fs.replace(run.dir .. "/config.json", json_writer.encode(plain.from_node(run.tree), "  ") .. "\n")
-    end
-    if not made then
+  if done and before ~= content then
+    done, reason = fs.replace(dir .. "/config.yaml", content)
+  end
+  if done and run.runs_programs then
+    done, reason = fs.replace(dir .. "/config.json", json_writer.encode(plain.from_node(run.tree), "  ") .. "\n")
+  end
+  return done, reason
+end
+
+---Of two jobs that want one directory, exactly one gets it.
+---@param dir string
+---@return boolean? made
+---@return string? reason
+---@return integer? code
+local function claim(dir)
+  local made, reason = fs.make_folders(dir)
+  if not made then
+    return nil, reason
+  end
+  return system.create_exclusively(dir .. "/config.yaml")
+end
+
+---The lock is on a file that every run has and none replaces.
+---@param dir string
+---@return boolean
+function directory.is_live(dir)
+  return system.lock(dir .. "/rank0.log", true) == false
+end
+
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@return jobrun.Status status
+---@return integer lock A descriptor, which keeps other jobs out until it is closed.
+function directory.open(run, request)
+  local done, reason, code, lock = true, nil, nil, nil
+  if not run.earlier then
+    done, reason, code = claim(run.dir)
+  end
+  local is_new = done and not run.earlier
+  if done then
+    lock, reason = system.lock(run.dir .. "/rank0.log")
+  end
+  if code == system.EEXIST or lock == false then
+    refusal.raise(lock == false and "%s belongs to a job that is still running" or TAKEN, run.dir)
+  elseif lock then
+    done, reason = store_description(run, run.dir)
+  end
+  if not (lock and done) then
+    if is_new then
       os.remove(run.dir .. "/config.yaml")
     end
+    refusal.raise("cannot write in the run directory %s: %s; choose another with --dir", run.dir, reason)
   end
-  if not made then
-    refusal.raise("cannot make the run directory %s: %s; choose another with --dir", run.dir, reason)
-  end
-  return fs.absolute(run.dir)
+  local earlier = run.earlier or {}
+  return {
+    state = "running",
+    attempts = earlier.attempts or 0,
+    name = run.tree.fields.name.value,
+    config = request.config and fs.absolute(request.config),
+    cwd = fs.absolute("."),
+    args = plain.list(request.args),
+    dir = fs.absolute(run.dir),
+    seed = run.tree.fields.seed.value,
+    host = system.host(),
+    pid = system.pid(),
+    slurm_job = os.getenv("SLURM_JOB_ID"),
+    started = earlier.attempts ~= 0 and earlier.started or directory.timestamp(),
+  }, lock --[[@as integer]]
+end
+
+---@param status jobrun.Status
+---@return string
+function directory.status_text(status)
+  status.format = FORMAT
+  return json_writer.encode(plain.ordered(STATUS_KEYS, status), "  ") .. "\n"
 end
 
 ---@param status jobrun.Status
 ---@return string? problem
 function directory.write_status(status)
-  status.format = FORMAT
-  local _, reason =
-    fs.replace(status.dir .. "/status.json", json_writer.encode(plain.ordered(STATUS_KEYS, status), "  ") .. "\n")
+  local _, reason = fs.replace(status.dir .. "/status.json", directory.status_text(status))
   return reason and ("cannot write %s/status.json: %s"):format(status.dir, reason)
+end
+
+---On a node that doesn't share the leader's disk, makes a run directory of the same name.
+---@param run jobrun.Run
+---@param dir string
+function directory.mirror(run, dir)
+  if claim(dir) then
+    store_description(run, dir)
+  end
+end
+
+---@param dir string
+---@param content string The leader's status.json.
+function directory.mirror_status(dir, content)
+  if fs.read(dir .. "/status.json") ~= content then
+    fs.replace(dir .. "/status.json", content)
+  end
 end
 
 ---@param content string
@@ -111,7 +205,11 @@ end
 ---@return jobrun.Status?
 function directory.read_status(dir)
   local node = parse_object(fs.read(dir .. "/status.json") or "")
-  return node and plain.from_node(node)
+  local status = node and plain.from_node(node)
+  if status and math.type(status.format) and status.format > FORMAT then
+    refusal.raise("%s is of format %d, which a later jobrun wrote; upgrade this one", dir, status.format)
+  end
+  return status and status.format == FORMAT and math.type(status.attempts) == "integer" and type(status.state) == "string" and status or nil
 end
 
 ---The last value of each metric, from the end of metrics.jsonl. Other programs may write there too, so

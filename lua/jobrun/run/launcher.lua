@@ -10,53 +10,71 @@ local SECONDS_TO_DRAIN_AFTER_STOP = 1
 ---The supervisor was killed, and could not say so itself.
 ---@param ending jobrun.SupervisorEnd
 local function report_lost_supervisor(ending)
-  local verdict = require "jobrun.run.verdict"
+  local verdict = require "jobrun.report.verdict"
   local message = "the supervisor was killed by " .. verdict.signal_name(assert(ending.signal))
-  local status = ending.note ~= "" and require("jobrun.run.directory").read_status(ending.note)
+  local status = ending.dir ~= "" and require("jobrun.run.directory").read_status(ending.dir)
   if status and status.state == "running" then
-    status.dir = ending.note
+    status.dir = ending.dir
     require("jobrun.run.lifecycle").record(status, verdict.without_culprit("failed", ending.code, message))
   end
   io.stderr:write("jobrun: ", message, "; its ranks were ended\n")
 end
 
+---@param runs jobrun.Run[]
 ---@param request jobrun.Request
+---@param crew jobrun.Crew
 ---@return integer status
-local function supervise(request)
-  require("jobrun.rank.terminal").remember()
-  local runs = require("jobrun.job.plan").runs(require("jobrun.job.description").read(request))
-  for _, run in ipairs(runs) do
-    require("jobrun.run.directory").check_free(run.dir)
-  end
-  supervisor.take_over()
+local function lead(runs, request, crew)
   if #runs[1].combination > 0 then
-    return require("jobrun.run.sweep_runs").run(runs, request)
+    return require("jobrun.run.sweep_runs").run(runs, request, crew)
   end
-  return require("jobrun.run.lifecycle").run(runs[1], request).code
+  return require("jobrun.run.lifecycle").run(runs[1], request, crew).code
 end
 
 ---@param request jobrun.Request
+---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
 ---@return integer status
-function launcher.launch(request)
+local function supervise(request, make_plan)
+  require("jobrun.rank.terminal").remember()
+  local runs = make_plan(request)
+  local seat = runs[1].seat
+  for _, run in ipairs(seat.index == 0 and runs or {}) do
+    require("jobrun.run.directory").check_free(run)
+  end
+  if seat.size > 1 then
+    return require("jobrun.cluster").take_part(runs, request, lead)
+  end
+  supervisor.take_over()
+  return lead(runs, request, require("jobrun.run.lifecycle").crew_of_one(seat.ranks))
+end
+
+---@param request jobrun.Request
+---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
+---@return integer status
+function launcher.launch(request, make_plan)
+  request.parent = require("jobrun.native.process").parent()
   -- Before any of the job's code runs, so that what a config starts is ended too.
   local ending, problem = supervisor.split()
   if problem then
     io.stderr:write("jobrun: ", problem, "\n")
     return 1
   elseif ending then
+    if ending.litter ~= "" then
+      os.remove(ending.litter)
+    end
     if ending.signal then
       report_lost_supervisor(ending)
     end
     return ending.code
   end
   local status
-  status, problem = refusal.catch(supervise, request)
+  status, problem = refusal.catch(supervise, request, make_plan)
   if not status then
     supervisor.take_over()
-    supervisor.say("jobrun: " .. problem .. "\n")
+    require("jobrun.run.notice").say({ problem }, "bad")
   end
   status = status or BAD_INPUT
-  local was_stopped = status == 130 or status == 137 or status == 143
+  local was_stopped = require("jobrun.run.events").stop_signal
   local signal = supervisor.drain(was_stopped and SECONDS_TO_DRAIN_AFTER_STOP or math.huge)
   return status == 0 and signal and 128 + signal or status
 end

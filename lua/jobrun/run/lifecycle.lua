@@ -1,90 +1,122 @@
--- One run, from its directory to its `finish` hook.
+-- One run on the leader, from its directory to its `finish` hook.
+local attempt = require "jobrun.run.attempt"
+local conductor = require "jobrun.run.conductor"
 local directory = require "jobrun.run.directory"
-local fs = require "jobrun.base.fs"
-local plain = require "jobrun.data.plain"
+local events = require "jobrun.run.events"
+local notice = require "jobrun.run.notice"
+local roster = require "jobrun.run.roster"
 local supervisor = require "jobrun.native.supervisor"
 local system = require "jobrun.native.system"
-local verdict = require "jobrun.run.verdict"
-local worker = require "jobrun.rank.worker"
+local text = require "jobrun.base.text"
+local verdict = require "jobrun.report.verdict"
 
 local lifecycle = {}
 
-local SIGKILL = 9
 local FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.1, 10
 
----@param lines string[]
-function lifecycle.say(lines)
-  for _, line in ipairs(lines) do
-    supervisor.say("jobrun: " .. line .. "\n")
-  end
-end
+---The supervisors of a job, as its leader sees them.
+---@class jobrun.Crew
+---@field roster jobrun.RosterEntry[]
+---@field wiring jobrun.Wiring
+---@field followers? jobrun.Followers
+---@field run? jobrun.Run The one that is next.
+---@field uses_mpi? boolean
+---@field gather? fun(self: jobrun.Crew): string?, integer? Waits until all are there; or says why they are not.
 
----@return string
-local function timestamp()
-  return os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]]
+---@param ranks integer
+---@return jobrun.Crew
+function lifecycle.crew_of_one(ranks)
+  return {
+    roster = { { ranks = ranks, host = system.host(), node = 0, island = 0 } },
+    wiring = { leader_address = "127.0.0.1" },
+  }
 end
 
 ---@param status jobrun.Status
 ---@param result jobrun.Verdict
 ---@return string? problem
 function lifecycle.record(status, result)
-  status.state, status.exit_code, status.cause, status.ended = result.state, result.code, result.cause, timestamp()
+  status.state, status.exit_code, status.cause = result.state, result.code, result.cause
+  status.ended, status.socket = directory.timestamp(), nil
+  status.report = #result.lines > 0 and result.lines or nil
   return directory.write_status(status)
 end
 
 ---@param run jobrun.Run
----@param group table What differs from a group of one rank without logs.
----@param enter fun(rank: integer): integer
----@return jobrun.Verdict
-local function run_group(run, group, enter)
-  group.size, group.stdin_rank, group.stall_timeout = group.size or 1, group.stdin_rank or 0, group.stall_timeout or 0
-  group.stop_signal, group.grace = run.launch.stop_signal, run.launch.grace
-  local outcome, problem = supervisor.run(group, enter)
-  return outcome and verdict.of(outcome, run.launch, group.log_dir)
-    or verdict.without_culprit("failed", 1, problem or "")
+---@param crew jobrun.Crew
+---@param status jobrun.Status
+---@param number integer
+---@return jobrun.Start
+local function order_to_start(run, crew, status, number)
+  return {
+    kind = "start",
+    roster = crew.roster,
+    run = run.number,
+    dir = status.dir,
+    number = number,
+    resumed = status.attempts > 1,
+    nonce = crew.followers and require("jobrun.cluster.secret").draw() or "",
+    port = number == 0 and run.master_port or system.free_port() or 0,
+    device = run.device,
+    uses_mpi = crew.uses_mpi or false,
+    description = crew.followers and require("jobrun.data.yaml_writer").encode(run.tree),
+  }
 end
 
----@param attempt jobrun.Attempt
----@return jobrun.Verdict
-local function run_attempt(attempt)
-  local run = attempt.run
-  local group = {
-    size = run.ranks,
-    log_dir = attempt.dir,
-    show_every_rank = run.launch.print == "all",
-    runs_programs = run.for_rank(0) ~= nil,
-    stdin_rank = run.launch.stdin,
-    stall_timeout = run.launch.stall_timeout,
+---@param run jobrun.Run
+---@param start jobrun.Start
+local function announce(run, start)
+  local place = roster.place(start.roster, 0)
+  notice.say {
+    ("%s %s: %s%s, %s%s"):format(
+      start.resumed and "resuming" or "starting",
+      text.excerpt(run.tree.fields.name.value),
+      text.count(place.world_size, "rank"),
+      place.nodes > 1 and " on " .. text.count(place.nodes, "node") or "",
+      run.runs_programs and "" or ("device %s, back end %s, "):format(start.device, require("jobrun.rank.backend").name(start, run.launch)),
+      "in " .. text.excerpt(start.dir, 1000)
+    ),
   }
-  attempt.port = system.free_port()
-  return run_group(run, group, function(rank)
-    return worker.enter(attempt, rank)
-  end)
 end
 
 ---@param run jobrun.Run
 ---@param args string[]
+---@param crew jobrun.Crew
 ---@param status jobrun.Status
 ---@return jobrun.Verdict
-local function run_attempts(run, args, status)
-  while true do
-    local number = status.attempts
-    status.attempts = number + 1
-    local problem = directory.write_status(status)
-    if problem then
-      return verdict.without_culprit("failed", 1, problem)
+local function run_attempts(run, args, crew, status)
+  local launch = run.launch
+  for number = 0, math.maxinteger do
+    local problem, code
+    if crew.gather then
+      problem, code = crew:gather()
     end
-    local result = run_attempt { run = run, dir = status.dir, args = args, number = number }
-    if result.state ~= "failed" or result.stop_signal or number >= run.launch.max_restarts then
+    if not problem then
+      status.attempts, status.world_size = status.attempts + 1, roster.place(crew.roster, 0).world_size
+      problem = directory.write_status(status)
+    end
+    if events.stop_signal then
+      break
+    elseif problem then
+      return verdict.without_culprit("failed", code or 1, problem)
+    end
+    local start = order_to_start(run, crew, status, number)
+    if number == 0 and not launch.quiet then
+      announce(run, start)
+    end
+    local outcome = conductor.run(start, attempt.work(run, start, args, crew.wiring), crew.wiring, crew.followers)
+    local result = verdict.of(outcome, launch, status.dir)
+    if result.state ~= "failed" or events.stop_signal or number >= launch.max_restarts then
       return result
     end
-    table.insert(result.lines, ("restart %d of %d"):format(number + 1, run.launch.max_restarts))
-    lifecycle.say(result.lines)
-    local signal = supervisor.await_stop(math.min(FIRST_BACK_OFF * 2.0 ^ number, LONGEST_BACK_OFF))
-    if signal then
-      return verdict.stopped_by(signal)
+    table.insert(result.lines, ("restart %d of %d"):format(number + 1, launch.max_restarts))
+    notice.say(result.lines, "warning")
+    if crew.followers then
+      crew.followers.send { kind = "result", lines = result.lines }
     end
+    events.pause(math.min(FIRST_BACK_OFF * 2.0 ^ number, LONGEST_BACK_OFF))
   end
+  return verdict.stopped_by(events.stop_signal)
 end
 
 ---In a process of its own, so that it can be stopped, and leaves nothing behind, as a rank.
@@ -93,17 +125,21 @@ end
 ---@param result jobrun.Verdict
 ---@return jobrun.Verdict
 local function run_finish(run, status, result)
-  local finish = run_group(run, {}, function()
-    return worker.call_alone(run.hooks.finish, plain.from_node(run.tree), status)
-  end)
-  result.stop_signal = finish.stop_signal or result.stop_signal
+  local alone = lifecycle.crew_of_one(1)
+  local work = { launch = run.launch, runs_programs = false, outlives_stop = true }
+  function work.member(rank)
+    return { rank = rank, reads_stdin = true, shows_stdout = true, shows_stderr = true }
+  end
+  function work.enter()
+    local opt = require("jobrun.data.plain").from_node(run.tree)
+    return require("jobrun.rank.worker").call_alone(run.hooks.finish, opt, status)
+  end
+  local finish = verdict.of(conductor.run(order_to_start(run, alone, status, 1), work, alone.wiring), run.launch)
   if finish.state == "succeeded" then
     return result
   end
-  local message = ("the finish hook %s: %s"):format(
-    finish.state == "failed" and "failed" or "was cut short",
-    finish.cause.message
-  )
+  local how = finish.state == "failed" and "failed" or "was cut short"
+  local message = ("the finish hook %s: %s"):format(how, finish.cause.message)
   if result.state == "succeeded" then
     finish.cause, finish.lines = { host = status.host, message = message }, result.lines
     result = finish
@@ -113,37 +149,49 @@ local function run_finish(run, status, result)
 end
 
 ---@param run jobrun.Run
----@param request jobrun.Request
----@return jobrun.Verdict
-function lifecycle.run(run, request)
-  local began = system.clock()
-  ---@type jobrun.Status
-  local status = {
-    state = "running",
-    attempts = 0,
-    name = run.tree.fields.name.value,
-    config = fs.absolute(request.config),
-    dir = directory.create(run),
-    seed = run.tree.fields.seed.value,
-    world_size = run.ranks,
-    host = system.host(),
-    pid = system.pid(),
-    started = timestamp(),
-  }
-  supervisor.note(status.dir)
-  local result = run_attempts(run, request.args, status)
-  status.seconds = math.floor((system.clock() - began) * 1000 + 0.5) / 1000
-  local problem = lifecycle.record(status, result)
-  if run.hooks.finish and result.stop_signal ~= SIGKILL then
-    result = run_finish(run, status, result)
-    problem = lifecycle.record(status, result)
+---@param status jobrun.Status
+---@param result jobrun.Verdict
+local function add_closing_line(run, status, result)
+  local resumes = result.state == "stopped" and not run.adjust_member and not events.is_orphaned
+  if resumes then
+    table.insert(result.lines, "to go on: jobrun resume " .. text.shell_word(status.dir))
   end
+  if result.state == "succeeded" and not run.launch.quiet then
+    table.insert(result.lines, "succeeded after " .. text.elapsed(status.seconds))
+  elseif result.state ~= "succeeded" then
+    local closing = ("%s after %s"):format(result.state, text.elapsed(status.seconds))
+    table.insert(result.lines, #result.lines + (resumes and 0 or 1), result.log and closing .. "; its log: " .. result.log or closing)
+  end
+end
+
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@param crew jobrun.Crew
+---@return jobrun.Verdict
+function lifecycle.run(run, request, crew)
+  local began = system.clock()
+  local status, lock = directory.open(run, request)
+  local inquiries <close> = require("jobrun.run.inquiries").open()
+  status.socket = inquiries.name
+  supervisor.note("dir", status.dir)
+  local result = run_attempts(run, request.args, crew, status)
+  status.seconds = math.floor((system.clock() - began) * 1000 + 0.5) / 1000
+  if run.hooks.finish and not events.is_orphaned then
+    lifecycle.record(status, result)
+    result = run_finish(run, status, result)
+  end
+  local problem = lifecycle.record(status, result)
   if problem and result.state == "succeeded" then
     result = verdict.without_culprit("failed", 1, problem)
   elseif problem and result.lines[1] ~= problem then
     table.insert(result.lines, 1, problem)
   end
-  lifecycle.say(result.lines)
+  events.close(lock)
+  add_closing_line(run, status, result)
+  notice.say(result.lines, result.state == "succeeded" and "good" or result.state == "failed" and "bad" or "warning")
+  if crew.followers and not events.is_orphaned then
+    crew.followers.send { kind = "result", lines = result.lines, status = directory.status_text(status) }
+  end
   return result
 end
 

@@ -1,12 +1,14 @@
 -- Runs a sweep's runs one after another, and closes with a table of them.
 local directory = require "jobrun.run.directory"
+local events = require "jobrun.run.events"
 local fs = require "jobrun.base.fs"
 local lifecycle = require "jobrun.run.lifecycle"
+local notice = require "jobrun.run.notice"
 local refusal = require "jobrun.base.refusal"
 local supervisor = require "jobrun.native.supervisor"
 local sweep = require "jobrun.job.sweep"
 local text = require "jobrun.base.text"
-local verdict = require "jobrun.run.verdict"
+local verdict = require "jobrun.report.verdict"
 local yaml_writer = require "jobrun.data.yaml_writer"
 
 local sweep_runs = {}
@@ -62,25 +64,29 @@ end
 
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
+---@param crew jobrun.Crew
 ---@return integer status That of the first run that failed, unless a signal stopped the sweep.
-function sweep_runs.run(runs, request)
-  local results, status, signal = {}, 0, nil
+function sweep_runs.run(runs, request, crew)
+  local results, status = {}, 0
   for number, run in ipairs(runs) do
-    signal = signal or supervisor.await_stop(0)
-    if signal then
+    if events.pause(0) then
       break
     end
-    lifecycle.say { ("run %d of %d: %s"):format(number, #runs, text.excerpt(sweep.describe(run.combination), 400)) }
-    local result, problem = refusal.catch(lifecycle.run, run, request)
+    crew.run = run
+    if not crew.followers then
+      crew = lifecycle.crew_of_one(run.seat.ranks)
+    end
+    notice.say { ("run %d of %d: %s"):format(number, #runs, text.excerpt(sweep.describe(run.combination), 400)) }
+    local result, problem = refusal.catch(lifecycle.run, run, request, crew)
     if not result then
       result = verdict.without_culprit("failed", 1, problem or "")
-      lifecycle.say(result.lines)
+      notice.say(result.lines)
     end
-    results[number], signal, status = result, result.stop_signal, status ~= 0 and status or result.code
+    results[number], status = result, status ~= 0 and status or result.code
   end
-  lifecycle.say { "the sweep is in " .. fs.split(runs[1].dir) }
+  notice.say { "the sweep is in " .. fs.split(runs[1].dir) }
   supervisor.say(closing_table(runs, results))
-  return signal and 128 + signal or status
+  return events.stop_signal and 128 + events.stop_signal or status
 end
 
 return sweep_runs

@@ -6,7 +6,6 @@
 #include "comm/shm/shm.h"
 #include "memory/arena.h"
 #include "rank/self.h"
-#include "tensor/dtype.h"
 
 static const struct jr_backend backend;
 static _Atomic uint64_t *channel_table;
@@ -15,7 +14,8 @@ static struct jr_buffer retired;
 
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver)
 {
-    return &channel_table[(size_t)sender * (size_t)jr_self.board->size + (size_t)receiver];
+    struct jr_board *board = jr_self.board;
+    return &channel_table[jr_board_peer(board, sender)->cell * board->size + jr_board_peer(board, receiver)->cell];
 }
 
 static size_t area_bytes(int size)
@@ -38,22 +38,22 @@ static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
     return true;
 }
 
-bool jr_shm_join_world(struct jr_comm *world, struct jr_error *err)
+bool jr_shm_join_island(struct jr_comm *island, struct jr_error *err)
 {
     size_t table_bytes = jr_round_up(
-        (size_t)world->size * (size_t)world->size * sizeof *channel_table, JR_CACHE_LINE);
+        (size_t)island->size * (size_t)island->size * sizeof *channel_table, JR_CACHE_LINE);
     /* Whoever comes first claims the space; a claim that loses the race is never touched. */
     uint64_t offset = jr_self.board->comm_offset;
     if (offset == 0) {
         uint64_t claimed;
-        if (jr_arena_claim(table_bytes + area_bytes(world->size), &claimed, err) == NULL)
+        if (jr_arena_claim(table_bytes + area_bytes(island->size), &claimed, err) == NULL)
             return false;
         if (atomic_compare_exchange_strong(&jr_self.board->comm_offset, &offset, claimed))
             offset = claimed;
     }
     jr_heap_share();
     channel_table = jr_arena_reach(offset, table_bytes, err);
-    return channel_table != NULL && attach(world, offset + table_bytes, err);
+    return channel_table != NULL && attach(island, offset + table_bytes, err);
 }
 
 static void free_unused_areas(void)
@@ -128,7 +128,7 @@ static bool run(struct jr_comm *comm, const struct jr_call *call, struct jr_span
                 struct jr_span in, struct jr_error *err)
 {
     size_t pieces = jr_collectives[call->collective].in_has_all ? (size_t)comm->size : 1;
-    size_t bytes = call->count * jr_dtype_size(call->dtype) * pieces;
+    size_t bytes = jr_call_host_bytes(call) * pieces;
     if (in.offset != 0 || jr_shm_is_inline(bytes) || in.data == NULL ||
         call->collective == JR_RECV) {
         return run_in_place(comm, call, out, in, err);

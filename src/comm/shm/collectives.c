@@ -45,16 +45,11 @@ static int next_absent(const struct jr_wait *wait, int from)
     return lowest;
 }
 
-static void describe(const struct jr_wait *wait, char *text, size_t size)
-{
-    jr_call_describe(((const struct step *)wait)->call, text, size);
-}
-
 static struct step begin_step(const struct jr_comm *comm, const struct jr_call *call)
 {
     struct jr_shm_comm *shm = comm->state;
     uint64_t number = ++shm->step;
-    return (struct step){{next_absent, all_posted, describe},
+    return (struct step){{next_absent, .is_over = all_posted},
                          comm,
                          call,
                          &shm->area->messages[number % 2 * (size_t)comm->size],
@@ -90,6 +85,13 @@ static bool check_agreement(const struct step *step, struct jr_error *err)
     for (int member = 0; member < size; member++)
         calls[member] = step->messages[member].call;
     return jr_calls_disagree(calls, step->comm->world_ranks, size, err);
+}
+
+bool jr_shm_agree(struct jr_comm *comm, const struct jr_call *call, struct jr_error *err)
+{
+    struct step step = begin_step(comm, call);
+    step.messages[comm->rank].call = *call;
+    return finish_step(comm, &step, err) && check_agreement(&step, err);
 }
 
 static bool gives_input(const struct jr_call *call, int member)
@@ -158,7 +160,7 @@ bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct 
                        struct jr_span in, struct jr_error *err)
 {
     bool in_has_all = jr_collectives[call->collective].in_has_all;
-    size_t piece_bytes = call->count * jr_dtype_size(call->dtype);
+    size_t piece_bytes = jr_call_host_bytes(call);
     size_t input_bytes = in_has_all ? piece_bytes * (size_t)comm->size : piece_bytes;
     bool is_inline = jr_shm_is_inline(input_bytes);
 

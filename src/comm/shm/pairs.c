@@ -7,7 +7,6 @@
 #include "memory/arena.h"
 #include "rank/self.h"
 #include "rank/wait.h"
-#include "tensor/dtype.h"
 
 #define QUEUE_LENGTH 8
 
@@ -25,7 +24,6 @@ struct channel {
 /* Waits until a word that `peer` writes is at least `least`. */
 struct word_wait {
     struct jr_wait wait;
-    const struct jr_call *call;
     int peer;
     _Atomic uint64_t *word;
     uint64_t least;
@@ -47,16 +45,11 @@ static int next_absent(const struct jr_wait *base, int from)
     return wait->peer >= from && !is_reached(wait) ? wait->peer : JR_NO_RANK;
 }
 
-static void describe(const struct jr_wait *wait, char *text, size_t size)
-{
-    jr_call_describe(((const struct word_wait *)wait)->call, text, size);
-}
-
 static bool await_word(struct jr_comm *comm, const struct jr_call *call, _Atomic uint64_t *word,
                        uint64_t least, struct jr_error *err)
 {
     struct word_wait wait = {
-        {next_absent, is_over, describe}, call, comm->world_ranks[call->root], word, least};
+        {next_absent, .is_over = is_over}, comm->world_ranks[call->root], word, least};
     comm->is_broken = !is_reached(&wait) && !jr_wait(&wait.wait, err);
     return !comm->is_broken;
 }
@@ -76,7 +69,7 @@ static bool fail_mismatched(const struct jr_call *send, int sender, const struct
                             int receiver, struct jr_error *err)
 {
     jr_calls_disagree((struct jr_call[]){*send, *recv}, (int[]){sender, receiver}, 2, err);
-    if (send->count == recv->count && send->dtype == recv->dtype)
+    if (send->count == recv->count && send->dtype == recv->dtype && send->purpose == recv->purpose)
         jr_error_append(err, "\n  they are on different communicators");
     return false;
 }
@@ -99,7 +92,7 @@ bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
         !await_word(comm, call, &channel->taken, number - QUEUE_LENGTH, err))
         return false;
     channel->sent = number;
-    size_t bytes = call->count * jr_dtype_size(call->dtype);
+    size_t bytes = jr_call_host_bytes(call);
     struct jr_shm_message *message = &channel->messages[number % QUEUE_LENGTH];
     channel->communicators[number % QUEUE_LENGTH] = id_of(comm);
     message->call = *call;
@@ -130,8 +123,8 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     if (!await_word(comm, call, &message->number, number, err))
         return false;
     struct jr_call sent = message->call;
-    size_t bytes = sent.count * jr_dtype_size(sent.dtype);
-    bool fits = sent.count == call->count && sent.dtype == call->dtype &&
+    size_t bytes = jr_call_host_bytes(&sent);
+    bool fits = sent.count == call->count && sent.dtype == call->dtype && sent.purpose == call->purpose &&
                 channel->communicators[number % QUEUE_LENGTH] == id_of(comm);
     const void *data =
         jr_shm_is_inline(bytes) ? message->data : jr_arena_reach(message->offset, bytes, err);

@@ -40,6 +40,8 @@ _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver);
 /* collectives.c and pairs.c. A span past the inline size is in the arena. */
 bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                        struct jr_span in, struct jr_error *err);
+/* Only checks that every member has made this call. */
+bool jr_shm_agree(struct jr_comm *comm, const struct jr_call *call, struct jr_error *err);
 bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_span in,
                  struct jr_error *err);
 bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,

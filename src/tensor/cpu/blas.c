@@ -1,9 +1,10 @@
 #include "tensor/cpu/blas.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "os/signals.h"
 
 enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
 
@@ -28,12 +29,9 @@ static void *open_library(const char *name)
         snprintf(count, sizeof count, "%d", threads);
         setenv("OMP_NUM_THREADS", count, 1);
     }
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &before);
+    sigset_t before = jr_signals_hold();
     void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    jr_signals_release(&before);
     if (is_ours)
         unsetenv("OMP_NUM_THREADS");
     return library;

@@ -1,0 +1,246 @@
+-- A job with several supervisors: this one finds the others, and then leads or follows.
+local address = require "jobrun.cluster.address"
+local events = require "jobrun.run.events"
+local meeting = require "jobrun.cluster.meeting"
+local net = require "jobrun.native.net"
+local notice = require "jobrun.run.notice"
+local refusal = require "jobrun.base.refusal"
+local supervisor = require "jobrun.native.supervisor"
+local system = require "jobrun.native.system"
+
+local cluster = {}
+
+local BAD_INPUT = 2
+
+---@class jobrun.Gathering
+---@field runs jobrun.Run[]
+---@field seat jobrun.Seat
+---@field launch table
+---@field place jobrun.Meeting
+---@field hello table
+---@field wiring jobrun.Wiring
+---@field bind string The address to listen on.
+---@field farewell? function What the launcher is owed at the end.
+
+---@param run jobrun.Run
+---@param place jobrun.Meeting
+---@return table
+local function hello_of(run, place)
+  local seat, found = run.seat, run.seat.attachment or {}
+  return {
+    kind = "hello",
+    version = system.version,
+    id = run.launch.id,
+    job = place.job,
+    index = seat.index,
+    size = seat.size,
+    ranks = seat.ranks,
+    is_one_rank = seat.is_one_rank,
+    local_rank = found.local_rank,
+    host = system.host(),
+    node = found.node or system.host() .. (found.local_size and found.local_rank and found.rank - found.local_rank or ""),
+    machine = address.machine(),
+    ports = {},
+    has_mpi = seat.mpi_module ~= nil,
+  }
+end
+
+---@param self jobrun.Gathering
+local function listen_for_ranks(self)
+  local has_lua_ranks = false
+  for _, run in ipairs(self.runs) do
+    has_lua_ranks = has_lua_ranks or not run.runs_programs
+  end
+  self.wiring.listeners = has_lua_ranks and not self.place.socket and {} or nil
+  for index = 1, self.wiring.listeners and self.seat.ranks or 0 do
+    local fd, reason = net.listen(self.bind)
+    self.wiring.listeners[index] = fd or refusal.raise("cannot listen for the other nodes' ranks: %s", reason)
+    self.hello.ports[index] = net.ends(fd).port
+  end
+end
+
+---@param self jobrun.Gathering
+---@param found? jobrun.Invitation
+---@return jobrun.Doorstep[]
+---@return string? problem
+local function doorsteps(self, found)
+  local place, list = self.place, {}
+  local addresses, problem = found and found.addresses or { place.socket }, "no sync file yet"
+  if place.host then
+    addresses, problem = net.resolve(place.host)
+  end
+  for _, port in ipairs(place.ports or { found and found.port or 0 }) do
+    for _, one in ipairs(addresses or {}) do
+      list[#list + 1] = { address = one, port = port, token = self.wiring.own_token or found and found.token }
+    end
+  end
+  return list, problem
+end
+
+---Another leader at our meeting place can say what is wrong better than "address in use" does.
+---@param self jobrun.Gathering
+---@param found? jobrun.Invitation
+local function check_for_rival(self, found)
+  for _, doorstep in ipairs(doorsteps(self, found)) do
+    local tried = require("jobrun.cluster.visit").pay(doorstep.address, doorstep.port, self.hello, doorstep.token)
+    if tried.is_final and not (found and tried.reason:find("token")) then
+      refusal.raise("refused by the jobrun that already leads at %s: %s", meeting.describe(self.place), tried.reason)
+    end
+  end
+end
+
+---@param self jobrun.Gathering
+---@return integer? listener
+---@return string? reason
+local function listen(self)
+  local listener, reason, code
+  for _, port in ipairs(self.place.ports or { 0 }) do
+    listener, reason, code = net.listen(self.place.socket or self.bind, port)
+    if code ~= net.EADDRINUSE then
+      break
+    end
+  end
+  local lacks_ipv6 = (self.place.host or ""):find(":") and not net.listen("::1") and code ~= net.EADDRINUSE
+  return not lacks_ipv6 and listener or nil, lacks_ipv6 and "IPv6 is off on this machine" or reason
+end
+
+---@param host string
+---@return boolean
+local function is_this_machine(host)
+  for _, one in ipairs(net.resolve(host) or {}) do
+    if address.interface_of(one) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param self jobrun.Gathering
+---@param word? string
+---@return string
+local function share(self, word)
+  local shared
+  shared, self.farewell = require("jobrun.cluster.stores")[self.place.store](word, self.launch.join_timeout, self.seat.index)
+  return shared
+end
+
+---@param self jobrun.Gathering
+---@param listener integer
+---@return string? written What the sync file holds.
+local function invite(self, listener)
+  local invitation, place, wiring = require "jobrun.cluster.invitation", self.place, self.wiring
+  -- Anyone can read torchrun's store.
+  local made_up = not wiring.token and place.store ~= "torch" and require("jobrun.cluster.secret").draw() or nil
+  local written = invitation.write(net.ends(listener).port, made_up, self.launch.interface)
+  wiring.token = wiring.token or made_up
+  if place.store then
+    share(self, written)
+    return nil
+  end
+  check_for_rival(self, invitation.from_file(place.file))
+  invitation.to_file(place.file, written)
+  return written
+end
+
+---@param self jobrun.Gathering
+---@param listener integer
+---@param work fun(crew: jobrun.Crew): integer
+---@return integer status
+local function lead(self, listener, work)
+  local place = self.place
+  local written = (place.file or place.store) and invite(self, listener)
+  local _ <close> = written and setmetatable({}, {
+    __close = function()
+      require("jobrun.cluster.invitation").withdraw(place.file, written)
+    end,
+  })
+  if not self.wiring.token and not place.socket then
+    notice.warn "without JOBRUN_TOKEN, anyone who can reach this node's port can join the job"
+  end
+  supervisor.take_over()
+  self.seat.index = 0
+  local where = meeting.describe(place.host and { host = place.host, ports = { net.ends(listener).port } } or place)
+  local crew = require("jobrun.cluster.leader").new(self.runs[1], self.hello, self.wiring, listener, where)
+  local problem, code = crew:gather()
+  if not problem then
+    code, problem = refusal.catch(work, crew)
+  end
+  notice.say({ problem }, "bad")
+  crew:part(code or BAD_INPUT, problem)
+  return code or BAD_INPUT
+end
+
+---@param self jobrun.Gathering
+---@param args string[]
+---@return integer status
+local function follow(self, args)
+  local place, invitation = self.place, require "jobrun.cluster.invitation"
+  local shared = place.store and invitation.read(share(self))
+  supervisor.take_over()
+  return require("jobrun.cluster.follower").follow {
+    runs = self.runs,
+    args = args,
+    hello = self.hello,
+    wiring = self.wiring,
+    where = meeting.describe(place),
+    may_be_stale = place.file ~= nil and not self.wiring.own_token,
+    speaks = not self.seat.attachment,
+    doorsteps = function()
+      return doorsteps(self, place.file and invitation.from_file(place.file) or shared or nil)
+    end,
+  }
+end
+
+---When mpirun or torchrun is killed, it leaves its processes running.
+---@param parent integer
+local function end_with(parent)
+  local fd = net.exit_of(parent)
+  return fd and events.watch(fd, function()
+    events.close(fd)
+    events.orphan()
+  end)
+end
+
+---@param runs jobrun.Run[]
+---@param request jobrun.Request
+---@param run_all fun(runs: jobrun.Run[], request: jobrun.Request, crew: jobrun.Crew): integer The leader's work.
+---@return integer status
+function cluster.take_part(runs, request, run_all)
+  local seat, launch, token = runs[1].seat, runs[1].launch, os.getenv("JOBRUN_TOKEN")
+  local place = meeting.of(seat, launch)
+  token = token ~= "" and token or nil
+  ---@type jobrun.Gathering
+  local self = {
+    runs = runs,
+    seat = seat,
+    launch = launch,
+    place = place,
+    hello = hello_of(runs[1], place),
+    wiring = { leader_address = "127.0.0.1", token = token, own_token = token },
+    bind = place.host and address.is_loopback(place.host) and (place.host == "localhost" and "127.0.0.1" or place.host) or "",
+  }
+  if seat.attachment and seat.attachment.is_parent then
+    end_with(request.parent)
+  end
+  local is_host = not place.host or seat.index <= 0 and is_this_machine(place.host)
+  local listener, reason
+  if seat.index == 0 or seat.index == -1 and is_host then
+    listener, reason = listen(self)
+  end
+  if seat.index == 0 and not (listener and is_host) then
+    check_for_rival(self)
+  end
+  if seat.index == 0 and not listener then
+    refusal.raise("cannot listen at %s: %s; choose another rendezvous", meeting.describe(place), reason)
+  end
+  listen_for_ranks(self)
+  local status = listener and lead(self, listener, function(crew)
+    return run_all(runs, request, crew)
+  end) or follow(self, request.args)
+  if self.farewell then
+    self.farewell()
+  end
+  return status
+end
+
+return cluster

@@ -1,0 +1,109 @@
+-- The launchers' own key-value stores. With each, rank 0 gives one word and the others get it.
+local events = require "jobrun.run.events"
+local net = require "jobrun.native.net"
+local refusal = require "jobrun.base.refusal"
+local text = require "jobrun.base.text"
+
+local stores = {}
+
+---A conversation on a socket, one step at a time.
+---@param fd integer
+---@param who string
+---@param seconds number
+---@return fun(request: string, pattern: string): string ask Returns the pattern's capture.
+local function converse(fd, who, seconds)
+  local heard = ""
+  return function(request, pattern)
+    local problem
+    events.watch(fd, function()
+      local written, bytes
+      written, problem = net.write(fd, request)
+      if written then
+        request, bytes, problem = request:sub(written + 1), net.read(fd)
+        heard = heard .. (bytes or "")
+      end
+      if request == "" then
+        require("jobrun.native.supervisor").watch(fd, false)
+      end
+    end, true)
+    events.wait_until(function()
+      return problem or request == "" and heard:find(pattern)
+    end, seconds)
+    require("jobrun.native.supervisor").unwatch(fd)
+    local _, last, answer = heard:find(pattern)
+    if not last or request ~= "" then
+      refusal.raise("no address came through %s: %s; give --rendezvous", who, problem or "launch.join_timeout has passed")
+    end
+    heard = heard:sub(last + 1)
+    return answer
+  end
+end
+
+---The PMI-1 wire protocol of MPICH's launcher.
+---@param word? string
+---@param seconds number
+---@return string word
+---@return function farewell MPICH counts an exit without it as a crash.
+function stores.pmi(word, seconds)
+  local fd = assert(math.tointeger(tonumber(os.getenv("PMI_FD"))))
+  local converser = converse(fd, "the launcher's PMI_FD", seconds)
+  local function ask(command)
+    local answer = converser("cmd=" .. command .. "\n", "^([^\n]*)\n")
+    return (answer:match(" rc=(%S+)") or "0") == "0" and answer or refusal.raise("the launcher's PMI said %s; give --rendezvous", text.quote(answer))
+  end
+  ask "init pmi_version=1 pmi_subversion=1"
+  local place = ("kvsname=%s key=jobrun-invitation"):format(ask("get_my_kvsname"):match("kvsname=(%S+)"))
+  if word then
+    ask(("put %s value=%s"):format(place, word))
+  end
+  ask "barrier_in"
+  return word or ask("get " .. place):match("value=(%S+)") or "", function()
+    pcall(converse(fd, "", 1), "cmd=finalize\n", "\n")
+  end
+end
+
+---@param word? string
+---@param seconds number
+---@return string
+function stores.pmix(word, seconds)
+  local is_sound, result = require("jobrun.native.process").in_child(function()
+    local shared, problem = net.share_by_pmix(word)
+    return shared or error(problem, 0)
+  end, seconds)
+  return is_sound and result or refusal.raise("no address came through the launcher: %s; give --rendezvous", result) or ""
+end
+
+-- The commands of PyTorch's TCPStore, from version 2.2 on.
+local VALIDATE, SET, GET, ADD, WAIT = 0, 1, 3, 4, 6
+local MAGIC = 0x3C85F7CE
+
+---@param word? string
+---@param seconds number
+---@param rank integer
+---@return string
+function stores.torch(word, seconds, rank)
+  local host, port = os.getenv("MASTER_ADDR") or "", math.tointeger(tonumber(os.getenv("MASTER_PORT")))
+  local who, problem = ("torchrun's store at %s:%s"):format(host, port), "the host is unknown"
+  for _, address in ipairs(net.resolve(host) or {}) do
+    local fd = net.connect(address, port)
+    local shared
+    shared, problem = refusal.catch(function()
+      local ask = converse(fd or refusal.raise("cannot reach %s; give --rendezvous", who), who, seconds)
+      -- The store outlives restarts, and a script may start jobrun twice, so each start has its own key.
+      local stem = "/jobrun/" .. (os.getenv("TORCHELASTIC_RESTART_COUNT") or "")
+      local turn = ("<i8"):unpack(ask(("<BI4Bs8i8"):pack(VALIDATE, MAGIC, ADD, stem .. "/turn/" .. rank, 1), "^(........)"))
+      local key = ("%s/%d"):format(stem, turn)
+      ask((word and ("<Bs8s8"):pack(SET, key, word .. "\n") or "") .. ("<BI8s8"):pack(WAIT, 1, key), "^.")
+      return ask(("<Bs8"):pack(GET, key), "^........([^\n]*)\n")
+    end)
+    if fd then
+      events.close(fd)
+    end
+    if shared then
+      return shared
+    end
+  end
+  return refusal.raise("%s", problem) or ""
+end
+
+return stores

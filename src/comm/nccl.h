@@ -1,0 +1,20 @@
+/* Collectives on GPU tensors, through NCCL. The members have agreed on each call beforehand. */
+#pragma once
+
+#include "comm/backend.h"
+
+#define JR_NCCL_ID_BYTES 128
+
+/* NCCL must be loaded. The rank that makes the id stays alive until all have joined. */
+bool jr_nccl_make_id(char id[JR_NCCL_ID_BYTES], struct jr_error *err);
+bool jr_nccl_join(struct jr_comm *comm, const char id[JR_NCCL_ID_BYTES], struct jr_error *err);
+
+/* Enqueues it on the rank's stream. */
+bool jr_nccl_run(const struct jr_comm *comm, const struct jr_call *call, void *out, const void *in,
+                 struct jr_error *err);
+
+/* As a back end's `split`. */
+bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err);
+
+/* Destroys every communicator, for a rank that ends well. The stream must be idle. */
+bool jr_nccl_finish(struct jr_error *err);

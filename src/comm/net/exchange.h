@@ -1,0 +1,70 @@
+/* Messages between ranks of different islands, over TCP or MPI. Each carries the call that it
+ * belongs to, so ranks that disagree find out before any data is used. */
+#pragma once
+
+#include "comm/call.h"
+
+/* A transport moves a message's data in pieces of at most this. */
+#define JR_WINDOW_BYTES ((size_t)512 * 1024)
+
+/* Sends and receives keep their order within a lane. */
+enum jr_lane { JR_COLLECTIVE_LANE, JR_PAIR_LANE, JR_LANES };
+
+/* The GPU collectives of a communicator so far. Between islands they are compared only in passing. */
+struct jr_history {
+    uint64_t count, digest;
+    struct jr_call last;
+};
+
+/* Has no padding. */
+struct jr_envelope {
+    uint64_t communicator;
+    struct jr_call call;
+    struct jr_history history;
+};
+
+struct jr_transfer {
+    int peer; /* its rank in the job */
+    bool is_send;
+    char *data;
+    size_t bytes;
+    bool reduces; /* what is received is combined with `data`; one in an exchange may */
+
+    /* The exchange's own. */
+    enum jr_lane lane;
+    struct jr_envelope envelope;
+    size_t done; /* bytes of the envelope and then the data */
+    void *request;
+};
+
+/* Where the next bytes come from or go to. */
+struct jr_piece {
+    char *start;
+    size_t length;
+};
+
+struct jr_transport {
+    /* Without blocking. Returns the bytes moved; or -1, if the peer is lost. `pieces` are what is
+     * left of the envelope and of the current window. */
+    long (*advance)(struct jr_transfer *transfer, const struct jr_piece pieces[2], struct jr_error *err);
+    void (*sleep)(const struct jr_transfer *transfers, int count, double seconds);
+};
+
+extern const struct jr_transport *jr_transport;
+
+static inline bool jr_transfer_is_done(const struct jr_transfer *transfer)
+{
+    return transfer->done == sizeof transfer->envelope + transfer->bytes;
+}
+
+/* Runs the transfers together; at most one goes each way with a peer. What is received must come
+ * in the same envelope. */
+bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
+                 struct jr_error *err);
+
+/* Each sets jr_transport. The listener's port is on the board. */
+void jr_tcp_start(int listener);
+bool jr_mpi_start(const char *module, struct jr_error *err);
+
+/* For a rank that ends well. */
+void jr_mpi_finish(void);

@@ -1,0 +1,20 @@
+/* The back end for ranks on several islands, as its own files see it. The members on one island are
+ * a group; its first member leads it, and speaks for it in most collectives. */
+#pragma once
+
+#include "comm/comm.h"
+#include "comm/net/exchange.h"
+
+struct jr_net_comm {
+    struct jr_comm *local; /* this rank's group, over shared memory */
+    int groups, group;
+    int *group_of; /* each member */
+    int *members;  /* by group, and then by rank */
+    int *starts;   /* of each group in `members`, and the end of the last */
+    uint64_t id, splits;
+    struct jr_history history;
+    uint64_t compared; /* the history's count when the groups last compared it */
+};
+
+bool jr_net_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                       struct jr_span in, struct jr_error *err);

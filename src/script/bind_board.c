@@ -1,0 +1,218 @@
+/* jobrun.native.board: a supervisor's view of the arena that it shares with its ranks. */
+#include <string.h>
+
+#include "memory/arena.h"
+#include "os/clock.h"
+#include "script/bindings.h"
+#include "supervisor/group.h"
+
+static struct jr_board *the_board(lua_State *L)
+{
+    if (jr_group.board == NULL)
+        jr_raise(L, &(struct jr_error){"there is no board"});
+    return jr_group.board;
+}
+
+static int check_rank(lua_State *L)
+{
+    lua_Integer rank = luaL_checkinteger(L, 1);
+    luaL_argcheck(L, rank >= 0 && rank < the_board(L)->world_size, 1, "no such rank");
+    return (int)rank;
+}
+
+static int return_problem(lua_State *L, const struct jr_error *err)
+{
+    if (jr_group.board != NULL)
+        return 0;
+    jr_arena_destroy();
+    lua_pushstring(L, err->text);
+    return 1;
+}
+
+static void read_peer(lua_State *L, struct jr_board *board, int rank, int *cells)
+{
+    struct jr_peer *peer = jr_board_peer(board, rank);
+    int index = lua_gettop(L);
+    peer->island = (int)jr_integer_field(L, index, "island");
+    lua_getfield(L, index, "port");
+    lua_getfield(L, index, "address");
+    peer->port = (uint16_t)lua_tointeger(L, -2);
+    snprintf(peer->address, sizeof peer->address, "%s", luaL_optstring(L, -1, ""));
+    if (peer->island == board->island) {
+        luaL_argcheck(L, *cells < board->size, 2, "the island has more ranks");
+        peer->cell = (*cells)++;
+        board->cells[peer->cell].rank = rank;
+    }
+}
+
+static int board_create(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_Integer size = luaL_checkinteger(L, 2);
+    lua_Integer island = luaL_checkinteger(L, 3);
+    size_t key_length;
+    const char *key = luaL_optlstring(L, 4, "", &key_length);
+    luaL_argcheck(L, lua_rawlen(L, 1) <= JR_MAX_RANKS, 1, "too many ranks");
+    luaL_argcheck(L, size >= 1 && size <= JR_MAX_LOCAL_RANKS, 2, "out of range");
+    struct jr_error err;
+    struct jr_board *board = jr_group.board =
+        jr_arena_create(&err) ? jr_board_create((int)size, (int)lua_rawlen(L, 1), &err) : NULL;
+    if (board != NULL) {
+        board->island = (int)island;
+        memcpy(board->key, key, jr_min(key_length, sizeof board->key));
+        for (int rank = 0, cells = 0; rank < board->world_size; rank++) {
+            lua_rawgeti(L, 1, rank + 1);
+            read_peer(L, board, rank, &cells);
+            lua_settop(L, 4);
+        }
+    }
+    return return_problem(L, &err);
+}
+
+static int board_adopt(lua_State *L)
+{
+    struct jr_error err;
+    jr_group.board = jr_arena_adopt((int)luaL_checkinteger(L, 1), &err) ? jr_board_find(&err) : NULL;
+    return return_problem(L, &err);
+}
+
+static int board_descriptor(lua_State *L)
+{
+    lua_pushinteger(L, jr_arena_descriptor());
+    return 1;
+}
+
+static int board_destroy(lua_State *L)
+{
+    (void)L;
+    jr_group.board = NULL;
+    jr_arena_destroy();
+    return 0;
+}
+
+static int board_read(lua_State *L)
+{
+    const struct jr_board *board = the_board(L);
+    lua_newtable(L);
+    if (board->first_failed != JR_NO_RANK)
+        jr_set_integer(L, "first_failed", board->first_failed);
+    if (board->stop_signal != 0)
+        jr_set_integer(L, "stop_signal", board->stop_signal);
+    jr_set_boolean(L, "polls_for_stop", board->polls_for_stop);
+    jr_set_boolean(L, "interrupted", board->interrupted);
+    jr_set_integer(L, "overdue", board->overdue);
+    return 1;
+}
+
+/* A rank may be writing it, or may have trampled on it. */
+static void set_text(lua_State *L, const char *name, const char *text, size_t size)
+{
+    if (*text != '\0') {
+        lua_pushlstring(L, text, strnlen(text, size));
+        lua_setfield(L, -2, name);
+    }
+}
+
+static void set_wait(lua_State *L, const struct jr_rank_cell *cell, double since)
+{
+    set_text(L, "waiting_in", cell->waiting_in, sizeof cell->waiting_in);
+    jr_set_number(L, "waited", jr_clock() - since);
+    lua_newtable(L);
+    for (int i = 0; i < cell->awaited_count && i < JR_MOST_AWAITED; i++) {
+        lua_pushinteger(L, cell->awaited[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    lua_setfield(L, -2, "awaited");
+}
+
+static int board_rank(lua_State *L)
+{
+    int rank = check_rank(L);
+    const struct jr_rank_cell *cell = jr_board_cell(the_board(L), rank);
+    const struct jr_rank_texts *texts = jr_board_texts(the_board(L), rank);
+    lua_newtable(L);
+    jr_set_boolean(L, "closing", cell->closing);
+    jr_set_boolean(L, "ended", jr_board_peer(the_board(L), rank)->ended);
+    if (cell->exit_code != 0) {
+        jr_set_integer(L, "reported_code", cell->exit_code);
+        jr_set_number(L, "failed_at", cell->failed_at);
+        set_text(L, "report", texts->report, sizeof texts->report);
+    }
+    if (!lua_toboolean(L, 2))
+        return 1;
+    set_text(L, "stack", texts->stack, sizeof texts->stack);
+    double since = cell->waiting_since;
+    if (since != 0)
+        set_wait(L, cell, since);
+    struct jr_call call = cell->last_call;
+    if (cell->calls > 0 && jr_call_is_sound(&call)) {
+        char text[128];
+        jr_call_describe(&call, text, sizeof text);
+        jr_set_string(L, "last_call", text);
+    }
+    jr_set_integer(L, "calls", (lua_Integer)cell->calls);
+    if (cell->step != 0)
+        jr_set_integer(L, "step", cell->step);
+    return 1;
+}
+
+static int board_awaited(lua_State *L)
+{
+    struct jr_board *board = the_board(L);
+    lua_newtable(L);
+    for (int rank = 0; rank < board->world_size; rank++) {
+        uint64_t nanoseconds = jr_board_peer(board, rank)->awaited_nanoseconds;
+        if (nanoseconds > 0) {
+            lua_pushnumber(L, (double)nanoseconds * 1e-9);
+            lua_rawseti(L, -2, rank);
+        }
+    }
+    return 1;
+}
+
+static int board_blame(lua_State *L)
+{
+    jr_board_blame(the_board(L), check_rank(L));
+    jr_board_wake_all(the_board(L));
+    return 0;
+}
+
+static int board_mark_ended(lua_State *L)
+{
+    jr_board_peer(the_board(L), check_rank(L))->ended = true;
+    jr_board_wake_all(the_board(L));
+    return 0;
+}
+
+static int board_request_stop(lua_State *L)
+{
+    jr_board_request_stop(the_board(L), (int)luaL_checkinteger(L, 1));
+    return 0;
+}
+
+static int board_interrupt(lua_State *L)
+{
+    the_board(L)->interrupted = true;
+    jr_board_wake_all(the_board(L));
+    return 0;
+}
+
+int jr_open_board(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"create", board_create},
+        {"adopt", board_adopt},
+        {"descriptor", board_descriptor},
+        {"destroy", board_destroy},
+        {"read", board_read},
+        {"rank", board_rank},
+        {"awaited", board_awaited},
+        {"blame", board_blame},
+        {"mark_ended", board_mark_ended},
+        {"request_stop", board_request_stop},
+        {"interrupt", board_interrupt},
+        {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}

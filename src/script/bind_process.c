@@ -1,0 +1,86 @@
+/* jobrun.native.process: this process, and short-lived children. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/io.h"
+#include "script/bindings.h"
+
+static _Noreturn void work_in_child(lua_State *L, int result)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    lua_settop(L, 1);
+    bool is_sound = lua_pcall(L, 0, 1, 0) == LUA_OK;
+    size_t length = 0;
+    const char *text = lua_tolstring(L, -1, &length);
+    _exit(jr_write_all(result, text, length) && is_sound ? 0 : 1);
+}
+
+/* The result goes through a file, since a pipe would stay open in whatever the child starts. */
+static int process_in_child(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    double seconds = luaL_checknumber(L, 2);
+    fflush(NULL);
+    signal(SIGCHLD, SIG_DFL);
+    int result = memfd_create("jobrun-result", MFD_CLOEXEC);
+    pid_t child = result >= 0 ? fork() : -1;
+    if (child == 0) {
+        signal(SIGALRM, SIG_DFL);
+        alarm(seconds < 1e9 ? (unsigned)seconds + 1 : 0);
+        work_in_child(L, result);
+    }
+    int status = 0;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    const char *problem = child < 0 ? strerror(errno) : !WIFSIGNALED(status) ? NULL : WTERMSIG(status) == SIGALRM ? "it took too long" : strsignal(WTERMSIG(status));
+    lua_pushboolean(L, child > 0 && status == 0);
+    if (problem != NULL) {
+        lua_pushstring(L, problem);
+    } else {
+        luaL_Buffer text;
+        size_t length = (size_t)lseek(result, 0, SEEK_END);
+        ssize_t read = pread(result, luaL_buffinitsize(L, &text, length), length, 0);
+        luaL_pushresultsize(&text, read > 0 ? (size_t)read : 0);
+    }
+    close(result);
+    return 2;
+}
+
+static int process_abort(lua_State *L)
+{
+    pid_t pid = (pid_t)luaL_checkinteger(L, 1);
+    luaL_argcheck(L, pid > 1, 1, "no single process");
+    prlimit(pid, RLIMIT_CORE, &(struct rlimit){0, 0}, NULL);
+    kill(pid, SIGABRT);
+    kill(pid, SIGCONT);
+    return 0;
+}
+
+static int process_user(lua_State *L)
+{
+    lua_pushinteger(L, geteuid());
+    return 1;
+}
+
+static int process_parent(lua_State *L)
+{
+    lua_pushinteger(L, getppid());
+    return 1;
+}
+
+int jr_open_process(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"in_child", process_in_child}, {"abort", process_abort}, {"user", process_user}, {"parent", process_parent}, {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}

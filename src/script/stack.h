@@ -1,0 +1,9 @@
+/* Where a rank's Lua is, put on the board when the supervisor asks and when the process crashes. */
+#pragma once
+
+#include <lua.h>
+
+void jr_stack_serve(lua_State *L);
+
+/* Now, unasked. */
+void jr_stack_note(lua_State *L);

@@ -1,0 +1,30 @@
+/* The supervisor's one place to sleep. It forwards the ranks' output meanwhile, and reports what
+ * needs a decision. */
+#pragma once
+
+#include <stdbool.h>
+
+enum jr_event_kind {
+    JR_EVENT_SIGNAL,    /* a user's; SIGKILL stands for the death of the front process */
+    JR_EVENT_EXIT,      /* of a rank */
+    JR_EVENT_NEWS,      /* the board has changed */
+    JR_EVENT_TRACEBACK, /* a rank began to print one */
+    JR_EVENT_READY      /* a watched descriptor */
+};
+
+struct jr_event {
+    enum jr_event_kind kind;
+    int number; /* of the signal, the rank or the descriptor */
+    bool from_front;
+    int wait_status;
+    long peak_kib;
+};
+
+typedef void (*jr_event_sink)(const struct jr_event *event, void *context);
+
+/* For reading, and perhaps for writing too. It may be called again to change that. */
+bool jr_events_watch(int fd, bool for_writing);
+void jr_events_unwatch(int fd);
+
+/* Returns once it has reported something, or after `seconds`. */
+void jr_events_wait(double seconds, jr_event_sink sink, void *context);
