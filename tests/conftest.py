@@ -4,8 +4,11 @@ import contextlib
 import os
 import signal
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
+from cluster import Network, Slurm
 from harness import BINARY, ROOT, Jobrun
 
 
@@ -41,6 +44,23 @@ def double(tmp_path_factory):
 
 @pytest.fixture
 def gpu(jobrun, double):
-    jobrun.env.update(LD_LIBRARY_PATH=str(double), DOUBLE_DIR=str(jobrun.folder))
-    del jobrun.env["CUDA_VISIBLE_DEVICES"]
-    return jobrun
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as messages:
+        jobrun.env.update(LD_LIBRARY_PATH=str(double), DOUBLE_DIR=messages)
+        del jobrun.env["CUDA_VISIBLE_DEVICES"]
+        yield jobrun
+
+
+@pytest.fixture
+def network():
+    made = Network()
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    # A short path, since it holds sockets.
+    with tempfile.TemporaryDirectory() as folder:
+        started = Slurm(Path(folder))
+        yield started
+        started.close()

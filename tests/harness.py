@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import textwrap
 import time
@@ -144,3 +145,9 @@ class Jobrun:
     def pid_of(self, name):
         (pid,) = (pid for pid, other in self.processes().items() if other == name)
         return pid
+
+
+needs_root = needs(os.geteuid() == 0 and shutil.which("ip") and shutil.which("nft"), "root, iproute2 and nftables")
+needs_slurm = needs(os.geteuid() == 0 and shutil.which("slurmd"), "root and Slurm")
+needs_mpi = needs(shutil.which("mpirun.openmpi") and shutil.which("mpirun.mpich"), "Open MPI and MPICH")
+needs_torch = needs((PEERS / "torchrun").exists(), "PyTorch, from `scripts/conda-tools peers`")

@@ -80,12 +80,13 @@ size_t jr_total_memory(void)
     return known;
 }
 
-int jr_free_port(void)
+int jr_free_port(int wanted)
 {
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return 0;
-    struct sockaddr_in address = {.sin_family = AF_INET};
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)wanted)};
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){wanted != 0}, sizeof(int));
     socklen_t size = sizeof address;
     bool found = bind(fd, (struct sockaddr *)&address, size) == 0 &&
                  getsockname(fd, (struct sockaddr *)&address, &size) == 0;

@@ -9,5 +9,5 @@ int jr_usable_cores(void);
 /* RAM plus swap, in bytes. */
 size_t jr_total_memory(void);
 
-/* A TCP port that is free now, or 0 with errno set. Nothing listens on it. */
-int jr_free_port(void);
+/* A TCP port that is free now: `wanted`, unless that is 0. Else 0, with errno set. */
+int jr_free_port(int wanted);

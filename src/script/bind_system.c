@@ -29,10 +29,9 @@ static int system_kind(lua_State *L)
     return 1;
 }
 
-static int system_is_private(lua_State *L)
+static int system_is_writable(lua_State *L)
 {
-    struct stat info;
-    lua_pushboolean(L, stat(jr_check_c_string(L, 1), &info) == 0 && info.st_uid == geteuid() && (info.st_mode & 077) == 0);
+    lua_pushboolean(L, access(jr_check_c_string(L, 1), W_OK) == 0);
     return 1;
 }
 
@@ -195,7 +194,7 @@ static int system_cores(lua_State *L)
 
 static int system_free_port(lua_State *L)
 {
-    int port = jr_free_port();
+    int port = jr_free_port((int)luaL_optinteger(L, 1, 0));
     if (port == 0)
         return luaL_fileresult(L, 0, NULL);
     lua_pushinteger(L, port);
@@ -255,7 +254,7 @@ int jr_open_system(lua_State *L)
         {"matches", system_matches},
         {"make_folder", system_make_folder},
         {"create_exclusively", system_create_exclusively},
-        {"is_private", system_is_private},
+        {"is_writable", system_is_writable},
 {"lock", system_lock},
 {"sync", system_sync},
 {"read_link", system_read_link},

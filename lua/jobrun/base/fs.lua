@@ -49,6 +49,8 @@ function fs.kind(path, link_itself)
   return system.kind(path, link_itself)
 end
 
+fs.is_writable = system.is_writable
+
 ---@param path string
 ---@return string
 function fs.absolute(path)

@@ -11,14 +11,17 @@ local arguments = {}
 local FIRST_LAYER = limits.files + 2
 
 ---@class jobrun.Request
----@field command "run"|"show"
+---@field command string
 ---@field config string
+---@field root? jobrun.Node In place of the config's content.
+---@field is_resumption? boolean
+---@field dir? string In place of `launch.dir`.
+---@field invocation? string Tells this command line from others in one Slurm job.
 ---@field overrides jobrun.Override[] Launch flags among them, in the order given.
 ---@field sweeps jobrun.Override[]
 ---@field late_flags {name: string, typed: string?, setting: string?}[] jobrun's flags after CONFIG.
 ---@field args string[]
 ---@field parent? integer The process that started jobrun.
----@field stamp? string Names a new run directory.
 ---@field help? boolean
 ---@field version? boolean
 ---@field json? boolean
@@ -28,20 +31,22 @@ local FIRST_LAYER = limits.files + 2
 ---@class jobrun.Flag
 ---@field takes? string
 ---@field setting? string
----@field is_for_show? boolean
+---@field only? string The one command that has it.
 
 ---@type table<string, jobrun.Flag>
 local FLAGS = {
   help = {},
   version = {},
   sweep = { takes = "KEY=[VALUE,...]" },
-  json = { is_for_show = true },
-  raw = { is_for_show = true },
-  explain = { takes = "KEY", is_for_show = true },
+  ["dry-run"] = { only = "submit" },
+  json = { only = "show" },
+  raw = { only = "show" },
+  explain = { takes = "KEY", only = "show" },
 }
 for _, setting in ipairs(settings.launch) do
   FLAGS[setting.key:gsub("_", "-")] = { takes = setting.takes, setting = setting.key }
 end
+arguments.flags = FLAGS
 local SHORT_FLAGS = { n = "ranks-per-node", h = "help", q = "quiet" }
 
 ---@class jobrun.Words
@@ -94,21 +99,13 @@ local function read_flag(request, words, name, typed)
   if request.config and written:find("^%-%-") and name ~= "help" then
     table.insert(request.late_flags, { name = name, typed = typed, setting = flag.setting })
   end
-  if name == "env" or name == "sweep" then
+  if name == "env" or name == "slurm" or name == "sweep" then
     local key, value = split_assignment(typed or "")
-    if key then
-      table.insert(
-        name == "env" and request.overrides or request.sweeps,
-        override_of(words, name == "env" and "launch.env." .. key or key, value)
-      )
-    else
-      local hint = request.config
-        and name == "env"
-        and ("; for the job's own key write env=%s, and for jobrun's launch.env.NAME=VALUE"):format(
-          text.shell_word(typed or "")
-        )
+    if not key then
+      local hint = request.config and flag.setting and ("; for the job's own key write %s=%s"):format(name, text.shell_word(typed or ""))
       refusal.raise("--%s takes %s, found %s%s", name, flag.takes, text.quote(typed or ""), hint or "")
     end
+    table.insert(flag.setting and request.overrides or request.sweeps, override_of(words, flag.setting and ("launch.%s.%s"):format(name, key) or key, value))
   elseif flag.setting then
     table.insert(request.overrides, override_of(words, "launch." .. flag.setting, typed or "true"))
   else
@@ -166,10 +163,10 @@ local function read_dashed(request, words, word)
   local key, typed = split_assignment(word)
   key = (key or word):match("^%-%-(.+)$")
   local name = key and key:gsub("_", "-")
-  if FLAGS[name] and (request.command == "show" or not FLAGS[name].is_for_show) then
+  if FLAGS[name] and (FLAGS[name].only or request.command) == request.command then
     return read_flag(request, words, name, typed)
   elseif FLAGS[name] and not request.config then
-    refusal.raise("--%s is a flag of `jobrun show`", name)
+    refusal.raise("--%s is a flag of `jobrun %s`", name, FLAGS[name].only)
   elseif not (key and request.config) then
     return refuse_word(request, word)
   end
@@ -177,12 +174,13 @@ local function read_dashed(request, words, word)
   table.insert(request.overrides, override_of(words, key, typed))
 end
 
----@param list string[]
+---@param command string
+---@param list string[] The words after it.
 ---@return jobrun.Request
-function arguments.parse(list)
-  local request =
-    { command = list[1] == "show" and "show" or "run", overrides = {}, sweeps = {}, late_flags = {}, args = {} }
-  local words = { list = list, at = request.command == "show" and 2 or 1, first = 1 }
+function arguments.parse(command, list)
+  local request = { command = command, overrides = {}, sweeps = {}, late_flags = {}, args = {} }
+  request.invocation = os.getenv("SLURM_JOB_ID") and ("%016x"):format((">i8"):unpack(require("jobrun.native.net").sign("", table.concat(list, "\0"))))
+  local words = { list = list, at = 1, first = 1 }
   while list[words.at] do
     words.first = words.at
     local word = assert(take(words))
@@ -203,6 +201,45 @@ function arguments.parse(list)
     end
   end
   return request
+end
+
+---Deals with a request that asks for help, or that can't be carried out as it stands.
+---@param request jobrun.Request
+---@return integer? status
+function arguments.answer_help(request)
+  local command = request.command
+  if request.help then
+    local help = require "jobrun.cli.help"
+    return require("jobrun.cli.output")(function()
+      return request.config and command ~= "resume" and help.of_job(request) or help.of_command(command)
+    end)
+  elseif not request.config then
+    local what = command == "exec" and "program" or command == "resume" and "run directory" or "config"
+    refusal.raise("no %s given\n%s", what, require("jobrun.cli.help").of_command(command):match("^(.-)\n\n"))
+  elseif request.version then
+    refusal.raise("--version takes no config; to set a key of that name, write version=VALUE")
+  end
+end
+
+---For a command that takes only switches and a few other words.
+---@param command string
+---@param list string[]
+---@param switches table<string, boolean>
+---@param most integer
+---@return table<string, boolean> given
+---@return string[] operands
+function arguments.simple(command, list, switches, most)
+  local given, operands = {}, {}
+  for _, word in ipairs(list) do
+    if switches[word:match("^%-%-(.*)$")] then
+      given[word:sub(3)] = true
+    elseif word:find("^%-") or #operands == most then
+      refusal.raise("unexpected argument %s\n%s", text.quote(word), require("jobrun.cli.help").of_command(command):match("^(.-)\n\n"))
+    else
+      operands[#operands + 1] = word
+    end
+  end
+  return given, operands
 end
 
 return arguments

@@ -9,36 +9,56 @@ local help = {}
 
 local MOST_OTHER_KEYS = 200
 
-local USAGE = [[
-usage: jobrun [FLAG...] CONFIG [OVERRIDE...] [-- ARG...]
-       jobrun CONFIG --help
-       jobrun show [--json] [--raw] [--explain KEY] [FLAG...] CONFIG [OVERRIDE...]
+---@param lines string[]
+---@param flag string
+---@param takes? string
+---@param about string
+local function add_flag(lines, flag, takes, about)
+  lines[#lines + 1] = ("  %s%s\n      %s\n"):format(flag, takes and " " .. takes or "", about)
+end
 
-Runs the job that CONFIG (Lua, YAML or JSON) describes, on one or more ranks.
-`show` prints the resolved description and starts nothing.
-
-Overrides: a.b=1, --a.b=1, --a.b 1; --flag for true; +key=value to add a key.
-
-Flags:
-]]
-
----@return string
-function help.usage()
-  local lines = { USAGE }
-  local function add(flag, about)
-    lines[#lines + 1] = ("  %s\n      %s\n"):format(flag, about)
-  end
+---@param lines string[]
+local function add_launch_flags(lines)
   for _, setting in ipairs(settings.launch) do
-    local flag = ("%s--%s %s"):format(
-      setting.key == "ranks_per_node" and "-n, " or "",
-      setting.key:gsub("_", "-"),
-      setting.takes or ""
-    )
-    add(flag, setting.help .. (setting.takes and setting.default and (" (default: %s)"):format(tree.word(setting.default)) or ""))
+    local short = setting.key == "ranks_per_node" and "-n, " or setting.key == "quiet" and "-q, " or ""
+    local default = setting.takes and setting.default and (" (default: %s)"):format(tree.word(setting.default))
+    add_flag(lines, short .. "--" .. setting.key:gsub("_", "-"), setting.takes, setting.help .. (default or ""))
   end
-  add("--sweep KEY=[VALUE,...]", "one run for each value; may be repeated")
-  add("-h, --help", "this text, or after CONFIG the job's options")
-  add("--version", "jobrun's version")
+  add_flag(lines, "--sweep", "KEY=[VALUE,...]", "one run for each value; may be repeated")
+  add_flag(lines, "--version", nil, "jobrun's version")
+end
+
+---@param lines string[]
+local function add_exec_flags(lines)
+  local flags = require "jobrun.exec.flags"
+  for _, name in ipairs(text.sorted_keys(flags)) do
+    if flags[name].help then
+      add_flag(lines, "--" .. name, flags[name].takes, flags[name].help)
+    end
+  end
+end
+
+---@param name string
+---@return string
+function help.of_command(name)
+  local commands, lines = require "jobrun.cli.commands", {}
+  for _, command in ipairs(commands) do
+    if command.name == name then
+      lines[1] = ("usage: %s\n\n%s\n\nExample:\n  %s\n"):format(command.usage, command.about, command.example)
+    end
+  end
+  if name == "run" then
+    lines[2] = "\nOther commands, each with its own --help:\n"
+    for index = 2, #commands do
+      lines[#lines + 1] = ("  %-8s%s\n"):format(commands[index].name, commands[index].summary)
+    end
+  end
+  lines[#lines + 1] = (name == "run" or name == "exec") and "\nFlags:\n" or nil
+  if name == "run" then
+    add_launch_flags(lines)
+  elseif name == "exec" then
+    add_exec_flags(lines)
+  end
   return table.concat(lines)
 end
 
@@ -80,10 +100,13 @@ local function other_keys(variant)
   return rows
 end
 
----@param config string
----@param variant jobrun.Variant
+---@param request jobrun.Request
 ---@return string
-function help.of_job(config, variant)
+function help.of_job(request)
+  request.command = "show"
+  local config, job = request.config, require("jobrun.job.description").read(request)
+  local variant = job:variant {}
+  job.problems:raise_any()
   local rows = { { "option", "type", "default", "this job", "" } }
   for _, option in ipairs(variant.declarations.options) do
     local default = option.default and brief(option.default) or option.optional and "none" or "required"

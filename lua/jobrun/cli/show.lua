@@ -1,9 +1,8 @@
 -- jobrun show: prints a description, and starts nothing.
+local arguments = require "jobrun.cli.arguments"
 local plain = require "jobrun.data.plain"
 local refusal = require "jobrun.base.refusal"
 local tree = require "jobrun.data.tree"
-
-local show = {}
 
 ---@param request jobrun.Request
 ---@param node jobrun.Node
@@ -34,7 +33,7 @@ end
 
 ---@param request jobrun.Request
 ---@return string
-function show.text(request)
+local function text_of(request)
   if request.raw then
     return raw(request)
   end
@@ -60,4 +59,11 @@ function show.text(request)
   return table.concat(pieces)
 end
 
-return show
+---@param words string[]
+---@return integer status
+return function(words)
+  local request = arguments.parse("show", words)
+  return arguments.answer_help(request) or require("jobrun.cli.output")(function()
+    return text_of(request)
+  end)
+end

@@ -3,7 +3,6 @@ local code = require "jobrun.job.code"
 local declarations = require "jobrun.job.declarations"
 local fs = require "jobrun.base.fs"
 local keypath = require "jobrun.data.keypath"
-local layers = require "jobrun.job.layers"
 local merge = require "jobrun.job.merge"
 local overrides = require "jobrun.job.overrides"
 local problems = require "jobrun.job.problems"
@@ -47,8 +46,12 @@ function description.read(request)
       table.insert(self.overrides, override)
     end
   end
-  self.merged, self.files = layers.load(request.config, extends, self.problems)
-  self.stem = text.excerpt(fs.stem(request.config), 255)
+  if request.root then
+    self.merged, self.files = request.root, { request.root }
+  else
+    self.merged, self.files = require("jobrun.job.layers").load(request.config, extends, self.problems)
+  end
+  self.stem = text.excerpt(fs.stem(request.config or "job"), 255)
   self.own_options = settings.all(self.stem, system.random())
   self.own_declarations = declarations.read(nil, self.own_options, self.problems)
   return self
@@ -91,6 +94,21 @@ function Description:resolver(root, declared, extra)
   return resolver.new(root, input)
 end
 
+---A stored value was checked once; since then `configure` may have changed it, or its file may have gone.
+---@private
+---@param option jobrun.Option
+function Description:trust(option)
+  for _, override in ipairs(self.overrides) do
+    if override.key:gsub("%-", "_"):sub(1, #option.name) == option.name then
+      return
+    end
+  end
+  option.optional = true
+  option.check = option.type ~= "pair" and function(node)
+    return node
+  end or nil
+end
+
 ---@param network? jobrun.Node The network's options.
 ---@param options? jobrun.Node The job's.
 ---@return jobrun.Declarations
@@ -103,6 +121,9 @@ function Description:declare(network, options)
     last =
       { network = network, options = options, declarations = declarations.read(both, self.own_options, self.problems) }
     self.last = last
+    for _, option in ipairs(self.request.is_resumption and last.declarations.options or {}) do
+      self:trust(option)
+    end
   end
   return last.declarations
 end

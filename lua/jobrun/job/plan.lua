@@ -40,7 +40,7 @@ local function facts_of_run(naming, job)
   local facts, told, problems = {}, {}, job.problems
   local sources = {
     dir = function(resolver)
-      return placement.run_dir(resolver, naming)
+      return job.request.dir or placement.run_dir(resolver, naming)
     end,
     world_size = function(resolver)
       return placement.world_size(resolver, job.request.parent)
@@ -93,7 +93,7 @@ end
 local function check_has_work(job, run)
   local hooks, command = run.hooks, run.tree.fields.command
   if tree.is_absent(command) and not run.network and not next(hooks) then
-    job.problems:add(job.request.config .. ": nothing to run; give it a `network`, `hooks` or a `command`")
+    job.problems:add((job.request.config or job.stem) .. ": nothing to run; give it a `network`, `hooks` or a `command`")
   elseif
     not tree.is_absent(command) and (run.network or hooks.setup or hooks.run or hooks.teardown or hooks.on_error)
   then
@@ -130,6 +130,7 @@ local function plan_run(job, combination, naming)
     hooks_node = resolver:get("hooks") or nil
   end
   local hooks = code.hooks(hooks_node, problems)
+  hooks.configure = not job.request.is_resumption and hooks.configure or nil
 
   -- It is resolved after configure, so for now it stays as it is.
   local command = hooks.configure and root.fields.command and resolver:find { "command" }
@@ -262,7 +263,7 @@ end
 ---@param job jobrun.Description
 ---@return jobrun.Run[]
 function plan.runs(job)
-  local stamp = job.request.stamp or ("%s-%06x"):format(os.date("%Y%m%d-%H%M%S", job.surroundings.now), system.random() >> 8)
+  local stamp = ("%s-%06x"):format(os.date("%Y%m%d-%H%M%S", job.surroundings.now), system.random() >> 8)
   local may_sweep = job.merged.fields.sweep or #job.request.sweeps > 0
   for _, override in ipairs(job.overrides) do
     may_sweep = may_sweep or keypath.split(override.key)[1] == "sweep"

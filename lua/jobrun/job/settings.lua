@@ -84,6 +84,32 @@ local function check_environment(node, option)
   return variables
 end
 
+---Flags of sbatch, and under `setup` lines of shell.
+---@type jobrun.Check
+local function check_slurm(node, option)
+  if not node.keys then
+    return mismatch("a map of sbatch's flags", node)
+  end
+  local flags = tree.map(node)
+  for _, name in ipairs(node.keys) do
+    ---@type jobrun.Node?, string?
+    local value, problem = node.fields[name], nil
+    if name == "setup" then
+      value, problem = check_command(node.fields[name].items and value or tree.list(node, { value }), option)
+    elseif not tree.is_absent(value) and type(node.fields[name].value) ~= "boolean" then
+      value, problem = check_word(node.fields[name], option)
+    end
+    problem = problem or not name:find("^%a[%w_-]*$") and "that is no flag's name"
+      or value and type(value.value) == "string" and value.value:find("%c") and "a flag's value is one line"
+      or (name == "nodes" or name == "ntasks" or name == "array") and "jobrun sets this, from launch.nodes and the sweep" or nil
+    if problem or not value then
+      return nil, ("%s: %s"):format(text.quote(name), problem)
+    end
+    tree.put(flags, name, value)
+  end
+  return flags
+end
+
 ---@type jobrun.Check
 local function check_rendezvous(node, option)
   local address = tostring(node.value)
@@ -171,6 +197,8 @@ settings.launch = {
     takes = "SECONDS", help = "how long a node may be unheard before it counts as lost" },
   declare { key = "interface", type = "string", check = check_name, takes = "NAME",
     help = "the network interface (default: the one that reaches node 0)" },
+  declare { key = "slurm", type = "map", check = check_slurm, takes = "FLAG=VALUE",
+    help = "a flag of sbatch, for `jobrun submit`; may be repeated" },
   declare { key = "quiet", type = "boolean", default = false, help = "leave out jobrun's start and closing lines" },
   declare { key = "attach", type = "choice", choices = { "auto", "never" }, default = "auto",
     help = "never: start ranks even under another launcher" },

@@ -26,12 +26,14 @@ local STATUS_KEYS = {
   "host",
   "pid",
   "socket",
+  "hooks",
+  "number",
   "slurm_job",
+  "invocation",
   "started",
   "ended",
   "seconds",
 }
-local METRICS_TAIL_BYTES = 1024 * 1024
 
 ---@class jobrun.Cause
 ---@field rank? integer
@@ -51,6 +53,9 @@ local METRICS_TAIL_BYTES = 1024 * 1024
 ---@field cwd string
 ---@field args string[]
 ---@field socket? string Where a live run answers.
+---@field hooks? string[] Their names.
+---@field number? integer In a sweep.
+---@field invocation? string
 ---@field slurm_job? string
 ---@field dir string
 ---@field seed integer
@@ -90,7 +95,7 @@ local function store_description(run, dir)
   local content = ("# jobrun run, format %d\n"):format(FORMAT) .. yaml_writer.encode(run.tree)
   local before = run.earlier and fs.read(dir .. "/config.yaml")
   local done, reason = true, nil
-  if before and before ~= content then
+  if before and before ~= content and run.earlier.attempts > 0 then
     done, reason = fs.replace(("%s/config.%d.yaml"):format(dir, run.earlier.attempts), before)
   end
   if done and before ~= content then
@@ -158,6 +163,9 @@ function directory.open(run, request)
     seed = run.tree.fields.seed.value,
     host = system.host(),
     pid = system.pid(),
+    hooks = next(run.hooks) and require("jobrun.base.text").sorted_keys(run.hooks),
+    number = #run.combination > 0 and run.number or earlier.number,
+    invocation = request.invocation,
     slurm_job = os.getenv("SLURM_JOB_ID"),
     started = earlier.attempts ~= 0 and earlier.started or directory.timestamp(),
   }, lock --[[@as integer]]
@@ -210,28 +218,6 @@ function directory.read_status(dir)
     refusal.raise("%s is of format %d, which a later jobrun wrote; upgrade this one", dir, status.format)
   end
   return status and status.format == FORMAT and math.type(status.attempts) == "integer" and type(status.state) == "string" and status or nil
-end
-
----The last value of each metric, from the end of metrics.jsonl. Other programs may write there too, so
----a line that is no object is passed over.
----@param dir string
----@return string[] names
----@return table<string, jobrun.Node> values
-function directory.last_metrics(dir)
-  local names, values = {}, {}
-  local file <close> = fs.kind(dir .. "/metrics.jsonl") == "file" and fs.open(dir .. "/metrics.jsonl", "rb") or nil
-  if not file then
-    return names, values
-  end
-  file:seek("set", math.max(0, (file:seek("end") or 0) - METRICS_TAIL_BYTES))
-  for line in file:lines() do
-    local record = parse_object(line)
-    for _, name in ipairs(record and record.keys or {}) do
-      names[#names + 1] = not values[name] and name or nil
-      values[name] = record and record.fields[name]
-    end
-  end
-  return names, values
 end
 
 return directory

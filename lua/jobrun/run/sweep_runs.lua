@@ -1,44 +1,32 @@
 -- Runs a sweep's runs one after another, and closes with a table of them.
-local directory = require "jobrun.run.directory"
 local events = require "jobrun.run.events"
 local fs = require "jobrun.base.fs"
 local lifecycle = require "jobrun.run.lifecycle"
+local metrics = require "jobrun.run.metrics"
 local notice = require "jobrun.run.notice"
 local refusal = require "jobrun.base.refusal"
 local supervisor = require "jobrun.native.supervisor"
 local sweep = require "jobrun.job.sweep"
 local text = require "jobrun.base.text"
 local verdict = require "jobrun.report.verdict"
-local yaml_writer = require "jobrun.data.yaml_writer"
 
 local sweep_runs = {}
 
 local MOST_METRICS = 12
 local LONGEST_CELL = 40
 
----@param node? jobrun.Node
----@return string
-local function metric_text(node)
-  if not node then
-    return "-"
-  elseif math.type(node.value) == "float" then
-    return ("%.6g"):format(node.value)
-  end
-  return text.excerpt(type(node.value) == "string" and node.value or yaml_writer.inline(node), LONGEST_CELL)
-end
-
 ---@param runs jobrun.Run[]
 ---@param results jobrun.Verdict[]
 ---@return string
 local function closing_table(runs, results)
-  local header, columns, is_column, metrics = { "run" }, {}, { time = true }, {}
+  local header, columns, is_column, reported = { "run" }, {}, { time = true }, {}
   for _, setting in ipairs(runs[1].combination) do
     header[#header + 1] = text.excerpt(setting.key)
   end
   header[#header + 1] = "state"
   for number = 1, #results do
     local names
-    names, metrics[number] = directory.last_metrics(runs[number].dir)
+    names, reported[number] = metrics.last(runs[number].dir)
     for _, name in ipairs(names) do
       if not is_column[name] and #columns < MOST_METRICS then
         is_column[name], columns[#columns + 1], header[#header + 1] = true, name, text.excerpt(name, LONGEST_CELL)
@@ -55,7 +43,7 @@ local function closing_table(runs, results)
       or result.state == "failed" and ("failed (%d)"):format(result.code)
       or result.state
     for _, name in ipairs(columns) do
-      row[#row + 1] = metric_text(result and metrics[number][name])
+      row[#row + 1] = metrics.text(result and reported[number][name])
     end
     rows[number + 1] = row
   end
@@ -77,7 +65,10 @@ function sweep_runs.run(runs, request, crew)
       crew = lifecycle.crew_of_one(run.seat.ranks)
     end
     notice.say { ("run %d of %d: %s"):format(number, #runs, text.excerpt(sweep.describe(run.combination), 400)) }
-    local result, problem = refusal.catch(lifecycle.run, run, request, crew)
+    local result, problem = { state = "succeeded", code = 0, lines = {} }, nil
+    if not (run.earlier and run.earlier.state == "succeeded") then
+      result, problem = refusal.catch(lifecycle.run, run, request, crew)
+    end
     if not result then
       result = verdict.without_culprit("failed", 1, problem or "")
       notice.say(result.lines)

@@ -1,0 +1,42 @@
+-- A metric's course, drawn with characters.
+local curve = {}
+
+local ROWS, COLUMNS = 8, 60
+
+---@param points {step: number, value: number}[]
+---@return (number|false)[] means Of equal spans of steps.
+local function columns_of(points)
+  local first, span = points[1].step, math.max(points[#points].step - points[1].step, 1)
+  local sums, counts, width = {}, {}, math.min(COLUMNS, #points)
+  for _, point in ipairs(points) do
+    local column = math.max(1, math.min(width, math.floor((point.step - first) / span * (width - 1) + 0.5) + 1))
+    sums[column], counts[column] = (sums[column] or 0) + point.value, (counts[column] or 0) + 1
+  end
+  for column = 1, width do
+    sums[column] = counts[column] and sums[column] / counts[column] or false
+  end
+  return sums
+end
+
+---@param name string
+---@param points {step: number, value: number}[] At least two, all finite.
+---@return string
+function curve.draw(name, points)
+  local means, low, high = columns_of(points), math.huge, -math.huge
+  for _, mean in ipairs(means) do
+    low, high = math.min(low, mean or low), math.max(high, mean or high)
+  end
+  local lines = { name }
+  for row = ROWS - 1, 0, -1 do
+    local cells = {}
+    for column, mean in ipairs(means) do
+      cells[column] = mean and ((high > low and (mean - low) / (high - low) or 0) * (ROWS - 1) + 0.5) // 1 == row and "*" or " "
+    end
+    local label = (row == 0 or row == ROWS - 1) and ("%.4g"):format(row == 0 and low or high) or ""
+    lines[#lines + 1] = ("%10s |%s"):format(label, table.concat(cells)):gsub(" +$", "")
+  end
+  lines[#lines + 1] = ("%10s +%s\n%12s%s\n"):format("", ("-"):rep(#means), "", ("steps %s to %s"):format(points[1].step, points[#points].step))
+  return table.concat(lines, "\n")
+end
+
+return curve
