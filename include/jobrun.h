@@ -10,7 +10,8 @@
 extern "C" {
 #endif
 
-/* Later versions only add to the end of `struct jobrun`, and run networks built for earlier ones. */
+/* Later versions only add to the end of `struct jobrun`, and run networks built for earlier ones.
+ */
 #define JOBRUN_ABI 1
 
 struct jobrun_tensor;
@@ -42,7 +43,8 @@ struct jobrun {
     const char *(*text)(const char *key);
 
     /* Dense and row-major. `dtype` and `device` are named as in Lua. */
-    struct jobrun_tensor *(*zeros)(int dims, const int64_t *shape, const char *dtype, const char *device);
+    struct jobrun_tensor *(*zeros)(int dims, const int64_t *shape, const char *dtype,
+                                   const char *device);
     void (*release)(struct jobrun_tensor *tensor);
     void *(*data)(const struct jobrun_tensor *tensor);
     /* Between any dtypes and devices. */
@@ -56,12 +58,18 @@ struct jobrun {
     bool (*barrier)(struct jobrun_comm *comm);
     bool (*allreduce)(struct jobrun_comm *comm, struct jobrun_tensor *tensor, enum jobrun_op op);
     bool (*broadcast)(struct jobrun_comm *comm, struct jobrun_tensor *tensor, int root);
-    bool (*reduce)(struct jobrun_comm *comm, struct jobrun_tensor *tensor, enum jobrun_op op, int root);
-    bool (*allgather)(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in);
-    bool (*reduce_scatter)(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in, enum jobrun_op op);
-    bool (*alltoall)(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in);
-    bool (*gather)(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in, int root);
-    bool (*scatter)(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in, int root);
+    bool (*reduce)(struct jobrun_comm *comm, struct jobrun_tensor *tensor, enum jobrun_op op,
+                   int root);
+    bool (*allgather)(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                      const struct jobrun_tensor *in);
+    bool (*reduce_scatter)(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                           const struct jobrun_tensor *in, enum jobrun_op op);
+    bool (*alltoall)(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                     const struct jobrun_tensor *in);
+    bool (*gather)(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                   const struct jobrun_tensor *in, int root);
+    bool (*scatter)(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                    const struct jobrun_tensor *in, int root);
     bool (*send)(struct jobrun_comm *comm, struct jobrun_tensor *tensor, int peer);
     bool (*recv)(struct jobrun_comm *comm, struct jobrun_tensor *tensor, int peer);
     /* A negative color joins nothing, and gives NULL. A communicator lasts as long as the rank. */

@@ -91,7 +91,7 @@ SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
-NodeName=n[1-2] NodeAddr=127.0.0.1 Port=[17001-17002] CPUs=4
+NodeName=n[1-2] NodeAddr=127.0.0.1,127.0.0.1 Port=[17001-17002] CPUs=4
 PartitionName=main Nodes=n[1-2] Default=YES State=UP
 """
 
@@ -99,7 +99,10 @@ SLURM_START = """
 set -e
 ip link set lo up
 # Name lookups give nothing while loopback is the only interface with an address.
-ip link add a type veth peer name b && ip address add 192.0.2.1/24 dev a && ip link set a up && ip link set b up
+ip link add near type veth peer name far
+ip address add 192.0.2.1/24 dev near
+ip link set near up
+ip link set far up
 mount --bind hosts /etc/hosts
 munged --force --socket="$PWD/munge" --key-file="$PWD/key" --pid-file="$PWD/munge.pid" --log-file="$PWD/munge.log" --seed-file="$PWD/seed"
 slurmctld && slurmd -N n1 && slurmd -N n2

@@ -75,7 +75,7 @@ def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, 
     flags = {"openmpi": ["--mca", "plm_rsh_agent", remote, "--host", hosts], "pmi": ["-launcher", "rsh", "-launcher-exec", remote, "-iface", "wire", "-hosts", hosts]}
     wrapper = [*network.wrappers[0], *MPIRUN[mpi], *flags[mpi], "-n", str(sum(slots))]
     arguments = ["--backend", "builtin"] if (ranks, backend) == ("auto", "builtin") else []
-    result = jobrun("-n", ranks, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "wire"})
+    result = jobrun("-n", ranks, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self"})
     expected = [(0, 0, 2, 0, 2), (1, 1, 2, 0, 2)] + ([(2, 0, 1, 1, 2)] if ranks == "auto" else [(2, 0, 2, 1, 2), (3, 1, 2, 1, 2)])
     assert facts(jobrun, *PLACE) == expected
     assert set(facts(jobrun, "backend", "sum")) == {(backend, len(expected))}
@@ -170,7 +170,7 @@ def test_a_dry_run_prints_the_script_and_makes_nothing(jobrun):
 STEP = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0", "SLURM_NTASKS": "1", "SLURM_LOCALID": "0", "SLURM_NNODES": "1"}
 
 
-@pytest.mark.parametrize("arguments", [[], ["--dir", "out/${now:%s}"], ["--sweep", "+n=[1,2]"]])
+@pytest.mark.parametrize("arguments", [[], ["--dir", "out/${now:%s}-${env:SLURM_JOB_ID}"], ["--sweep", "+n=[1,2]"]])
 def test_a_requeue_is_known_by_its_variables(jobrun, arguments):
     job = jobrun.job("print(ctx.resumed, ctx.seed); assert(ctx.resumed or ctx.opt.n == 1)")
     first = jobrun(job, *arguments, env=STEP, status=1).out.split()

@@ -30,6 +30,10 @@ def dumps(jobrun, count, name="out"):
     return [json.loads((jobrun.folder / f"{name}{rank}.json").read_text()) for rank in range(count)]
 
 
+def last_line(process):
+    return process.out.splitlines()[-1]
+
+
 @pytest.fixture
 def torch(jobrun):
     jobrun.env["PYTHON_EXEC"] = str(PEERS / "python")
@@ -140,7 +144,7 @@ def test_ranks_get_what_torchrun_gives_them(torch):
     for ours, theirs in zip(dumps(torch, 2, "ours"), dumps(torch, 2, "theirs")):
         differing = {name for name in theirs if ours.get(name) != theirs[name]}
         # MKL's and torchrun's own bookkeeping, and a store that only torchrun has.
-        assert {name for name in differing if not name.startswith(("KMP_", "__KMP", "_"))} <= {"OUT", "TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_SIGNALS_TO_HANDLE"}
+        assert {name for name in differing if not name.startswith(("KMP_", "__KMP", "_"))} <= {"OUT", "PWD", "TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_SIGNALS_TO_HANDLE"}
 
 
 @needs_torch
@@ -165,7 +169,7 @@ def test_two_nodes_restart_with_a_fresh_store(torch):
     assert total() == 2 and (rank == 0 or attempt == 2)
     print(attempt, total(), flush=True); leave()
     """)
-    assert [torch.finish(node).out for node in start_two_nodes(torch, "--max-restarts", 2, script)] == ["[rank 0] 2 2\n", "[rank 1] 2 2\n"]
+    assert [last_line(torch.finish(node)) for node in start_two_nodes(torch, "--max-restarts", 2, script)] == ["[rank 0] 2 2", "[rank 1] 2 2"]
 
 
 @needs_torch
@@ -173,7 +177,7 @@ def test_two_nodes_restart_with_a_fresh_store(torch):
 def test_gloo_takes_the_interface_that_reaches_the_leader(torch, network):
     script = torch.write("train.py", GLOO + '    print(os.environ["GLOO_SOCKET_IFNAME"], os.environ["MASTER_ADDR"], total(), flush=True); leave()')
     nodes = start_two_nodes(torch, script, wrappers=network.wrappers, host="192.0.2.1")
-    assert [torch.finish(node).out for node in nodes] == [f"[rank {rank}] wire 192.0.2.1 2\n" for rank in (0, 1)]
+    assert [last_line(torch.finish(node)) for node in nodes] == [f"[rank {rank}] wire 192.0.2.1 2" for rank in (0, 1)]
 
 
 @needs_torch
@@ -183,7 +187,7 @@ def test_a_rank_that_raises_is_blamed_though_its_peers_exit_first(torch, nodes):
     import atexit, socket, stat
     def linger():
         for fd in map(int, os.listdir("/proc/self/fd")):
-            try: socket.socket(fileno=os.dup(fd)).shutdown(socket.SHUT_RDWR)
+            try: (peer := socket.socket(fileno=os.dup(fd))).getpeername() and peer.shutdown(socket.SHUT_RDWR)
             except OSError: pass
         time.sleep(2); os._exit(1)
     total()

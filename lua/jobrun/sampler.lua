@@ -1,4 +1,5 @@
 -- Shares a data set's items out among the ranks. No item is repeated or dropped to even things up.
+local seeds = require "jobrun.seeds"
 local tensor = require "jobrun.tensor"
 
 local sampler = {}
@@ -52,21 +53,22 @@ TrainingSampler.__index = TrainingSampler
 ---Each call gives this rank's part of the next batch, as row numbers from 0, for `gather_rows`. It may
 ---be empty. The batches depend on the seed and the epoch, and not on the number of ranks.
 ---@param epoch integer
+---@param skipped? integer Batches that are done already.
 ---@return fun(): jobrun.Tensor?
-function TrainingSampler:epoch(epoch)
+function TrainingSampler:epoch(epoch, skipped)
   if math.type(epoch) ~= "integer" then
     error("epoch takes the epoch's number, so that each has its own order", 2)
   end
-  local order = tensor.randperm(self.size, self.seed + (epoch << 32)):to(self.ctx.device or "cpu")
-  local batch = 0
+  local order = tensor.randperm(self.size, seeds.at(self.seed, epoch)):to(self.ctx.device or "cpu")
+  local batch = skipped or 0
   return function()
-    if batch == self.batches then
+    if batch >= self.batches then
       return nil
     end
     local start = batch * self.batch_size
-    local skipped, count = share_of(math.min(self.batch_size, self.size - start), self.ctx)
+    local before, count = share_of(math.min(self.batch_size, self.size - start), self.ctx)
     batch = batch + 1
-    return order:rows(start + skipped + 1, count)
+    return order:rows(start + before + 1, count)
   end
 end
 

@@ -33,8 +33,9 @@ static void describe_tensor_call(const struct jr_call *call, char *text, size_t 
                  call->root);
     }
     snprintf(text, size, "%s(%llu x %s%s%s%s%s%s)", kind->name, (unsigned long long)call->count,
-             jr_dtype_names[call->dtype], call->purpose == JR_FOR_DEVICE ? " on the GPU" : "", kind->in_has_all || kind->out_has_all ? " per rank" : "",
-             kind->has_op ? ", " : "", kind->has_op ? jr_combine_names[call->op] : "", place);
+             jr_dtype_names[call->dtype], call->purpose == JR_FOR_DEVICE ? " on the GPU" : "",
+             kind->in_has_all || kind->out_has_all ? " per rank" : "", kind->has_op ? ", " : "",
+             kind->has_op ? jr_combine_names[call->op] : "", place);
 }
 
 bool jr_call_is_sound(const struct jr_call *call)

@@ -36,8 +36,9 @@ struct jr_comm *jr_comm_join_world(struct jr_error *err)
     world->rank = jr_self.rank;
     for (int member = 0; member < world->size; member++)
         world->world_ranks[member] = member;
-    if (world->size > 1 && !((jr_transport != NULL ? jr_net_join_world(world, err) : jr_shm_join_island(world, err)) &&
-                             jr_comm_run(world, &barrier, err))) {
+    if (world->size > 1 &&
+        !((jr_transport != NULL ? jr_net_join_world(world, err) : jr_shm_join_island(world, err)) &&
+          jr_comm_run(world, &barrier, err))) {
         jr_comm_release(world);
         return NULL;
     }
@@ -46,9 +47,13 @@ struct jr_comm *jr_comm_join_world(struct jr_error *err)
 
 bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err)
 {
-    if (jr_accelerator != NULL && !(jr_accelerator->wait(err) && (!jr_net_has_uncompared_calls(world) || jr_comm_run(world, &barrier, err)) && jr_nccl_finish(err)))
+    if (jr_accelerator != NULL &&
+        !(jr_accelerator->wait(err) &&
+          (!jr_net_has_uncompared_calls(world) || jr_comm_run(world, &barrier, err)) &&
+          jr_nccl_finish(err)))
         return false;
-    /* MPI's leave-taking waits for every rank, so peers must be able to tell that this one is gone. */
+    /* MPI's leave-taking waits for every rank, so peers must be able to tell that this one is gone.
+     */
     if (jr_transport != NULL) {
         jr_board_peer(jr_self.board, jr_self.rank)->ended = true;
         jr_board_wake_all(jr_self.board);
@@ -59,7 +64,7 @@ bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err)
 }
 
 bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
-                     struct jr_span in, struct jr_error *err)
+                      struct jr_span in, struct jr_error *err)
 {
     if (comm->is_broken)
         return jr_fail(err, "this communicator can't be used after a call on it was abandoned");
@@ -74,7 +79,8 @@ bool jr_comm_run_raw(struct jr_comm *comm, const struct jr_call *call, void *out
                      struct jr_error *err)
 {
     if (comm->size > 1)
-        return jr_comm_dispatch(comm, call, (struct jr_span){out, 0}, (struct jr_span){(void *)in, 0}, err);
+        return jr_comm_dispatch(comm, call, (struct jr_span){out, 0},
+                                (struct jr_span){(void *)in, 0}, err);
     memmove(out, in, call->count * jr_dtype_size(call->dtype));
     return true;
 }
@@ -98,17 +104,20 @@ static struct jr_span span_of(const struct jr_tensor *tensor)
 }
 
 /* Without NCCL, GPU tensors travel as copies on the host. */
-static bool run_through_host(struct jr_comm *comm, const struct jr_call *call, const struct jr_tensor *out,
-                             const struct jr_tensor *in, struct jr_error *err)
+static bool run_through_host(struct jr_comm *comm, const struct jr_call *call,
+                             const struct jr_tensor *out, const struct jr_tensor *in,
+                             struct jr_error *err)
 {
     struct jr_tensor host_in = {0};
     struct jr_tensor host_out = {0};
     struct jr_tensor *result = out == in ? &host_in : &host_out;
-    bool done = (in == NULL || (jr_tensor_prepare(&host_in, jr_cpu_device(), in->dtype, &in->shape, err) &&
-                                jr_tensor_copy(&host_in, in, err))) &&
-                (out == NULL || jr_tensor_prepare(result, jr_cpu_device(), out->dtype, &out->shape, err)) &&
-                jr_comm_dispatch(comm, call, span_of(out != NULL ? result : NULL), span_of(in != NULL ? &host_in : NULL), err) &&
-                (out == NULL || jr_tensor_copy(out, result, err));
+    bool done =
+        (in == NULL || (jr_tensor_prepare(&host_in, jr_cpu_device(), in->dtype, &in->shape, err) &&
+                        jr_tensor_copy(&host_in, in, err))) &&
+        (out == NULL || jr_tensor_prepare(result, jr_cpu_device(), out->dtype, &out->shape, err)) &&
+        jr_comm_dispatch(comm, call, span_of(out != NULL ? result : NULL),
+                         span_of(in != NULL ? &host_in : NULL), err) &&
+        (out == NULL || jr_tensor_copy(out, result, err));
     jr_tensor_release(&host_in);
     jr_tensor_release(&host_out);
     return done;
@@ -125,7 +134,8 @@ static bool run_on_tensors(struct jr_comm *comm, struct jr_call *call, const str
         return run_through_host(comm, call, out, in, err);
     /* The hosts compare their calls while the GPUs are still at work on earlier ones. */
     call->purpose = JR_FOR_DEVICE;
-    return jr_comm_dispatch(comm, call, to, from, err) && jr_nccl_run(comm, call, to.data, from.data, err);
+    return jr_comm_dispatch(comm, call, to, from, err) &&
+           jr_nccl_run(comm, call, to.data, from.data, err);
 }
 
 /* Sets the call's count and dtype. */
@@ -152,14 +162,12 @@ static bool check_sizes(const struct jr_comm *comm, const struct jr_tensor *out,
     return true;
 }
 
-static bool run_from_copy(struct jr_comm *comm, struct jr_call *call,
-                          const struct jr_tensor *out, const struct jr_tensor *in,
-                          struct jr_error *err)
+static bool run_from_copy(struct jr_comm *comm, struct jr_call *call, const struct jr_tensor *out,
+                          const struct jr_tensor *in, struct jr_error *err)
 {
     struct jr_tensor copy = {0};
     bool done = jr_tensor_prepare(&copy, in->device, in->dtype, &in->shape, err) &&
-                jr_tensor_copy(&copy, in, err) &&
-                run_on_tensors(comm, call, out, &copy, err);
+                jr_tensor_copy(&copy, in, err) && run_on_tensors(comm, call, out, &copy, err);
     jr_tensor_release(&copy);
     return done;
 }
@@ -172,7 +180,9 @@ bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct 
                            .op = (uint8_t)request->op,
                            .root = (int32_t)request->root};
     if (collective == JR_BARRIER)
-        return (jr_accelerator == NULL || jr_accelerator->wait(err)) && (comm->size == 1 || jr_comm_dispatch(comm, &call, span_of(NULL), span_of(NULL), err));
+        return (jr_accelerator == NULL || jr_accelerator->wait(err)) &&
+               (comm->size == 1 ||
+                jr_comm_dispatch(comm, &call, span_of(NULL), span_of(NULL), err));
 
     bool is_pair = collective >= JR_SEND;
     if (!jr_comm_check_rank(comm, request->root, is_pair ? "peer" : "root", err))
@@ -245,8 +255,9 @@ bool jr_comm_split(struct jr_comm *comm, jr_int color, jr_int key, struct jr_com
     }
     struct jr_comm *shared = size > 1 ? made : NULL;
     int leader = (int)choices[0].rank;
-    done = done && (comm->size == 1 || (comm->backend->split(comm, shared, leader, err) &&
-                                        (comm->nccl == NULL || jr_nccl_split(comm, shared, leader, err))));
+    done = done &&
+           (comm->size == 1 || (comm->backend->split(comm, shared, leader, err) &&
+                                (comm->nccl == NULL || jr_nccl_split(comm, shared, leader, err))));
     free(choices);
     if (done) {
         *child = made;

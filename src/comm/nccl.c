@@ -10,8 +10,11 @@
 
 static const ncclDataType_t types[JR_DTYPES] = {ncclFloat32, ncclFloat64, ncclFloat16, ncclBfloat16,
                                                 ncclInt8,    ncclUint8,   ncclInt32,   ncclInt64};
-static const ncclRedOp_t operations[] = {
-    [JR_SUM] = ncclSum, [JR_PROD] = ncclProd, [JR_MIN] = ncclMin, [JR_MAX] = ncclMax, [JR_AVG] = ncclAvg};
+static const ncclRedOp_t operations[] = {[JR_SUM] = ncclSum,
+                                         [JR_PROD] = ncclProd,
+                                         [JR_MIN] = ncclMin,
+                                         [JR_MAX] = ncclMax,
+                                         [JR_AVG] = ncclAvg};
 
 /* Every ncclComm_t. Destroying one may wait for peers, so none goes before the rank ends. */
 static struct jr_buffer communicators;
@@ -26,7 +29,8 @@ static bool check(ncclResult_t result, const char *what, struct jr_error *err)
 }
 
 /* With NCCL_COMM_BLOCKING=0 a call returns before it is over. */
-static bool complete(ncclResult_t result, ncclComm_t communicator, const char *what, struct jr_error *err)
+static bool complete(ncclResult_t result, ncclComm_t communicator, const char *what,
+                     struct jr_error *err)
 {
     while (result == ncclInProgress) {
         ncclResult_t asked = jr_nccl.ncclCommGetAsyncError(communicator, &result);
@@ -54,7 +58,8 @@ static bool remember(struct jr_comm *comm, ncclComm_t communicator, struct jr_er
 {
     comm->nccl = communicator;
     jr_gpu.collectives_are_healthy = is_healthy;
-    return jr_buffer_append(&communicators, &communicator, sizeof(ncclComm_t)) || jr_fail(err, "out of memory");
+    return jr_buffer_append(&communicators, &communicator, sizeof(ncclComm_t)) ||
+           jr_fail(err, "out of memory");
 }
 
 bool jr_nccl_make_id(char id[JR_NCCL_ID_BYTES], struct jr_error *err)
@@ -79,7 +84,8 @@ bool jr_nccl_join(struct jr_comm *comm, const char id[JR_NCCL_ID_BYTES], struct 
     return complete(result, made, "ncclCommInitRank", err) && remember(comm, made, err);
 }
 
-bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err)
+bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int leader,
+                   struct jr_error *err)
 {
     /* Static, since a nonblocking NCCL fills it in later. */
     static ncclComm_t made;
@@ -87,10 +93,12 @@ bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int lead
     if (!jr_gpu_wait(err))
         return false;
     jr_watchdog_enter("ncclCommSplit");
-    ncclResult_t result = jr_nccl.ncclCommSplit(parent->nccl, child != NULL ? leader : NCCL_SPLIT_NOCOLOR,
-                                                child != NULL ? child->rank : 0, &made, NULL);
+    ncclResult_t result =
+        jr_nccl.ncclCommSplit(parent->nccl, child != NULL ? leader : NCCL_SPLIT_NOCOLOR,
+                              child != NULL ? child->rank : 0, &made, NULL);
     /* A nonblocking split may report success, and go on in the parent and then in the child. */
-    if (!complete(result == ncclSuccess ? ncclInProgress : result, parent->nccl, "ncclCommSplit", err))
+    if (!complete(result == ncclSuccess ? ncclInProgress : result, parent->nccl, "ncclCommSplit",
+                  err))
         return false;
     if (child == NULL)
         return true;
@@ -99,7 +107,8 @@ bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int lead
 }
 
 /* gather, scatter and alltoall, as sends and receives. The group is always closed. */
-static ncclResult_t deliver(const struct jr_comm *comm, const struct jr_call *call, char *out, const char *in)
+static ncclResult_t deliver(const struct jr_comm *comm, const struct jr_call *call, char *out,
+                            const char *in)
 {
     const struct jr_collective_kind *kind = &jr_collectives[call->collective];
     ncclDataType_t type = types[call->dtype];
@@ -107,15 +116,18 @@ static ncclResult_t deliver(const struct jr_comm *comm, const struct jr_call *ca
     for (int member = 0; member < comm->size && result == ncclSuccess; member++) {
         size_t offset = (size_t)member * call->count * jr_dtype_size(call->dtype);
         if (in != NULL && (kind->in_has_all || member == call->root))
-            result = jr_nccl.ncclSend(in + (kind->in_has_all ? offset : 0), call->count, type, member, comm->nccl, jr_gpu.stream);
+            result = jr_nccl.ncclSend(in + (kind->in_has_all ? offset : 0), call->count, type,
+                                      member, comm->nccl, jr_gpu.stream);
         if (result == ncclSuccess && out != NULL && (kind->out_has_all || member == call->root))
-            result = jr_nccl.ncclRecv(out + (kind->out_has_all ? offset : 0), call->count, type, member, comm->nccl, jr_gpu.stream);
+            result = jr_nccl.ncclRecv(out + (kind->out_has_all ? offset : 0), call->count, type,
+                                      member, comm->nccl, jr_gpu.stream);
     }
     ncclResult_t closed = jr_nccl.ncclGroupEnd();
     return result != ncclSuccess ? result : closed;
 }
 
-static ncclResult_t enqueue(const struct jr_comm *comm, const struct jr_call *call, void *out, const void *in)
+static ncclResult_t enqueue(const struct jr_comm *comm, const struct jr_call *call, void *out,
+                            const void *in)
 {
     ncclDataType_t type = types[call->dtype];
     ncclRedOp_t op = operations[call->op];
@@ -157,7 +169,8 @@ bool jr_nccl_finish(struct jr_error *err)
     while (communicators.length > 0) {
         communicators.length -= sizeof(ncclComm_t);
         jr_watchdog_enter("ncclCommDestroy");
-        ncclResult_t result = jr_nccl.ncclCommDestroy(*(ncclComm_t *)(communicators.data + communicators.length));
+        ncclResult_t result =
+            jr_nccl.ncclCommDestroy(*(ncclComm_t *)(communicators.data + communicators.length));
         jr_watchdog_leave();
         if (result != ncclInProgress && !check(result, "ncclCommDestroy", err))
             return false;

@@ -14,7 +14,8 @@ bool jr_nccl_run(const struct jr_comm *comm, const struct jr_call *call, void *o
                  struct jr_error *err);
 
 /* As a back end's `split`. */
-bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err);
+bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int leader,
+                   struct jr_error *err);
 
 /* Destroys every communicator, for a rank that ends well. The stream must be idle. */
 bool jr_nccl_finish(struct jr_error *err);

@@ -5,7 +5,8 @@ static cublasHandle_t handle;
 
 static bool check(cublasStatus_t status, struct jr_error *err)
 {
-    return status == CUBLAS_STATUS_SUCCESS || jr_fail(err, "cuBLAS failed: %s", jr_cublas.cublasGetStatusString(status));
+    return status == CUBLAS_STATUS_SUCCESS ||
+           jr_fail(err, "cuBLAS failed: %s", jr_cublas.cublasGetStatusString(status));
 }
 
 static bool start(struct jr_error *err)
@@ -43,7 +44,8 @@ bool jr_gpu_matmul(const struct jr_matmul *args, struct jr_error *err)
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
     jr_gpu.has_work = true;
     jr_watchdog_enter("cuBLAS");
-    for (jr_int first = 0; first < args->batch && status == CUBLAS_STATUS_SUCCESS; first += at_once) {
+    for (jr_int first = 0; first < args->batch && status == CUBLAS_STATUS_SUCCESS;
+         first += at_once) {
         jr_int left = args->batch - first;
         status = multiply(args, first, (int)(left < at_once ? left : at_once),
                           args->accumulate || (first > 0 && args->out_step == 0));

@@ -16,7 +16,8 @@ bool jr_gpu_check(CUresult result, const char *what, struct jr_error *err)
         return true;
     const char *text = NULL;
     if (jr_driver.cuGetErrorString(result, &text) != CUDA_SUCCESS || text == NULL)
-        text = result == CUDA_ERROR_STUB_LIBRARY ? "libcuda is the toolkit's stub, and no driver" : "no text";
+        text = result == CUDA_ERROR_STUB_LIBRARY ? "libcuda is the toolkit's stub, and no driver"
+                                                 : "no text";
     return jr_fail(err, "CUDA failed in %s: %s (error %d)", what, text, result);
 }
 
@@ -37,7 +38,8 @@ bool jr_gpu_describe(int index, struct jr_gpu_facts *facts, struct jr_error *err
 {
     CUdevice device;
     int count, major = 0, minor = 0;
-    if (!jr_gpu_count(&count, err) || !jr_gpu_check(jr_driver.cuDeviceGet(&device, index), "cuDeviceGet", err))
+    if (!jr_gpu_count(&count, err) ||
+        !jr_gpu_check(jr_driver.cuDeviceGet(&device, index), "cuDeviceGet", err))
         return false;
     *facts = (struct jr_gpu_facts){0};
     jr_driver.cuDeviceGetName(facts->name, sizeof facts->name - 1, device);
@@ -58,9 +60,11 @@ bool jr_gpu_start(int index, struct jr_error *err)
     /* The primary context, which modules that use the CUDA runtime share. */
     bool started = jr_gpu_describe(index, &facts, err) && jr_watchdog_start(err) &&
                    jr_gpu_check(jr_driver.cuDeviceGet(&device, index), "cuDeviceGet", err) &&
-                   jr_gpu_check(jr_driver.cuDevicePrimaryCtxRetain(&context, device), "cuDevicePrimaryCtxRetain", err) &&
+                   jr_gpu_check(jr_driver.cuDevicePrimaryCtxRetain(&context, device),
+                                "cuDevicePrimaryCtxRetain", err) &&
                    jr_gpu_check(jr_driver.cuCtxSetCurrent(context), "cuCtxSetCurrent", err) &&
-                   jr_gpu_check(jr_driver.cuStreamCreate(&jr_gpu.stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate", err);
+                   jr_gpu_check(jr_driver.cuStreamCreate(&jr_gpu.stream, CU_STREAM_NON_BLOCKING),
+                                "cuStreamCreate", err);
     jr_signals_release(&before);
     if (!started)
         return false;
@@ -92,7 +96,8 @@ static bool is_idle(struct jr_wait *base)
     struct stream_wait *wait = (struct stream_wait *)base;
     CUresult state = jr_driver.cuStreamQuery(jr_gpu.stream);
     wait->has_failed =
-        (jr_gpu.awaits_peers && jr_gpu.collectives_are_healthy != NULL && !jr_gpu.collectives_are_healthy(wait->err)) ||
+        (jr_gpu.awaits_peers && jr_gpu.collectives_are_healthy != NULL &&
+         !jr_gpu.collectives_are_healthy(wait->err)) ||
         (state != CUDA_ERROR_NOT_READY && !jr_gpu_check(state, "the GPU's work", wait->err));
     return wait->has_failed || state == CUDA_SUCCESS;
 }
@@ -115,7 +120,8 @@ bool jr_gpu_wait(struct jr_error *err)
         return true;
     jr_gpu.awaits_peers |= jr_gpu.nccl_is_lent;
     struct stream_wait wait = {
-        {nobody, is_idle, .sleep = nap, .subject = jr_gpu.awaits_peers ? "the GPU's work up to " : "the GPU's work after ",
+        {nobody, is_idle, .sleep = nap,
+         .subject = jr_gpu.awaits_peers ? "the GPU's work up to " : "the GPU's work after ",
          .has_no_deadline = !jr_gpu.awaits_peers},
         .err = err};
     if (!jr_wait(&wait.wait, err) || wait.has_failed)

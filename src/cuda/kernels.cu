@@ -1,5 +1,5 @@
-/* The GPU's loops over tensor/arithmetic.h, compiled by NVRTC at first use. No thread needs another,
- * and the file is valid C too, so the tests can run it on a CPU. */
+/* The GPU's loops over tensor/arithmetic.h, compiled by NVRTC at first use. No thread needs
+ * another, and the file is valid C too, so the tests can run it on a CPU. */
 #include "cuda/workspace.h"
 #include "tensor/arithmetic.h"
 
@@ -32,7 +32,8 @@ JR_KERNEL jr_unary_kernel(struct jr_unary args, struct jr_workspace *work)
 JR_KERNEL jr_binary_kernel(struct jr_binary args, struct jr_workspace *work)
 {
     JR_EACH (i, args.axis.outer * args.axis.length * args.axis.inner) {
-        struct jr_number b = jr_operand_at(&args, args.b ? i / args.axis.inner % args.axis.length : -1);
+        struct jr_number b =
+            jr_operand_at(&args, args.b ? i / args.axis.inner % args.axis.length : -1);
         jr_binary_at(&args, i, b.real, b.integer);
     }
 }
@@ -54,7 +55,8 @@ JR_KERNEL jr_reduce_parts_kernel(struct jr_reduce args, struct jr_workspace *wor
             } else if (jr_is_floating(args.dtype)) {
                 result.real += jr_load_real(args.in, i, args.dtype);
             } else {
-                result.integer = jr_apply_integer(JR_ADD, result.integer, jr_load_integer(args.in, i, args.dtype));
+                result.integer = jr_apply_integer(JR_ADD, result.integer,
+                                                  jr_load_integer(args.in, i, args.dtype));
             }
         }
         work->parts[part] = result;
@@ -70,7 +72,8 @@ JR_KERNEL jr_join_parts_kernel(struct jr_reduce args, struct jr_workspace *work)
             result.real += work->parts[part].real;
             if (args.op == JR_REDUCE_SUM) {
                 result.integer = jr_apply_integer(JR_ADD, result.integer, other);
-            } else if (other < result.integer ? !jr_beats(&args, result.integer, other) : jr_beats(&args, other, result.integer)) {
+            } else if (other < result.integer ? !jr_beats(&args, result.integer, other)
+                                              : jr_beats(&args, other, result.integer)) {
                 result.integer = other;
             }
         }
@@ -90,10 +93,13 @@ JR_KERNEL jr_unfold_kernel(struct jr_patches args, struct jr_workspace *work)
     jr_int taps = args.down.kernel * args.across.kernel;
     JR_EACH (i, args.planes * taps * positions) {
         jr_int tap = i / positions % taps;
-        jr_int row = jr_window_pixel(&args.down, tap / args.across.kernel, i % positions / args.across.positions);
-        jr_int column = jr_window_pixel(&args.across, tap % args.across.kernel, i % args.across.positions);
+        jr_int row = jr_window_pixel(&args.down, tap / args.across.kernel,
+                                     i % positions / args.across.positions);
+        jr_int column =
+            jr_window_pixel(&args.across, tap % args.across.kernel, i % args.across.positions);
         jr_int pixel = (i / positions / taps * args.down.size + row) * args.across.size + column;
-        jr_store_real(args.columns, i, args.dtype, row < 0 || column < 0 ? 0 : jr_load_real(args.images, pixel, args.dtype));
+        jr_store_real(args.columns, i, args.dtype,
+                      row < 0 || column < 0 ? 0 : jr_load_real(args.images, pixel, args.dtype));
     }
 }
 
@@ -101,8 +107,10 @@ JR_KERNEL jr_unfold_kernel(struct jr_patches args, struct jr_workspace *work)
 JR_INLINE jr_int jr_window_position(const struct jr_window *window, jr_int k, jr_int pixel)
 {
     jr_int shifted = pixel + window->padding - k;
-    return shifted >= 0 && shifted % window->stride == 0 && shifted / window->stride < window->positions
-               ? shifted / window->stride : -1;
+    return shifted >= 0 && shifted % window->stride == 0 &&
+                   shifted / window->stride < window->positions
+               ? shifted / window->stride
+               : -1;
 }
 
 JR_KERNEL jr_fold_kernel(struct jr_patches args, struct jr_workspace *work)
@@ -112,16 +120,22 @@ JR_KERNEL jr_fold_kernel(struct jr_patches args, struct jr_workspace *work)
     JR_EACH (i, args.planes * area) {
         double sum = 0;
         for (jr_int tap = 0; tap < taps; tap++) {
-            jr_int y = jr_window_position(&args.down, tap / args.across.kernel, i % area / args.across.size);
-            jr_int x = jr_window_position(&args.across, tap % args.across.kernel, i % args.across.size);
+            jr_int y = jr_window_position(&args.down, tap / args.across.kernel,
+                                          i % area / args.across.size);
+            jr_int x =
+                jr_window_position(&args.across, tap % args.across.kernel, i % args.across.size);
             if (y >= 0 && x >= 0)
-                sum += jr_load_real(args.columns, ((i / area * taps + tap) * args.down.positions + y) * args.across.positions + x, args.dtype);
+                sum += jr_load_real(
+                    args.columns,
+                    ((i / area * taps + tap) * args.down.positions + y) * args.across.positions + x,
+                    args.dtype);
         }
         jr_store_real(args.images, i, args.dtype, sum);
     }
 }
 
-JR_INLINE bool jr_is_within(struct jr_workspace *work, enum jr_fault_kind kind, jr_int index, jr_int count)
+JR_INLINE bool jr_is_within(struct jr_workspace *work, enum jr_fault_kind kind, jr_int index,
+                            jr_int count)
 {
     if (index >= 0 && index < count)
         return true;
@@ -136,7 +150,8 @@ JR_KERNEL jr_gather_rows_kernel(struct jr_gather_rows args, struct jr_workspace 
     JR_EACH (i, args.count * args.row_bytes) {
         jr_int row = args.indices[i / args.row_bytes];
         if (jr_is_within(work, JR_FAULT_ROW, row, args.rows))
-            ((char *)args.out)[i] = ((const char *)args.in)[row * args.row_bytes + i % args.row_bytes];
+            ((char *)args.out)[i] =
+                ((const char *)args.in)[row * args.row_bytes + i % args.row_bytes];
     }
 }
 

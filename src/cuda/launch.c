@@ -20,25 +20,30 @@ static bool load_module(struct jr_error *err)
     size_t bytes;
     char *cubin = jr_gpu_compile(jr_gpu.architecture, &bytes, err);
     /* Loading code may wait for the device, and so behind a collective. */
-    bool loaded = cubin != NULL && jr_gpu_wait(err) && jr_gpu_allocate(sizeof(struct jr_workspace), &workspace, err) &&
-                  clear_fault(err) && jr_gpu_check(jr_driver.cuModuleLoadData(&module, cubin), "cuModuleLoadData", err);
+    bool loaded = cubin != NULL && jr_gpu_wait(err) &&
+                  jr_gpu_allocate(sizeof(struct jr_workspace), &workspace, err) &&
+                  clear_fault(err) &&
+                  jr_gpu_check(jr_driver.cuModuleLoadData(&module, cubin), "cuModuleLoadData", err);
     free(cubin);
     return loaded;
 }
 
-static bool launch(CUfunction *function, const char *name, const void *args, jr_int threads, struct jr_error *err)
+static bool launch(CUfunction *function, const char *name, const void *args, jr_int threads,
+                   struct jr_error *err)
 {
     if (threads == 0)
         return true;
-    if (*function == NULL && !((module != NULL || load_module(err)) && jr_gpu_wait(err) &&
-                               jr_gpu_check(jr_driver.cuModuleGetFunction(function, module, name), name, err)))
+    if (*function == NULL &&
+        !((module != NULL || load_module(err)) && jr_gpu_wait(err) &&
+          jr_gpu_check(jr_driver.cuModuleGetFunction(function, module, name), name, err)))
         return false;
     jr_int blocks = (threads + THREADS_PER_BLOCK - 1) / THREADS_PER_BLOCK;
     void *parameters[] = {(void *)args, &workspace.data};
     jr_gpu.has_work = true;
     jr_watchdog_enter(name);
-    CUresult result = jr_driver.cuLaunchKernel(*function, (unsigned)(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS), 1, 1,
-                                               THREADS_PER_BLOCK, 1, 1, 0, jr_gpu.stream, parameters, NULL);
+    CUresult result =
+        jr_driver.cuLaunchKernel(*function, (unsigned)(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS),
+                                 1, 1, THREADS_PER_BLOCK, 1, 1, 0, jr_gpu.stream, parameters, NULL);
     jr_watchdog_leave();
     return jr_gpu_check(result, name, err);
 }
@@ -99,7 +104,10 @@ bool jr_gpu_take_fault(struct jr_error *err)
     if (fault.kind == JR_NO_FAULT)
         return true;
     return clear_fault(err) &&
-           jr_fail(err, fault.kind == JR_FAULT_ROW ? "in an earlier gather_rows, " JR_BAD_ROW : JR_BAD_LABEL, fault.found, fault.most);
+           jr_fail(err,
+                   fault.kind == JR_FAULT_ROW ? "in an earlier gather_rows, " JR_BAD_ROW
+                                              : JR_BAD_LABEL,
+                   fault.found, fault.most);
 }
 
 const struct jr_kernels jr_gpu_kernels = {

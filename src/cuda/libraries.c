@@ -25,12 +25,16 @@ static struct library {
 } libraries[JR_LIBRARIES] = {
     {"the NVIDIA driver", "install it, or use --device cpu", &jr_driver,
      .names = (const char *const[]){JR_DRIVER_FUNCTIONS(NAME) NULL}},
-    {"NCCL 2.18 or later", "install it (conda: nccl; pip: nvidia-nccl-cu12 or -cu13), give its path in JOBRUN_NCCL, or use --device cpu",
+    {"NCCL 2.18 or later",
+     "install it (conda: nccl; pip: nvidia-nccl-cu12 or -cu13), give its path in JOBRUN_NCCL, or "
+     "use --device cpu",
      &jr_nccl, .names = (const char *const[]){JR_NCCL_FUNCTIONS(NAME) NULL}},
-    {"cuBLAS", "install it (conda: libcublas; pip: nvidia-cublas), or give its path in JOBRUN_CUBLAS", &jr_cublas,
-     .names = (const char *const[]){JR_CUBLAS_FUNCTIONS(NAME) NULL}},
-    {"NVRTC", "install it (conda: cuda-nvrtc; pip: nvidia-cuda-nvrtc), or give its path in JOBRUN_NVRTC", &jr_nvrtc,
-     .names = (const char *const[]){JR_NVRTC_FUNCTIONS(NAME) NULL}},
+    {"cuBLAS",
+     "install it (conda: libcublas; pip: nvidia-cublas), or give its path in JOBRUN_CUBLAS",
+     &jr_cublas, .names = (const char *const[]){JR_CUBLAS_FUNCTIONS(NAME) NULL}},
+    {"NVRTC",
+     "install it (conda: cuda-nvrtc; pip: nvidia-cuda-nvrtc), or give its path in JOBRUN_NVRTC",
+     &jr_nvrtc, .names = (const char *const[]){JR_NVRTC_FUNCTIONS(NAME) NULL}},
 };
 
 void jr_cuda_search(enum jr_cuda_library library, const char *paths)
@@ -48,7 +52,8 @@ static bool is_recent_nccl(const char *path, struct jr_error *err)
     /* Before 2.9 the minor version had one digit. */
     int scale = version < 10000 ? 1000 : 10000;
     if (version < OLDEST_NCCL)
-        jr_error_append(err, "\n  %s: it is version %d.%d", path, version / scale, version % scale / 100);
+        jr_error_append(err, "\n  %s: it is version %d.%d", path, version / scale,
+                        version % scale / 100);
     return version >= OLDEST_NCCL;
 }
 
@@ -77,7 +82,8 @@ const char *jr_cuda_load(enum jr_cuda_library which, struct jr_error *err)
     if (library->loaded != NULL)
         return library->loaded;
     jr_error_set(err, "cannot load %s; %s. Tried:", library->title, library->advice);
-    for (char *path = library->paths, *end; path != NULL && (end = strchr(path, '\n')) != NULL; path = end + 1) {
+    for (char *path = library->paths, *end; path != NULL && (end = strchr(path, '\n')) != NULL;
+         path = end + 1) {
         *end = '\0';
         if (try_path(library, path, err))
             return library->loaded = path;

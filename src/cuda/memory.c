@@ -1,5 +1,5 @@
-/* GPU memory, and copies. With one stream a released block can be reused at once, even if work on it
- * is pending. Only a full GPU gets blocks back, since cuMemFree waits for that work. */
+/* GPU memory, and copies. With one stream a released block can be reused at once, even if work on
+ * it is pending. Only a full GPU gets blocks back, since cuMemFree waits for that work. */
 #include "base/buffer.h"
 #include "base/numbers.h"
 #include "cuda/gpu.h"
@@ -85,19 +85,22 @@ static bool enqueued(CUresult result, struct jr_error *err)
     return jr_gpu_check(result, "a copy", err);
 }
 
-/* A copy with ordinary host memory can block in the driver, where a dead peer would go unnoticed. So
- * these two wait first. The driver has read `from` by the time it returns. */
+/* A copy with ordinary host memory can block in the driver, where a dead peer would go unnoticed.
+ * So these two wait first. The driver has read `from` by the time it returns. */
 bool jr_gpu_upload(void *to, const void *from, size_t bytes, struct jr_error *err)
 {
-    return bytes == 0 || ((!jr_gpu.awaits_peers || jr_gpu_wait(err)) &&
-                          enqueued(jr_driver.cuMemcpyHtoDAsync_v2(address(to), from, bytes, jr_gpu.stream), err));
+    return bytes == 0 ||
+           ((!jr_gpu.awaits_peers || jr_gpu_wait(err)) &&
+            enqueued(jr_driver.cuMemcpyHtoDAsync_v2(address(to), from, bytes, jr_gpu.stream), err));
 }
 
 bool jr_gpu_download(void *to, const void *from, size_t bytes, struct jr_error *err)
 {
-    return bytes == 0 || (jr_gpu_wait(err) &&
-                          enqueued(jr_driver.cuMemcpyDtoHAsync_v2(to, address(from), bytes, jr_gpu.stream), err) &&
-                          jr_gpu_wait(err));
+    return bytes == 0 ||
+           (jr_gpu_wait(err) &&
+            enqueued(jr_driver.cuMemcpyDtoHAsync_v2(to, address(from), bytes, jr_gpu.stream),
+                     err) &&
+            jr_gpu_wait(err));
 }
 
 bool jr_gpu_copy(void *to, const void *from, size_t bytes, struct jr_error *err)
@@ -106,12 +109,14 @@ bool jr_gpu_copy(void *to, const void *from, size_t bytes, struct jr_error *err)
         return true;
     if (address(to) >= address(from) + bytes || address(from) >= address(to) + bytes) {
         jr_watchdog_enter("a copy");
-        return enqueued(jr_driver.cuMemcpyDtoDAsync_v2(address(to), address(from), bytes, jr_gpu.stream), err);
+        return enqueued(
+            jr_driver.cuMemcpyDtoDAsync_v2(address(to), address(from), bytes, jr_gpu.stream), err);
     }
     struct jr_block between;
     if (!jr_gpu_allocate(bytes, &between, err))
         return false;
-    bool done = jr_gpu_copy(between.data, from, bytes, err) && jr_gpu_copy(to, between.data, bytes, err);
+    bool done =
+        jr_gpu_copy(between.data, from, bytes, err) && jr_gpu_copy(to, between.data, bytes, err);
     jr_gpu_release(&between);
     return done;
 }

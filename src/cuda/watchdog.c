@@ -17,7 +17,8 @@ static _Atomic unsigned long calls;
 
 void jr_watchdog_enter(const char *call)
 {
-    atomic_store_explicit(&calls, atomic_load_explicit(&calls, memory_order_relaxed) + 1, memory_order_relaxed);
+    atomic_store_explicit(&calls, atomic_load_explicit(&calls, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
     atomic_store_explicit(&current_call, call, memory_order_relaxed);
 }
 
@@ -41,7 +42,8 @@ static void *watch(void *unused)
     char text[256];
     snprintf(text, sizeof text,
              "%s has not returned after %g s; run with NCCL_DEBUG=INFO to see where NCCL waits, or "
-             "raise launch.collective_timeout", call, jr_self.timeout);
+             "raise launch.collective_timeout",
+             call, jr_self.timeout);
     jr_self_report_failure(text, TIMED_OUT);
     _exit(TIMED_OUT);
 }

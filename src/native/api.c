@@ -39,16 +39,18 @@ static struct jobrun_tensor *boxed(struct jr_tensor *tensor, bool is_made)
     return NULL;
 }
 
-static struct jobrun_tensor *zeros(int dims, const int64_t *sizes, const char *dtype_name, const char *device_name)
+static struct jobrun_tensor *zeros(int dims, const int64_t *sizes, const char *dtype_name,
+                                   const char *device_name)
 {
     struct jr_shape shape;
     enum jr_dtype dtype;
     struct jr_tensor made = {0};
     const struct jr_device *device = jr_device_find(device_name != NULL ? device_name : "cpu", err);
-    return boxed(&made, device != NULL && jr_shape_from(&shape, dims, sizes, err) &&
-                            jr_dtype_find(dtype_name != NULL ? dtype_name : "float32", &dtype, err) &&
-                            jr_tensor_prepare(&made, device, dtype, &shape, err) &&
-                            jr_tensor_fill(&made, (struct jr_number){0}, err));
+    return boxed(&made,
+                 device != NULL && jr_shape_from(&shape, dims, sizes, err) &&
+                     jr_dtype_find(dtype_name != NULL ? dtype_name : "float32", &dtype, err) &&
+                     jr_tensor_prepare(&made, device, dtype, &shape, err) &&
+                     jr_tensor_fill(&made, (struct jr_number){0}, err));
 }
 
 static void *data(const struct jobrun_tensor *tensor)
@@ -77,12 +79,14 @@ static struct jobrun_tensor *from_dlpack(struct DLManagedTensor *managed)
     return boxed(&made, exists(managed) && jr_tensor_from_dlpack(&made, managed, err));
 }
 
-static bool run(struct jobrun_comm *comm, enum jr_collective collective, const struct jobrun_tensor *out,
-                const struct jobrun_tensor *in, enum jobrun_op op, int root)
+static bool run(struct jobrun_comm *comm, enum jr_collective collective,
+                const struct jobrun_tensor *out, const struct jobrun_tensor *in, enum jobrun_op op,
+                int root)
 {
     if ((unsigned)op > JOBRUN_AVG)
         return jr_fail(err, "%d is no jobrun_op", op);
-    struct jr_request request = {collective, (enum jr_combine_op)op, root, (const struct jr_tensor *)out, (const struct jr_tensor *)in};
+    struct jr_request request = {collective, (enum jr_combine_op)op, root,
+                                 (const struct jr_tensor *)out, (const struct jr_tensor *)in};
     return exists(comm) && jr_comm_run((struct jr_comm *)comm, &request, err);
 }
 
@@ -101,32 +105,38 @@ static bool broadcast(struct jobrun_comm *comm, struct jobrun_tensor *tensor, in
     return run(comm, JR_BROADCAST, tensor, tensor, JOBRUN_SUM, root);
 }
 
-static bool reduce(struct jobrun_comm *comm, struct jobrun_tensor *tensor, enum jobrun_op op, int root)
+static bool reduce(struct jobrun_comm *comm, struct jobrun_tensor *tensor, enum jobrun_op op,
+                   int root)
 {
     return run(comm, JR_REDUCE, tensor, tensor, op, root);
 }
 
-static bool allgather(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in)
+static bool allgather(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                      const struct jobrun_tensor *in)
 {
     return run(comm, JR_ALLGATHER, out, in, JOBRUN_SUM, 0);
 }
 
-static bool reduce_scatter(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in, enum jobrun_op op)
+static bool reduce_scatter(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                           const struct jobrun_tensor *in, enum jobrun_op op)
 {
     return run(comm, JR_REDUCE_SCATTER, out, in, op, 0);
 }
 
-static bool alltoall(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in)
+static bool alltoall(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                     const struct jobrun_tensor *in)
 {
     return run(comm, JR_ALLTOALL, out, in, JOBRUN_SUM, 0);
 }
 
-static bool gather(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in, int root)
+static bool gather(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                   const struct jobrun_tensor *in, int root)
 {
     return run(comm, JR_GATHER, out, in, JOBRUN_SUM, root);
 }
 
-static bool scatter(struct jobrun_comm *comm, struct jobrun_tensor *out, const struct jobrun_tensor *in, int root)
+static bool scatter(struct jobrun_comm *comm, struct jobrun_tensor *out,
+                    const struct jobrun_tensor *in, int root)
 {
     return run(comm, JR_SCATTER, out, in, JOBRUN_SUM, root);
 }
@@ -143,7 +153,8 @@ static bool receive_from(struct jobrun_comm *comm, struct jobrun_tensor *tensor,
 
 static bool split(struct jobrun_comm *comm, int color, int key, struct jobrun_comm **child)
 {
-    return exists(comm) && jr_comm_split((struct jr_comm *)comm, color, key, (struct jr_comm **)child, err);
+    return exists(comm) &&
+           jr_comm_split((struct jr_comm *)comm, color, key, (struct jr_comm **)child, err);
 }
 
 static void place_in(const struct jobrun_comm *comm, int *rank, int *size)
@@ -161,7 +172,8 @@ static struct ncclComm *nccl(struct jobrun_comm *given)
         return NULL;
     if (comm->nccl == NULL && (jr_accelerator == NULL || comm->size > 1)) {
         jr_error_set(err, "this job has no NCCL; run it with --device cuda --backend nccl");
-    } else if (comm->nccl != NULL || (jr_cuda_load(JR_NCCL, err) != NULL && jr_nccl_make_id(id, err) && jr_nccl_join(comm, id, err))) {
+    } else if (comm->nccl != NULL || (jr_cuda_load(JR_NCCL, err) != NULL &&
+                                      jr_nccl_make_id(id, err) && jr_nccl_join(comm, id, err))) {
         jr_gpu.nccl_is_lent = true;
     }
     return comm->nccl;

@@ -11,4 +11,5 @@ void jr_native_fill(struct jobrun *job, struct jr_comm *world);
 
 /* dlpack.c */
 struct DLManagedTensor *jr_tensor_to_dlpack(const struct jr_tensor *tensor, struct jr_error *err);
-bool jr_tensor_from_dlpack(struct jr_tensor *out, struct DLManagedTensor *managed, struct jr_error *err);
+bool jr_tensor_from_dlpack(struct jr_tensor *out, struct DLManagedTensor *managed,
+                           struct jr_error *err);

@@ -1,4 +1,5 @@
-/* Tensors as DLPack's, whose layout is fixed. The tests read and write it through DLPack's header. */
+/* Tensors as DLPack's, whose layout is fixed. The tests read and write it through DLPack's header.
+ */
 #include <stdlib.h>
 
 #include "cuda/gpu.h"
@@ -19,7 +20,8 @@ struct DLManagedTensor {
     void (*deleter)(struct DLManagedTensor *self);
 };
 
-static const uint8_t codes[JR_DTYPES] = {FLOAT, FLOAT, FLOAT, BFLOAT, SIGNED, UNSIGNED, SIGNED, SIGNED};
+static const uint8_t codes[JR_DTYPES] = {FLOAT,  FLOAT,    FLOAT,  BFLOAT,
+                                         SIGNED, UNSIGNED, SIGNED, SIGNED};
 
 struct loan {
     struct DLManagedTensor managed;
@@ -68,24 +70,32 @@ static void hand_back(void *owner)
         managed->deleter(managed);
 }
 
-bool jr_tensor_from_dlpack(struct jr_tensor *out, struct DLManagedTensor *managed, struct jr_error *err)
+bool jr_tensor_from_dlpack(struct jr_tensor *out, struct DLManagedTensor *managed,
+                           struct jr_error *err)
 {
     enum jr_dtype dtype = 0;
-    while (dtype < JR_DTYPES && (codes[dtype] != managed->code || 8 * jr_dtype_size(dtype) != managed->bits))
+    while (dtype < JR_DTYPES &&
+           (codes[dtype] != managed->code || 8 * jr_dtype_size(dtype) != managed->bits))
         dtype++;
     if (dtype == JR_DTYPES || managed->lanes != 1)
-        return jr_fail(err, "jobrun has no dtype of DLPack's code %d and %d bits", managed->code, managed->bits);
-    const struct jr_device *device = managed->device_type == ON_CPU ? jr_cpu_device()
-                                     : managed->device_type == ON_CUDA && managed->device_id == jr_gpu.index ? jr_accelerator : NULL;
+        return jr_fail(err, "jobrun has no dtype of DLPack's code %d and %d bits", managed->code,
+                       managed->bits);
+    const struct jr_device *device =
+        managed->device_type == ON_CPU                                          ? jr_cpu_device()
+        : managed->device_type == ON_CUDA && managed->device_id == jr_gpu.index ? jr_accelerator
+                                                                                : NULL;
     if (device == NULL)
         return jr_fail(err, "the tensor is on a device that this rank doesn't have");
     struct jr_shape shape;
     if (!jr_shape_from(&shape, managed->dims, managed->shape, err))
         return false;
     for (int dim = 0; managed->strides != NULL && dim < shape.dims; dim++) {
-        if (shape.size[dim] > 1 && managed->strides[dim] != jr_shape_span(&shape, dim + 1, shape.dims))
+        if (shape.size[dim] > 1 &&
+            managed->strides[dim] != jr_shape_span(&shape, dim + 1, shape.dims))
             return jr_fail(err, "the tensor must be dense and row-major");
     }
-    return jr_tensor_borrow(out, &(struct jr_tensor){(char *)managed->data + managed->byte_offset, .dtype = dtype, .device = device, .shape = shape},
+    return jr_tensor_borrow(out,
+                            &(struct jr_tensor){(char *)managed->data + managed->byte_offset,
+                                                .dtype = dtype, .device = device, .shape = shape},
                             hand_back, managed, err);
 }

@@ -79,7 +79,8 @@ const char *jr_signal_name(int number)
         [SIGTRAP] = "TRAP", [SIGABRT] = "ABRT", [SIGBUS] = "BUS",   [SIGFPE] = "FPE",
         [SIGKILL] = "KILL", [SIGUSR1] = "USR1", [SIGSEGV] = "SEGV", [SIGUSR2] = "USR2",
         [SIGPIPE] = "PIPE", [SIGALRM] = "ALRM", [SIGTERM] = "TERM", [SIGXCPU] = "XCPU",
-        [SIGXFSZ] = "XFSZ", [SIGSYS] = "SYS", [SIGCONT] = "CONT", [SIGSTOP] = "STOP", [SIGTSTP] = "TSTP",
+        [SIGXFSZ] = "XFSZ", [SIGSYS] = "SYS",   [SIGCONT] = "CONT", [SIGSTOP] = "STOP",
+        [SIGTSTP] = "TSTP",
     };
     return number > 0 && (size_t)number < JR_LENGTH(names) ? names[number] : NULL;
 }

@@ -40,8 +40,9 @@ static bool parse(const char *address, int port, struct place *place)
     char bare[sizeof place->local.sun_path];
     const char *scope = strchr(address, '%');
     snprintf(bare, sizeof bare, "%.*s", (int)strcspn(address, "%"), address);
-    place->v6 = (struct sockaddr_in6){AF_INET6, .sin6_port = htons((uint16_t)port),
-                                      .sin6_scope_id = scope != NULL ? if_nametoindex(scope + 1) : 0};
+    place->v6 =
+        (struct sockaddr_in6){AF_INET6, .sin6_port = htons((uint16_t)port),
+                              .sin6_scope_id = scope != NULL ? if_nametoindex(scope + 1) : 0};
     place->size = sizeof place->v6;
     return inet_pton(AF_INET6, bare, &place->v6.sin6_addr) == 1;
 }
@@ -134,7 +135,9 @@ struct parcel {
 static struct msghdr *wrap(struct parcel *parcel)
 {
     *parcel = (struct parcel){
-        .message = {.msg_iov = &parcel->vector, .msg_iovlen = 1, .msg_control = parcel->control,
+        .message = {.msg_iov = &parcel->vector,
+                    .msg_iovlen = 1,
+                    .msg_control = parcel->control,
                     .msg_controllen = sizeof parcel->control},
         .vector = {&parcel->byte, 1},
     };
@@ -146,7 +149,8 @@ bool jr_socket_pass_descriptor(int socket, int fd)
     struct parcel parcel;
     struct msghdr *message = wrap(&parcel);
     struct cmsghdr *header = (struct cmsghdr *)parcel.control;
-    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &fd, sizeof fd);
     return sendmsg(socket, message, MSG_NOSIGNAL) == 1;
 }

@@ -1,5 +1,5 @@
-/* What the supervisors and the ranks that share an arena tell each other. Those ranks are an island:
- * as a rule, all of one node's. A rank is always named by its number in the job. */
+/* What the supervisors and the ranks that share an arena tell each other. Those ranks are an
+ * island: as a rule, all of one node's. A rank is always named by its number in the job. */
 #pragma once
 
 #include <stdatomic.h>
@@ -30,7 +30,7 @@ struct jr_rank_cell {
     /* A futex: whoever sets it from 1 to 0 wakes the rank. */
     _Alignas(JR_CACHE_LINE) _Atomic uint32_t asleep;
     int rank;
-    _Atomic bool closing; /* in on_error or teardown, which are never interrupted */
+    _Atomic bool closing;  /* in on_error or teardown, which are never interrupted */
     _Atomic int exit_code; /* of the failure that it reported */
     double failed_at;
 

@@ -189,8 +189,10 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
         return true;
     struct jr_rank_cell *cell = jr_self.cell;
     int is_local = wait->sleep == NULL;
-    int length = snprintf(cell->waiting_in, sizeof cell->waiting_in, "%s", wait->subject != NULL ? wait->subject : "");
-    jr_call_describe(&cell->last_call, cell->waiting_in + length, sizeof cell->waiting_in - (size_t)length);
+    int length = snprintf(cell->waiting_in, sizeof cell->waiting_in, "%s",
+                          wait->subject != NULL ? wait->subject : "");
+    jr_call_describe(&cell->last_call, cell->waiting_in + length,
+                     sizeof cell->waiting_in - (size_t)length);
     cell->waiting_since = jr_clock();
     cell->wait_number += (uint32_t)is_local;
     jr_self.board->sleepers += is_local;

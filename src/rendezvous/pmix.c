@@ -32,7 +32,9 @@ static struct {
 
 static bool load(struct jr_error *err)
 {
-    static const char *const names[] = {"PMIx_Init", "PMIx_Put", "PMIx_Commit", "PMIx_Fence", "PMIx_Get", "PMIx_Finalize", "PMIx_Error_string"};
+    static const char *const names[] = {"PMIx_Init",        "PMIx_Put", "PMIx_Commit",
+                                        "PMIx_Fence",       "PMIx_Get", "PMIx_Finalize",
+                                        "PMIx_Error_string"};
     void *library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (library == NULL || (((void **)&pmix)[i] = dlsym(library, names[i])) == NULL)

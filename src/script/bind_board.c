@@ -72,7 +72,8 @@ static int board_create(lua_State *L)
 static int board_adopt(lua_State *L)
 {
     struct jr_error err;
-    jr_group.board = jr_arena_adopt((int)luaL_checkinteger(L, 1), &err) ? jr_board_find(&err) : NULL;
+    jr_group.board =
+        jr_arena_adopt((int)luaL_checkinteger(L, 1), &err) ? jr_board_find(&err) : NULL;
     return return_problem(L, &err);
 }
 

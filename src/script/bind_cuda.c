@@ -85,7 +85,8 @@ static int cuda_join(lua_State *L)
     const char *id = luaL_checklstring(L, 2, &length);
     luaL_argcheck(L, length == JR_NCCL_ID_BYTES, 2, "that is no id of NCCL's");
     struct jr_error err;
-    return jr_return_outcome(L, jr_cuda_load(JR_NCCL, &err) != NULL && jr_nccl_join(comm, id, &err), &err);
+    return jr_return_outcome(L, jr_cuda_load(JR_NCCL, &err) != NULL && jr_nccl_join(comm, id, &err),
+                             &err);
 }
 
 static int cuda_compile(lua_State *L)
@@ -103,8 +104,10 @@ static int cuda_compile(lua_State *L)
 int jr_open_cuda(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"search", cuda_search},   {"load", cuda_load}, {"devices", cuda_devices}, {"start", cuda_start},
-        {"make_id", cuda_make_id}, {"join", cuda_join}, {"compile", cuda_compile}, {NULL, NULL},
+        {"search", cuda_search},   {"load", cuda_load},
+        {"devices", cuda_devices}, {"start", cuda_start},
+        {"make_id", cuda_make_id}, {"join", cuda_join},
+        {"compile", cuda_compile}, {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

@@ -62,9 +62,11 @@ static int json_parse(lua_State *L)
 {
     size_t length;
     const char *text = luaL_checklstring(L, 1, &length);
+    size_t flags =
+        JSON_DECODE_ANY | JSON_ALLOW_NUL | (lua_toboolean(L, 2) ? JSON_REJECT_DUPLICATES : 0);
     struct document_handle *handle = jr_push_handle(L, &document_type);
     json_error_t error;
-    handle->root = json_loadb(text, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    handle->root = json_loadb(text, length, flags, &error);
     if (handle->root == NULL) {
         luaL_pushfail(L);
         lua_pushstring(L, error.text);

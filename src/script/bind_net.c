@@ -82,7 +82,8 @@ static int net_write(lua_State *L)
     const char *bytes = luaL_checklstring(L, 2, &length);
     size_t skipped = (size_t)luaL_optinteger(L, 3, 0);
     luaL_argcheck(L, skipped <= length, 3, "past the end");
-    ssize_t written = send(check_fd(L, 1), bytes + skipped, length - skipped, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t written =
+        send(check_fd(L, 1), bytes + skipped, length - skipped, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (written < 0 && !is_not_ready())
         return luaL_fileresult(L, 0, NULL);
     lua_pushinteger(L, written > 0 ? written : 0);
@@ -106,7 +107,8 @@ static int net_ends(lua_State *L)
     lua_newtable(L);
     if (getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0)
         jr_set_integer(L, "port", set_address(L, "address", (struct sockaddr *)&address));
-    if (address.ss_family == AF_UNIX && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0) {
+    if (address.ss_family == AF_UNIX &&
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0) {
         jr_set_integer(L, "peer_pid", peer.pid);
         jr_set_integer(L, "peer_user", peer.uid);
     } else if (getpeername(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0) {
@@ -130,7 +132,8 @@ static int net_take_descriptor(lua_State *L)
 static int net_resolve(lua_State *L)
 {
     struct addrinfo *found;
-    int code = getaddrinfo(jr_check_c_string(L, 1), NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int code = getaddrinfo(jr_check_c_string(L, 1), NULL,
+                           &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     struct jr_error err;
     if (code != 0) {
         jr_error_set(&err, "%s", gai_strerror(code));
@@ -153,7 +156,9 @@ static int net_interfaces(lua_State *L)
     getifaddrs(&all);
     lua_newtable(L);
     for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
-        int family = entry->ifa_addr != NULL && (entry->ifa_flags & IFF_UP) != 0 ? entry->ifa_addr->sa_family : AF_UNSPEC;
+        int family = entry->ifa_addr != NULL && (entry->ifa_flags & IFF_UP) != 0
+                         ? entry->ifa_addr->sa_family
+                         : AF_UNSPEC;
         if (family == AF_INET || family == AF_INET6) {
             lua_newtable(L);
             jr_set_string(L, "name", entry->ifa_name);
@@ -197,7 +202,9 @@ static int net_verify(lua_State *L)
 static int net_share_by_pmix(lua_State *L)
 {
     struct jr_error err;
-    return lua_pushstring(L, jr_pmix_share(luaL_optstring(L, 1, NULL), &err)) != NULL ? 1 : jr_return_failure(L, &err);
+    return lua_pushstring(L, jr_pmix_share(luaL_optstring(L, 1, NULL), &err)) != NULL
+               ? 1
+               : jr_return_failure(L, &err);
 }
 
 int jr_open_net(lua_State *L)

@@ -12,13 +12,16 @@ static lua_State *running;
 static const struct jobrun_network *open_network(lua_State *L, struct jr_error *err)
 {
     void *library = dlopen(jr_check_c_string(L, PATH), RTLD_NOW | RTLD_LOCAL);
-    const struct jobrun_network *network = library != NULL ? dlsym(library, "jobrun_network") : NULL;
+    const struct jobrun_network *network =
+        library != NULL ? dlsym(library, "jobrun_network") : NULL;
     if (library == NULL) {
         jr_error_set(err, "%s", dlerror());
     } else if (network == NULL || network->train == NULL) {
-        jr_error_set(err, "it must define `const struct jobrun_network jobrun_network`, with a `train`");
+        jr_error_set(err,
+                     "it must define `const struct jobrun_network jobrun_network`, with a `train`");
     } else if (network->abi < 1 || network->abi > JOBRUN_ABI) {
-        jr_error_set(err, "it was built for version %d of jobrun.h, and this jobrun has version %d", network->abi, JOBRUN_ABI);
+        jr_error_set(err, "it was built for version %d of jobrun.h, and this jobrun has version %d",
+                     network->abi, JOBRUN_ABI);
     } else {
         return network;
     }
@@ -40,8 +43,9 @@ static bool push_value(const char *key, int type, const char *kind)
 {
     lua_settop(running, LOG);
     int found = lua_getfield(running, VALUES, key);
-    return found == type || (found == LUA_TNIL ? jr_fail(&jr_native_error, "the job has no value for '%s'", key)
-                                               : jr_fail(&jr_native_error, "'%s' is not %s", key, kind));
+    return found == type ||
+           (found == LUA_TNIL ? jr_fail(&jr_native_error, "the job has no value for '%s'", key)
+                              : jr_fail(&jr_native_error, "'%s' is not %s", key, kind));
 }
 
 static bool number(const char *key, double *value)
@@ -80,7 +84,8 @@ static bool log_metric(int64_t step, const char *name, double value)
     lua_pushinteger(running, step);
     lua_pushstring(running, name);
     lua_pushnumber(running, value);
-    return lua_pcall(running, 3, 0, 0) == LUA_OK || jr_fail(&jr_native_error, "%s", lua_tostring(running, -1));
+    return lua_pcall(running, 3, 0, 0) == LUA_OK ||
+           jr_fail(&jr_native_error, "%s", lua_tostring(running, -1));
 }
 
 static const char *string_field(lua_State *L, const char *name)
@@ -120,7 +125,8 @@ static int network_train(lua_State *L)
 
 int jr_open_network(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"options", network_options}, {"train", network_train}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"options", network_options}, {"train", network_train}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -40,7 +40,10 @@ static int process_in_child(lua_State *L)
     int status = 0;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
-    const char *problem = child < 0 ? strerror(errno) : !WIFSIGNALED(status) ? NULL : WTERMSIG(status) == SIGALRM ? "it took too long" : strsignal(WTERMSIG(status));
+    const char *problem = child < 0                     ? strerror(errno)
+                          : !WIFSIGNALED(status)        ? NULL
+                          : WTERMSIG(status) == SIGALRM ? "it took too long"
+                                                        : strsignal(WTERMSIG(status));
     lua_pushboolean(L, child > 0 && status == 0);
     if (problem != NULL) {
         lua_pushstring(L, problem);
@@ -79,7 +82,11 @@ static int process_parent(lua_State *L)
 int jr_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"in_child", process_in_child}, {"abort", process_abort}, {"user", process_user}, {"parent", process_parent}, {NULL, NULL},
+        {"in_child", process_in_child},
+        {"abort", process_abort},
+        {"user", process_user},
+        {"parent", process_parent},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

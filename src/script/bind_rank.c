@@ -159,7 +159,7 @@ int jr_open_rank(lua_State *L)
         {"report_failure", rank_report_failure},
         {"should_stop", rank_should_stop},
         {"note_stack", rank_note_stack},
-{"set_step", rank_set_step},
+        {"set_step", rank_set_step},
         {"sleep", rank_sleep},
         {"exec", rank_exec},
         {NULL, NULL},

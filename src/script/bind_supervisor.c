@@ -17,7 +17,8 @@ static void set_exit(lua_State *L, int wait_status)
     if (WIFSIGNALED(wait_status))
         jr_set_integer(L, "signal", WTERMSIG(wait_status));
     jr_set_integer(L, "code",
-                WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+                   WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status)
+                                            : WEXITSTATUS(wait_status));
 }
 
 static int supervisor_split(lua_State *L)
@@ -203,7 +204,8 @@ static void add_event(const struct jr_event *event, void *context)
     jr_set_integer(L, "number", event->number);
     if (event->kind == JR_EVENT_SIGNAL) {
         jr_set_boolean(L, "from_front", event->from_front);
-        jr_set_boolean(L, "asks_to_stop", event->number == SIGKILL || jr_signal_asks_to_stop(event->number));
+        jr_set_boolean(L, "asks_to_stop",
+                       event->number == SIGKILL || jr_signal_asks_to_stop(event->number));
     } else if (event->kind == JR_EVENT_EXIT) {
         set_exit(L, event->wait_status);
         jr_set_integer(L, "peak_kib", event->peak_kib);
@@ -221,7 +223,8 @@ static int supervisor_wait(lua_State *L)
 
 static int supervisor_watch(lua_State *L)
 {
-    return luaL_fileresult(L, jr_events_watch((int)luaL_checkinteger(L, 1), lua_toboolean(L, 2)), NULL);
+    return luaL_fileresult(L, jr_events_watch((int)luaL_checkinteger(L, 1), lua_toboolean(L, 2)),
+                           NULL);
 }
 
 static int supervisor_unwatch(lua_State *L)
@@ -233,22 +236,14 @@ static int supervisor_unwatch(lua_State *L)
 int jr_open_supervisor(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"split", supervisor_split},
-        {"note", supervisor_note},
-        {"take_over", supervisor_take_over},
-        {"say", supervisor_say},
-        {"drain", supervisor_drain},
-        {"signal_name", supervisor_signal_name},
-        {"spawn", supervisor_spawn},
-        {"signal", supervisor_signal},
-        {"ask_stack", supervisor_ask_stack},
-        {"last_words", supervisor_last_words},
-        {"silence", supervisor_silence},
-        {"close", supervisor_close},
-        {"wait", supervisor_wait},
-        {"watch", supervisor_watch},
-        {"unwatch", supervisor_unwatch},
-        {NULL, NULL},
+        {"split", supervisor_split},         {"note", supervisor_note},
+        {"take_over", supervisor_take_over}, {"say", supervisor_say},
+        {"drain", supervisor_drain},         {"signal_name", supervisor_signal_name},
+        {"spawn", supervisor_spawn},         {"signal", supervisor_signal},
+        {"ask_stack", supervisor_ask_stack}, {"last_words", supervisor_last_words},
+        {"silence", supervisor_silence},     {"close", supervisor_close},
+        {"wait", supervisor_wait},           {"watch", supervisor_watch},
+        {"unwatch", supervisor_unwatch},     {NULL, NULL},
     };
     luaL_newlib(L, functions);
     jr_set_integer(L, "max_ranks", JR_MAX_LOCAL_RANKS);

@@ -92,7 +92,8 @@ static int system_make_folder(lua_State *L)
 
 static int system_create_exclusively(lua_State *L)
 {
-    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, lua_toboolean(L, 2) ? 0600 : 0666);
+    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                  lua_toboolean(L, 2) ? 0600 : 0666);
     return luaL_fileresult(L, fd >= 0 && close(fd) == 0, NULL);
 }
 
@@ -100,7 +101,8 @@ static int system_create_exclusively(lua_State *L)
 static int system_lock(lua_State *L)
 {
     bool only_tests = lua_toboolean(L, 2);
-    int fd = open(jr_check_c_string(L, 1), (only_tests ? O_RDONLY : O_WRONLY | O_CREAT) | O_CLOEXEC, 0666);
+    int fd = open(jr_check_c_string(L, 1), (only_tests ? O_RDONLY : O_WRONLY | O_CREAT) | O_CLOEXEC,
+                  0666);
     if (fd < 0)
         return luaL_fileresult(L, 0, NULL);
     struct flock lock = {.l_type = F_WRLCK};
@@ -121,6 +123,14 @@ static int system_sync(lua_State *L)
     int results = luaL_fileresult(L, fd >= 0 && (fsync(fd) == 0 || errno == EINVAL), NULL);
     close(fd);
     return results;
+}
+
+static int system_exchange(lua_State *L)
+{
+    return luaL_fileresult(L,
+                           renameat2(AT_FDCWD, jr_check_c_string(L, 1), AT_FDCWD,
+                                     jr_check_c_string(L, 2), RENAME_EXCHANGE) == 0,
+                           NULL);
 }
 
 static int system_read_link(lua_State *L)
@@ -255,17 +265,18 @@ int jr_open_system(lua_State *L)
         {"make_folder", system_make_folder},
         {"create_exclusively", system_create_exclusively},
         {"is_writable", system_is_writable},
-{"lock", system_lock},
-{"sync", system_sync},
-{"read_link", system_read_link},
-{"real_path", system_real_path},
+        {"lock", system_lock},
+        {"sync", system_sync},
+        {"exchange", system_exchange},
+        {"read_link", system_read_link},
+        {"real_path", system_real_path},
         {"home_of", system_home_of},
         {"setenv", system_setenv},
         {"host", system_host},
         {"pid", system_pid},
         {"clock", system_clock},
         {"time", system_time},
-{"cores", system_cores},
+        {"cores", system_cores},
         {"free_port", system_free_port},
         {"random", system_random},
         {"terminal_width", system_terminal_width},

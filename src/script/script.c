@@ -17,6 +17,7 @@ static const luaL_Reg c_modules[] = {
     {"jobrun.native.network", jr_open_network},
     {"jobrun.native.process", jr_open_process},
     {"jobrun.native.rank", jr_open_rank},
+    {"jobrun.native.raw", jr_open_raw},
     {"jobrun.native.sandbox", jr_open_sandbox},
     {"jobrun.native.supervisor", jr_open_supervisor},
     {"jobrun.native.system", jr_open_system},

@@ -26,8 +26,9 @@ void jr_stack_note(lua_State *L)
         char line[16] = "";
         if (frame.currentline > 0)
             snprintf(line, sizeof line, ":%d", frame.currentline);
-        used += (size_t)snprintf(text + used, sizeof text - used, "%s%s: in %.60s\n", frame.short_src,
-                                 line, frame.name != NULL ? frame.name : "a function");
+        used +=
+            (size_t)snprintf(text + used, sizeof text - used, "%s%s: in %.60s\n", frame.short_src,
+                             line, frame.name != NULL ? frame.name : "a function");
     }
     memcpy(jr_board_texts(jr_self.board, jr_self.rank)->stack, text, sizeof text);
 }

@@ -168,7 +168,8 @@ void jr_events_wait(double seconds, jr_event_sink sink, void *context)
             {.fd = watch_fd, .events = POLLIN},
         };
         jr_console_watch(&watched[3]);
-        double wake_at = fmin(fmin(deadline, live_text_at), paused_until != 0 ? paused_until : deadline);
+        double wake_at =
+            fmin(fmin(deadline, live_text_at), paused_until != 0 ? paused_until : deadline);
         struct timespec timeout = jr_timespec(wake_at - jr_clock());
         ppoll(watched, JR_LENGTH(watched), &timeout, NULL);
 

@@ -63,8 +63,9 @@ static bool open_stream(struct jr_member *member, enum jr_channel channel, int *
     stream->log = &member->log;
     stream->channel = channel;
     stream->may_prompt = member->reads_stdin && isatty(STDIN_FILENO) == 1;
-    struct epoll_event event = {
-        .events = EPOLLIN, .data.u32 = (uint32_t)(member - jr_group.members) * JR_CHANNELS + channel};
+    struct epoll_event event = {.events = EPOLLIN,
+                                .data.u32 =
+                                    (uint32_t)(member - jr_group.members) * JR_CHANNELS + channel};
     return fcntl(stream->fd, F_SETFL, O_NONBLOCK) == 0 &&
            epoll_ctl(jr_group.output_fd, EPOLL_CTL_ADD, stream->fd, &event) == 0;
 }

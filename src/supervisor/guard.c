@@ -44,7 +44,8 @@ static int relay_until_exit(pid_t supervisor, const sigset_t *signals)
 {
     for (bool is_stopped = false;;) {
         int status;
-        int number = sigtimedwait(signals, NULL, is_stopped ? &(struct timespec){STOPPED_SECONDS, 0} : NULL);
+        int number =
+            sigtimedwait(signals, NULL, is_stopped ? &(struct timespec){STOPPED_SECONDS, 0} : NULL);
         if (number == SIGCHLD && waitpid(supervisor, &status, WNOHANG | WUNTRACED) == supervisor) {
             if (!WIFSTOPPED(status))
                 return status;
@@ -100,7 +101,8 @@ static void become_supervisor(pid_t front)
 
 bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
 {
-    notes = mmap(NULL, sizeof result->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    notes =
+        mmap(NULL, sizeof result->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (notes == MAP_FAILED)
         return jr_fail(err, "cannot start the supervisor: %s", strerror(errno));
     pid_t front = getpid();

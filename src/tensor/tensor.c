@@ -46,7 +46,7 @@ jr_int jr_shape_span(const struct jr_shape *shape, int from, int to)
 }
 
 /* Zeros are left out of the bound, so that every partial product is within it too. */
-static bool check_shape(const struct jr_shape *shape, struct jr_error *err)
+bool jr_shape_check(const struct jr_shape *shape, struct jr_error *err)
 {
     jr_int product = 1;
     for (int dim = 0; dim < shape->dims; dim++) {
@@ -67,7 +67,7 @@ bool jr_shape_from(struct jr_shape *shape, int dims, const int64_t *sizes, struc
     *shape = (struct jr_shape){.dims = dims};
     for (int dim = 0; dim < dims; dim++)
         shape->size[dim] = sizes[dim];
-    return check_shape(shape, err);
+    return jr_shape_check(shape, err);
 }
 
 bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, enum jr_dtype dtype,
@@ -80,7 +80,7 @@ bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, en
                jr_fail(err, "the output must be %s, but is %s", jr_tensor_text(&wanted).text,
                        jr_tensor_text(out).text);
     }
-    if (!check_shape(shape, err))
+    if (!jr_shape_check(shape, err))
         return false;
     wanted.count = jr_shape_span(shape, 0, shape->dims);
     wanted.storage = calloc(1, sizeof *wanted.storage);
@@ -97,10 +97,10 @@ bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, en
     return true;
 }
 
-bool jr_tensor_borrow(struct jr_tensor *out, const struct jr_tensor *like, void (*hand_back)(void *owner),
-                      void *owner, struct jr_error *err)
+bool jr_tensor_borrow(struct jr_tensor *out, const struct jr_tensor *like,
+                      void (*hand_back)(void *owner), void *owner, struct jr_error *err)
 {
-    if (!check_shape(&like->shape, err))
+    if (!jr_shape_check(&like->shape, err))
         return false;
     struct jr_storage *storage = malloc(sizeof *storage);
     if (storage == NULL)
@@ -119,10 +119,10 @@ void jr_tensor_release(struct jr_tensor *tensor)
     if (storage != NULL && --storage->references == 0) {
         live_bytes -= storage->block.bytes;
         if (storage->hand_back != NULL) {
- storage->hand_back(storage->owner);
- } else {
- tensor->device->release(&storage->block);
-}
+            storage->hand_back(storage->owner);
+        } else {
+            tensor->device->release(&storage->block);
+        }
         free(storage);
     }
     *tensor = (struct jr_tensor){0};
@@ -151,7 +151,7 @@ bool jr_tensor_view(struct jr_tensor *out, const struct jr_tensor *source, struc
         open = shape.size[dim] == -1 ? &shape.size[dim] : NULL;
     if (open != NULL)
         *open = 1;
-    if (!check_shape(&shape, err))
+    if (!jr_shape_check(&shape, err))
         return false;
     jr_int known = jr_shape_span(&shape, 0, shape.dims);
     if (open != NULL && known > 0)

@@ -36,6 +36,7 @@ struct jr_tensor_text {
 struct jr_tensor_text jr_shape_text(const struct jr_shape *shape);
 struct jr_tensor_text jr_tensor_text(const struct jr_tensor *tensor);
 
+bool jr_shape_check(const struct jr_shape *shape, struct jr_error *err);
 bool jr_shape_from(struct jr_shape *shape, int dims, const int64_t *sizes, struct jr_error *err);
 bool jr_shape_equal(const struct jr_shape *a, const struct jr_shape *b);
 
@@ -53,8 +54,8 @@ bool jr_tensor_prepare(struct jr_tensor *out, const struct jr_device *device, en
 
 /* Over the memory that `like` describes, without its count and storage. `hand_back` is called once
  * nothing uses it, unless this fails. */
-bool jr_tensor_borrow(struct jr_tensor *out, const struct jr_tensor *like, void (*hand_back)(void *owner),
-                      void *owner, struct jr_error *err);
+bool jr_tensor_borrow(struct jr_tensor *out, const struct jr_tensor *like,
+                      void (*hand_back)(void *owner), void *owner, struct jr_error *err);
 
 /* Leaves it unset. */
 void jr_tensor_release(struct jr_tensor *tensor);

@@ -8,8 +8,11 @@
 #include "cuda/abi.h"
 
 #define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
-#define SAME_SIZE(name, type) _Static_assert(sizeof(name) == sizeof(type) && _Alignof(name) == _Alignof(type), #name);
-#define SAME_SIGNATURE(result, name, ...) _Static_assert(__builtin_types_compatible_p(__typeof__(&(name)), result (*)(__VA_ARGS__)), #name);
+#define SAME_SIZE(name, type)                                                                      \
+    _Static_assert(sizeof(name) == sizeof(type) && _Alignof(name) == _Alignof(type), #name);
+#define SAME_SIGNATURE(result, name, ...)                                                          \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(&(name)), result (*)(__VA_ARGS__)),     \
+                   #name);
 
 JR_CUDA_CONSTANTS(SAME_VALUE)
 JR_CUDA_TYPES(SAME_SIZE)

@@ -22,7 +22,8 @@ struct product {
 
 static jr_int place(const struct matrices *matrices, int index, jr_int row, jr_int column)
 {
-    return index * matrices->stride + (matrices->is_transposed ? column + row * matrices->leading : row + column * matrices->leading);
+    return index * matrices->stride + (matrices->is_transposed ? column + row * matrices->leading
+                                                               : row + column * matrices->leading);
 }
 
 static bool run_product(void *arguments)
@@ -33,8 +34,11 @@ static bool run_product(void *arguments)
             jr_int row = cell % p->m, column = cell / p->m, at = place(&p->c, index, row, column);
             double sum = 0;
             for (jr_int i = 0; i < p->k; i++)
-                sum += jr_load_real(p->a.data, place(&p->a, index, row, i), p->dtype) * jr_load_real(p->b.data, place(&p->b, index, i, column), p->dtype);
-            jr_store_real((void *)p->c.data, at, p->dtype, p->alpha * sum + (p->beta != 0 ? p->beta * jr_load_real(p->c.data, at, p->dtype) : 0));
+                sum += jr_load_real(p->a.data, place(&p->a, index, row, i), p->dtype) *
+                       jr_load_real(p->b.data, place(&p->b, index, i, column), p->dtype);
+            jr_store_real((void *)p->c.data, at, p->dtype,
+                          p->alpha * sum +
+                              (p->beta != 0 ? p->beta * jr_load_real(p->c.data, at, p->dtype) : 0));
         }
     }
     return true;
@@ -58,12 +62,22 @@ static cublasStatus_t enqueue(cublasHandle_t handle, struct product p)
 }
 
 #define GEMM(name, type, dtype)                                                                    \
-    cublasStatus_t name(cublasHandle_t handle, cublasOperation_t a_order, cublasOperation_t b_order, int m, int n, int k, \
-                        const type *alpha, const type *a, int lda, long long a_stride, const type *b, int ldb, \
-                        long long b_stride, const type *beta, type *c, int ldc, long long c_stride, int batch) \
+    cublasStatus_t name(cublasHandle_t handle, cublasOperation_t a_order,                          \
+                        cublasOperation_t b_order, int m, int n, int k, const type *alpha,         \
+                        const type *a, int lda, long long a_stride, const type *b, int ldb,        \
+                        long long b_stride, const type *beta, type *c, int ldc,                    \
+                        long long c_stride, int batch)                                             \
     {                                                                                              \
-        return enqueue(handle, (struct product){dtype, m, n, k, batch, *alpha, *beta, {a, a_order == CUBLAS_OP_T, lda, a_stride}, \
-                                                {b, b_order == CUBLAS_OP_T, ldb, b_stride}, {c, false, ldc, c_stride}}); \
+        return enqueue(handle, (struct product){dtype,                                             \
+                                                m,                                                 \
+                                                n,                                                 \
+                                                k,                                                 \
+                                                batch,                                             \
+                                                *alpha,                                            \
+                                                *beta,                                             \
+                                                {a, a_order == CUBLAS_OP_T, lda, a_stride},        \
+                                                {b, b_order == CUBLAS_OP_T, ldb, b_stride},        \
+                                                {c, false, ldc, c_stride}});                       \
     }
 GEMM(cublasSgemmStridedBatched, float, JR_FLOAT32)
 GEMM(cublasDgemmStridedBatched, double, JR_FLOAT64)

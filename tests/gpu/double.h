@@ -1,6 +1,7 @@
 /* A strict stand-in for the NVIDIA driver, NCCL, cuBLAS and NVRTC, for tests only. It says nothing
  * about real hardware. Device addresses fault on the host, work waits until the stream is queried
- * twice, and misuse aborts. DOUBLE_GPUS, DOUBLE_MIB, DOUBLE_FAULT and DOUBLE_FAULT_RANK steer it. */
+ * twice, and misuse aborts. DOUBLE_GPUS, DOUBLE_MIB, DOUBLE_FAULT and DOUBLE_FAULT_RANK steer it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -26,7 +27,8 @@ int double_device(void);
 void *double_memory(const void *address, size_t bytes);
 
 /* `work` is called with a copy of `arguments` until it returns true. */
-void double_enqueue(CUstream stream, bool (*work)(void *arguments), const void *arguments, size_t size);
+void double_enqueue(CUstream stream, bool (*work)(void *arguments), const void *arguments,
+                    size_t size);
 
 /* kernels.c */
 struct CUfunc_st {

@@ -44,7 +44,8 @@ static long setting(const char *name, long fallback)
 bool double_has_fault(const char *name)
 {
     const char *fault = getenv("DOUBLE_FAULT");
-    return fault != NULL && strcmp(fault, name) == 0 && setting("DOUBLE_FAULT_RANK", setting("RANK", 0)) == setting("RANK", 0);
+    return fault != NULL && strcmp(fault, name) == 0 &&
+           setting("DOUBLE_FAULT_RANK", setting("RANK", 0)) == setting("RANK", 0);
 }
 
 int double_device(void)
@@ -56,7 +57,8 @@ int double_device(void)
 static struct allocation *allocation_of(const void *address, size_t bytes)
 {
     for (struct allocation *one = allocations + allocation_count; one-- > allocations;) {
-        if ((const char *)address >= one->address && (const char *)address <= one->address + one->bytes) {
+        if ((const char *)address >= one->address &&
+            (const char *)address <= one->address + one->bytes) {
             REQUIRE((const char *)address + bytes <= one->address + one->bytes);
             REQUIRE(memcmp(one->memory + one->bytes, (char[GUARD]){0}, GUARD) == 0);
             return one;
@@ -71,7 +73,8 @@ void *double_memory(const void *address, size_t bytes)
     return one->memory + ((const char *)address - one->address);
 }
 
-void double_enqueue(CUstream stream, bool (*work)(void *arguments), const void *arguments, size_t size)
+void double_enqueue(CUstream stream, bool (*work)(void *arguments), const void *arguments,
+                    size_t size)
 {
     REQUIRE(double_device() >= 0 && stream == &the_stream);
     struct operation *operation = malloc(sizeof *operation + size);
@@ -116,7 +119,9 @@ CUresult cuInit(unsigned flags)
 {
     REQUIRE(flags == 0 && (owner == 0 || owner == getpid()));
     owner = getpid();
-    return double_has_fault("init") ? 803 : setting("DOUBLE_GPUS", 4) == 0 ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+    return double_has_fault("init")         ? 803
+           : setting("DOUBLE_GPUS", 4) == 0 ? CUDA_ERROR_NO_DEVICE
+                                            : CUDA_SUCCESS;
 }
 
 CUresult cuDriverGetVersion(int *version)
@@ -197,7 +202,9 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
     if (used_bytes + bytes > (size_t)setting("DOUBLE_MIB", 4096) << 20)
         return CUDA_ERROR_OUT_OF_MEMORY;
     struct allocation *one = &allocations[allocation_count++];
-    *one = (struct allocation){mmap(NULL, bytes + GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), calloc(bytes + GUARD, 1), bytes};
+    *one = (struct allocation){
+        mmap(NULL, bytes + GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+        calloc(bytes + GUARD, 1), bytes};
     memset(one->memory, 0xa5, bytes);
     used_bytes += bytes;
     *address = (CUdeviceptr)one->address;
@@ -230,26 +237,30 @@ static bool run_copy(void *arguments)
 
 static CUresult enqueue_copy(CUstream stream, struct copy copy)
 {
-    REQUIRE((char *)copy.to >= (char *)copy.from + copy.bytes || (char *)copy.from >= (char *)copy.to + copy.bytes);
+    REQUIRE((char *)copy.to >= (char *)copy.from + copy.bytes ||
+            (char *)copy.from >= (char *)copy.to + copy.bytes);
     double_enqueue(stream, run_copy, &copy, sizeof copy);
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CUstream stream)
 {
-    return enqueue_copy(stream, (struct copy){double_memory((void *)to, bytes), memcpy(malloc(bytes), from, bytes), bytes, true});
+    return enqueue_copy(stream, (struct copy){double_memory((void *)to, bytes),
+                                              memcpy(malloc(bytes), from, bytes), bytes, true});
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream stream)
 {
     /* Otherwise a real one could block behind a collective. */
     REQUIRE(stream->first == NULL);
-    return enqueue_copy(stream, (struct copy){to, double_memory((void *)from, bytes), bytes, false});
+    return enqueue_copy(stream,
+                        (struct copy){to, double_memory((void *)from, bytes), bytes, false});
 }
 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
 {
-    return enqueue_copy(stream, (struct copy){double_memory((void *)to, bytes), double_memory((void *)from, bytes), bytes, false});
+    return enqueue_copy(stream, (struct copy){double_memory((void *)to, bytes),
+                                              double_memory((void *)from, bytes), bytes, false});
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
@@ -285,14 +296,18 @@ static bool run_kernel(void *arguments)
     return true;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
-                        unsigned threads_y, unsigned threads_z, unsigned shared, CUstream stream, void **parameters, void **extra)
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
+                        unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared,
+                        CUstream stream, void **parameters, void **extra)
 {
-    REQUIRE(blocks > 0 && threads > 0 && threads <= 1024 && blocks_y * blocks_z * threads_y * threads_z == 1 && extra == NULL);
-    struct launch launch = {function, (long long)blocks * threads, double_memory(*(void **)parameters[1], 0), {0}};
+    REQUIRE(blocks > 0 && threads > 0 && threads <= 1024 &&
+            blocks_y * blocks_z * threads_y * threads_z == 1 && extra == NULL);
+    struct launch launch = {
+        function, (long long)blocks * threads, double_memory(*(void **)parameters[1], 0), {0}};
     memcpy(launch.arguments, parameters[0], function->size);
     for (int i = 0; i < function->pointers; i++)
-        launch.arguments[i] = launch.arguments[i] != NULL ? double_memory(launch.arguments[i], 0) : NULL;
+        launch.arguments[i] =
+            launch.arguments[i] != NULL ? double_memory(launch.arguments[i], 0) : NULL;
     double_enqueue(stream, run_kernel, &launch, sizeof launch);
     return CUDA_SUCCESS;
 }

@@ -1,5 +1,5 @@
-/* Each message between two ranks is a file in DOUBLE_DIR. A collective is a message from every rank to
- * every other, with the call in front. */
+/* Each message between two ranks is a file in DOUBLE_DIR. A collective is a message from every rank
+ * to every other, with the call in front. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,8 +39,10 @@ static CUstream grouped_stream;
 
 static enum jr_dtype dtype_of(long type)
 {
-    static const enum jr_dtype dtypes[] = {[ncclInt8] = JR_INT8, [ncclUint8] = JR_UINT8, [ncclInt32] = JR_INT32, [ncclInt64] = JR_INT64,
-        [ncclFloat16] = JR_FLOAT16, [ncclFloat32] = JR_FLOAT32, [ncclFloat64] = JR_FLOAT64, [ncclBfloat16] = JR_BFLOAT16};
+    static const enum jr_dtype dtypes[] = {
+        [ncclInt8] = JR_INT8,       [ncclUint8] = JR_UINT8,      [ncclInt32] = JR_INT32,
+        [ncclInt64] = JR_INT64,     [ncclFloat16] = JR_FLOAT16,  [ncclFloat32] = JR_FLOAT32,
+        [ncclFloat64] = JR_FLOAT64, [ncclBfloat16] = JR_BFLOAT16};
     return dtypes[type];
 }
 
@@ -52,7 +54,8 @@ static size_t bytes_of(const struct call *call)
 static const char *path_of(ncclComm_t comm, bool is_pair, int from, int to, long number)
 {
     static char path[4096];
-    snprintf(path, sizeof path, "%s/%s-%d-%d-%d-%ld", getenv("DOUBLE_DIR"), comm->name, is_pair, from, to, number);
+    snprintf(path, sizeof path, "%s/%s-%d-%d-%d-%ld", getenv("DOUBLE_DIR"), comm->name, is_pair,
+             from, to, number);
     return path;
 }
 
@@ -62,13 +65,15 @@ static void post(ncclComm_t comm, int to, const struct call *call, const void *d
     bool is_pair = call->kind == SEND;
     snprintf(draft, sizeof draft, "%s/draft-%d", getenv("DOUBLE_DIR"), getpid());
     FILE *file = fopen(draft, "wb");
-    REQUIRE(file != NULL && fwrite(call, sizeof *call, 1, file) == 1 && fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0);
+    REQUIRE(file != NULL && fwrite(call, sizeof *call, 1, file) == 1 &&
+            fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0);
     REQUIRE(rename(draft, path_of(comm, is_pair, comm->rank, to, comm->sent[is_pair][to]++)) == 0);
 }
 
 static bool has_mail(ncclComm_t comm, bool is_pair, int from)
 {
-    return access(path_of(comm, is_pair, from, comm->rank, comm->received[is_pair][from]), F_OK) == 0;
+    return access(path_of(comm, is_pair, from, comm->rank, comm->received[is_pair][from]), F_OK) ==
+           0;
 }
 
 /* Where NCCL could hang or give a wrong result, this only hangs. */
@@ -78,7 +83,8 @@ static bool take(ncclComm_t comm, int from, const struct call *expected, void *d
     const char *path = path_of(comm, is_pair, from, comm->rank, comm->received[is_pair][from]++);
     struct call call;
     FILE *file = fopen(path, "rb");
-    bool matches = fread(&call, sizeof call, 1, file) == 1 && memcmp(&call, expected, sizeof call) == 0;
+    bool matches =
+        fread(&call, sizeof call, 1, file) == 1 && memcmp(&call, expected, sizeof call) == 0;
     REQUIRE(!matches || fread(data, 1, bytes, file) == bytes);
     fclose(file);
     unlink(path);
@@ -95,9 +101,12 @@ static void combine(const struct operation *operation, const char *all)
         jr_uint whole = 0;
         for (int rank = 0; rank < size; rank++) {
             const char *piece = all + (size_t)rank * bytes_of(call);
-            double x = jr_is_floating(dtype) ? jr_load_real(piece, i, dtype) / (call->op == ncclAvg ? size : 1) : 0;
+            double x = jr_is_floating(dtype)
+                           ? jr_load_real(piece, i, dtype) / (call->op == ncclAvg ? size : 1)
+                           : 0;
             jr_int n = jr_is_floating(dtype) ? 0 : jr_load_integer(piece, i, dtype);
-            if (rank == 0 || (call->op == ncclMin && (x < real || n < (jr_int)whole)) || (call->op == ncclMax && (x > real || n > (jr_int)whole))) {
+            if (rank == 0 || (call->op == ncclMin && (x < real || n < (jr_int)whole)) ||
+                (call->op == ncclMax && (x > real || n > (jr_int)whole))) {
                 real = x, whole = (jr_uint)n;
             } else if (call->op == ncclProd) {
                 real *= x, whole *= (jr_uint)n;
@@ -111,7 +120,8 @@ static void combine(const struct operation *operation, const char *all)
         }
         jr_store_integer(operation->out, i, dtype, (jr_int)whole);
         if (call->op == ncclAvg)
-            jr_store_integer(operation->out, i, dtype, jr_load_integer(operation->out, i, dtype) / size);
+            jr_store_integer(operation->out, i, dtype,
+                             jr_load_integer(operation->out, i, dtype) / size);
     }
 }
 
@@ -126,7 +136,8 @@ static bool run_collective(void *arguments)
     if (call->kind != MEETING && (double_has_fault("async") || double_has_fault("hang")))
         return false;
     for (int to = 0; !operation->has_sent && to < comm->size; to++)
-        post(comm, to, call, operation->in + (call->kind == REDUCE_SCATTER ? (size_t)to * bytes : 0), bytes);
+        post(comm, to, call,
+             operation->in + (call->kind == REDUCE_SCATTER ? (size_t)to * bytes : 0), bytes);
     operation->has_sent = true;
     for (int from = 0; from < comm->size; from++) {
         if (!has_mail(comm, false, from))
@@ -153,7 +164,8 @@ static bool run_pair(void *arguments)
     struct call call = {SEND, operation->call.count, operation->call.type, 0, 0};
     int peer = (int)operation->call.root;
     if (operation->call.kind == RECV)
-        return has_mail(operation->comm, true, peer) && take(operation->comm, peer, &call, operation->out, bytes_of(&call));
+        return has_mail(operation->comm, true, peer) &&
+               take(operation->comm, peer, &call, operation->out, bytes_of(&call));
     post(operation->comm, peer, &call, operation->in, bytes_of(&call));
     return true;
 }
@@ -164,14 +176,22 @@ static ncclResult_t returned(ncclComm_t comm)
     return comm->unfinished_polls > 0 ? ncclInProgress : ncclSuccess;
 }
 
-static ncclResult_t enqueue(struct call call, const void *in, void *out, ncclComm_t comm, CUstream stream)
+static ncclResult_t enqueue(struct call call, const void *in, void *out, ncclComm_t comm,
+                            CUstream stream)
 {
-    REQUIRE(comm->unfinished_polls == 0 && comm->size > 0 && call.count > 0 && call.root >= 0 && call.root < comm->size);
+    REQUIRE(comm->unfinished_polls == 0 && comm->size > 0 && call.count > 0 && call.root >= 0 &&
+            call.root < comm->size);
     while (double_has_fault("blocked"))
         pause();
     size_t bytes = bytes_of(&call);
-    struct operation operation = {call, comm, in != NULL ? double_memory(in, bytes * (call.kind == REDUCE_SCATTER ? (size_t)comm->size : 1)) : NULL,
-                                  out != NULL ? double_memory(out, bytes * (call.kind == ALLGATHER ? (size_t)comm->size : 1)) : NULL, false};
+    struct operation operation = {
+        call, comm,
+        in != NULL
+            ? double_memory(in, bytes * (call.kind == REDUCE_SCATTER ? (size_t)comm->size : 1))
+            : NULL,
+        out != NULL ? double_memory(out, bytes * (call.kind == ALLGATHER ? (size_t)comm->size : 1))
+                    : NULL,
+        false};
     if (group_depth > 0) {
         REQUIRE(call.kind >= SEND);
         grouped[grouped_count++] = operation;
@@ -179,7 +199,8 @@ static ncclResult_t enqueue(struct call call, const void *in, void *out, ncclCom
         return ncclSuccess;
     }
     REQUIRE(call.kind < SEND || call.root != comm->rank);
-    double_enqueue(stream, call.kind >= SEND ? run_pair : run_collective, &operation, sizeof operation);
+    double_enqueue(stream, call.kind >= SEND ? run_pair : run_collective, &operation,
+                   sizeof operation);
     return returned(comm);
 }
 
@@ -202,37 +223,44 @@ ncclResult_t ncclGroupEnd(void)
     return returned(grouped[0].comm);
 }
 
-ncclResult_t ncclAllReduce(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, CUstream stream)
+ncclResult_t ncclAllReduce(const void *in, void *out, size_t count, ncclDataType_t type,
+                           ncclRedOp_t op, ncclComm_t comm, CUstream stream)
 {
     return enqueue((struct call){ALLREDUCE, (long)count, type, op, 0}, in, out, comm, stream);
 }
 
-ncclResult_t ncclReduce(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op, int root, ncclComm_t comm, CUstream stream)
+ncclResult_t ncclReduce(const void *in, void *out, size_t count, ncclDataType_t type,
+                        ncclRedOp_t op, int root, ncclComm_t comm, CUstream stream)
 {
     return enqueue((struct call){REDUCE, (long)count, type, op, root}, in, out, comm, stream);
 }
 
-ncclResult_t ncclReduceScatter(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, CUstream stream)
+ncclResult_t ncclReduceScatter(const void *in, void *out, size_t count, ncclDataType_t type,
+                               ncclRedOp_t op, ncclComm_t comm, CUstream stream)
 {
     return enqueue((struct call){REDUCE_SCATTER, (long)count, type, op, 0}, in, out, comm, stream);
 }
 
-ncclResult_t ncclBroadcast(const void *in, void *out, size_t count, ncclDataType_t type, int root, ncclComm_t comm, CUstream stream)
+ncclResult_t ncclBroadcast(const void *in, void *out, size_t count, ncclDataType_t type, int root,
+                           ncclComm_t comm, CUstream stream)
 {
     return enqueue((struct call){BROADCAST, (long)count, type, 0, root}, in, out, comm, stream);
 }
 
-ncclResult_t ncclAllGather(const void *in, void *out, size_t count, ncclDataType_t type, ncclComm_t comm, CUstream stream)
+ncclResult_t ncclAllGather(const void *in, void *out, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, CUstream stream)
 {
     return enqueue((struct call){ALLGATHER, (long)count, type, 0, 0}, in, out, comm, stream);
 }
 
-ncclResult_t ncclSend(const void *in, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, CUstream stream)
+ncclResult_t ncclSend(const void *in, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      CUstream stream)
 {
     return enqueue((struct call){SEND, (long)count, type, 0, peer}, in, NULL, comm, stream);
 }
 
-ncclResult_t ncclRecv(void *out, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, CUstream stream)
+ncclResult_t ncclRecv(void *out, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      CUstream stream)
 {
     return enqueue((struct call){RECV, (long)count, type, 0, peer}, NULL, out, comm, stream);
 }
@@ -245,7 +273,8 @@ ncclResult_t ncclGetVersion(int *version)
 
 const char *ncclGetErrorString(ncclResult_t result)
 {
-    return result == 6 ? "remote process exited or there was a network error" : "unhandled system error";
+    return result == 6 ? "remote process exited or there was a network error"
+                       : "unhandled system error";
 }
 
 const char *ncclGetLastError(ncclComm_t comm)
@@ -263,7 +292,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
 /* Blocks until all have given their two numbers. */
 static void meet(ncclComm_t comm, int first, int second, int all[][2])
 {
-    struct operation operation = {{MEETING, 2, ncclInt32, 0, 0}, comm, (char *)(int[]){first, second}, (char *)all, false};
+    struct operation operation = {
+        {MEETING, 2, ncclInt32, 0, 0}, comm, (char *)(int[]){first, second}, (char *)all, false};
     while (!run_collective(&operation))
         usleep(200);
 }
@@ -283,7 +313,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int r
     return returned(comm);
 }
 
-ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *made, ncclConfig_t *config)
+ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *made,
+                           ncclConfig_t *config)
 {
     int all[MOST_RANKS][2];
     meet(parent, color, key, all);
@@ -292,7 +323,8 @@ ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *ma
     for (int other = 0; *made != NULL && other < parent->size; other++) {
         (*made)->size += all[other][0] == color;
         (*made)->rank += all[other][0] == color && all[other][1] < key;
-        snprintf((*made)->name, sizeof parent->name, "%.60s.%d.%d", parent->name, parent->splits, color);
+        snprintf((*made)->name, sizeof parent->name, "%.60s.%d.%d", parent->name, parent->splits,
+                 color);
     }
     return returned(parent);
 }
@@ -300,7 +332,8 @@ ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *ma
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
 {
     REQUIRE(comm->size > 0);
-    *state = comm->unfinished_polls > 0 && --comm->unfinished_polls > 0 ? ncclInProgress : comm->error;
+    *state =
+        comm->unfinished_polls > 0 && --comm->unfinished_polls > 0 ? ncclInProgress : comm->error;
     return ncclSuccess;
 }
 

@@ -1,4 +1,5 @@
-/* Compiles nothing: the driver's double has the kernels. test_gpu_libraries.py uses the real one. */
+/* Compiles nothing: the driver's double has the kernels. test_gpu_libraries.py uses the real one.
+ */
 #include <string.h>
 
 #include "double.h"
@@ -8,7 +9,8 @@ const char *nvrtcGetErrorString(nvrtcResult result)
     return "failure";
 }
 
-nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const char *name, int count, const char *const *headers, const char *const *names)
+nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const char *name,
+                               int count, const char *const *headers, const char *const *names)
 {
     *program = (void *)source;
     return NVRTC_SUCCESS;

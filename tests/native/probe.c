@@ -41,13 +41,18 @@ static const char *collectives(void)
     CHECK(job->broadcast(world, t = filled(1, rank), 1) && last(t, 1) == 1);
     CHECK(job->reduce(world, t = filled(1, rank), JOBRUN_MAX, 0) && last(t, 1) == 1);
     CHECK(job->allgather(world, t = filled(2, 0), filled(1, 5 + rank)) && last(t, 2) == 6);
-    CHECK(job->reduce_scatter(world, t = filled(1, 0), filled(2, 1), JOBRUN_SUM) && last(t, 1) == 2 + 2 * rank);
+    CHECK(job->reduce_scatter(world, t = filled(1, 0), filled(2, 1), JOBRUN_SUM) &&
+          last(t, 1) == 2 + 2 * rank);
     CHECK(job->alltoall(world, t = filled(2, 0), filled(2, 10 * rank)) && last(t, 2) == 10 + rank);
-    CHECK(job->gather(world, t = filled(2, 0), filled(1, 7), 1) && last(t, 2) == (rank == 1 ? 7 : 1));
-    CHECK(job->scatter(world, t = filled(1, 0), rank == 0 ? filled(2, 3) : NULL, 0) && last(t, 1) == 3 + rank);
-    CHECK((rank == 0 ? job->send : job->recv)(world, t = filled(1, 9 + rank), 1 - rank) && last(t, 1) == 9);
+    CHECK(job->gather(world, t = filled(2, 0), filled(1, 7), 1) &&
+          last(t, 2) == (rank == 1 ? 7 : 1));
+    CHECK(job->scatter(world, t = filled(1, 0), rank == 0 ? filled(2, 3) : NULL, 0) &&
+          last(t, 1) == 3 + rank);
+    CHECK((rank == 0 ? job->send : job->recv)(world, t = filled(1, 9 + rank), 1 - rank) &&
+          last(t, 1) == 9);
     CHECK(!job->allreduce(world, NULL, JOBRUN_SUM) && !job->broadcast(world, t, 2));
-    CHECK((job->nccl(world) != NULL) == (job->cuda_device >= 0) && (job->stream != NULL) == (job->cuda_device >= 0));
+    CHECK((job->nccl(world) != NULL) == (job->cuda_device >= 0) &&
+          (job->stream != NULL) == (job->cuda_device >= 0));
     CHECK(job->split(world, rank, 0, &alone));
     job->place_in(alone, &rank, &size);
     CHECK(rank == 0 && size == 1);
@@ -66,18 +71,24 @@ static const char *dlpack(void)
     struct jobrun_tensor *tensor = job->zeros(2, (int64_t[]){2, 3}, "bfloat16", job->device);
     DLManagedTensor *lent = job->to_dlpack(tensor);
     const DLTensor *view = &lent->dl_tensor;
-    CHECK(view->data == job->data(tensor) && view->ndim == 2 && view->shape[1] == 3 && view->strides[0] == 3);
-    CHECK(view->dtype.code == kDLBfloat && view->dtype.bits == 16 && view->dtype.lanes == 1 && view->byte_offset == 0);
+    CHECK(view->data == job->data(tensor) && view->ndim == 2 && view->shape[1] == 3 &&
+          view->strides[0] == 3);
+    CHECK(view->dtype.code == kDLBfloat && view->dtype.bits == 16 && view->dtype.lanes == 1 &&
+          view->byte_offset == 0);
     CHECK(view->device.device_type == (job->cuda_device < 0 ? kDLCPU : kDLCUDA));
     job->release(tensor);
     lent->deleter(lent);
 
     static float own[5001];
     own[5000] = 1;
-    DLManagedTensor given = {{own, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, (int64_t[]){5000}, (int64_t[]){2}, 4}, &deletions, count_deletion};
+    DLManagedTensor given = {
+        {own, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, (int64_t[]){5000}, (int64_t[]){2}, 4},
+        &deletions,
+        count_deletion};
     CHECK(job->from_dlpack(&given) == NULL);
     given.dl_tensor.strides = NULL;
-    CHECK((tensor = job->from_dlpack(&given)) != NULL && job->allreduce(job->world, tensor, JOBRUN_SUM) && own[5000] == 2);
+    CHECK((tensor = job->from_dlpack(&given)) != NULL &&
+          job->allreduce(job->world, tensor, JOBRUN_SUM) && own[5000] == 2);
     job->release(tensor);
     CHECK(deletions == 1);
     return NULL;
@@ -92,9 +103,11 @@ static const char *train(const struct jobrun *given)
     CHECK(job->boolean("crash", &crashes) && job->integer("size.2", &width) && width == 5);
     if (crashes)
         *(volatile int *)NULL = 0;
-    CHECK(strcmp(job->text("name"), "c") == 0 && !job->number("name", &number) && job->text("absent") == NULL);
+    CHECK(strcmp(job->text("name"), "c") == 0 && !job->number("name", &number) &&
+          job->text("absent") == NULL);
     const char *problem = collectives();
     return problem != NULL ? problem : dlpack();
 }
 
-const struct jobrun_network jobrun_network = {JOBRUN_ABI, "size: {type: pair, default: 3x5}\ncrash: {type: boolean, default: no}", train};
+const struct jobrun_network jobrun_network = {
+    JOBRUN_ABI, "size: {type: pair, default: 3x5}\ncrash: {type: boolean, default: no}", train};

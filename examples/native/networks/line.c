@@ -24,7 +24,8 @@ static const char *train(const struct jobrun *job)
             double x = 2.0 * i / POINTS - 1, miss = slope * x + offset - (3 * x + 1);
             sum[0] += miss * x, sum[1] += miss, sum[2] += miss * miss;
         }
-        ok = job->allreduce(job->world, sums, JOBRUN_SUM) && job->log_metric(step, "loss", sum[2] / POINTS) && job->should_stop(&stop);
+        ok = job->allreduce(job->world, sums, JOBRUN_SUM) &&
+             job->log_metric(step, "loss", sum[2] / POINTS) && job->should_stop(&stop);
         slope -= lr * sum[0] / POINTS;
         offset -= lr * sum[1] / POINTS;
     }

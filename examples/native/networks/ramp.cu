@@ -11,9 +11,11 @@ __global__ void fill_ramp(float *data, int64_t count)
         data[i] = (float)i;
 }
 
-static const char *sum_ramps(const jobrun *job, jobrun_tensor *ramp, jobrun_tensor *result, int64_t count)
+static const char *sum_ramps(const jobrun *job, jobrun_tensor *ramp, jobrun_tensor *result,
+                             int64_t count)
 {
-    fill_ramp<<<(unsigned)((count + 255) / 256), 256, 0, job->stream>>>((float *)job->data(ramp), count);
+    fill_ramp<<<(unsigned)((count + 255) / 256), 256, 0, job->stream>>>((float *)job->data(ramp),
+                                                                        count);
     cudaError_t launched = cudaGetLastError();
     if (launched != cudaSuccess)
         return cudaGetErrorString(launched);
@@ -38,4 +40,5 @@ static const char *train(const jobrun *job)
     return problem;
 }
 
-const struct jobrun_network jobrun_network = {JOBRUN_ABI, "count: {type: integer, default: 1000, min: 1}", train};
+const struct jobrun_network jobrun_network = {
+    JOBRUN_ABI, "count: {type: integer, default: 1000, min: 1}", train};

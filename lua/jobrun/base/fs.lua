@@ -127,6 +127,35 @@ function fs.replace(path, content, draft)
   return true
 end
 
+---@type table<string, file*>
+local appended = {}
+
+---One write, so that it stays whole among other writers'. The file stays open for the next.
+---@param path string
+---@param content string
+---@return boolean? done
+---@return string? reason
+function fs.append(path, content)
+  local file, reason = appended[path], nil
+  if not file then
+    file, reason = fs.open(path, "ab")
+    appended[path] = file and file:setvbuf "no" and file or nil
+  end
+  if file then
+    reason = select(2, file:write(content))
+  end
+  return not reason or nil, reason
+end
+
+---With all that is in it. Links are removed, and not followed.
+---@param path string
+function fs.remove_folder(path)
+  for _, name in ipairs(fs.kind(path, true) == "folder" and system.list(path) or {}) do
+    fs.remove_folder(path .. "/" .. name)
+  end
+  os.remove(path)
+end
+
 ---Makes the folder and its missing parents.
 ---@param path string
 ---@return boolean? done

@@ -70,7 +70,9 @@ end
 ---@param seconds number
 ---@return string
 function text.elapsed(seconds)
-  return seconds < 1 and ("%.0f ms"):format(seconds * 1000) or seconds < 60 and ("%.1f s"):format(seconds) or text.duration(seconds)
+  return seconds < 1 and ("%.0f ms"):format(seconds * 1000)
+    or seconds < 60 and ("%.1f s"):format(seconds)
+    or text.duration(seconds)
 end
 
 ---@param seconds number

@@ -102,10 +102,15 @@ local function read_flag(request, words, name, typed)
   if name == "env" or name == "slurm" or name == "sweep" then
     local key, value = split_assignment(typed or "")
     if not key then
-      local hint = request.config and flag.setting and ("; for the job's own key write %s=%s"):format(name, text.shell_word(typed or ""))
+      local hint = request.config
+        and flag.setting
+        and ("; for the job's own key write %s=%s"):format(name, text.shell_word(typed or ""))
       refusal.raise("--%s takes %s, found %s%s", name, flag.takes, text.quote(typed or ""), hint or "")
     end
-    table.insert(flag.setting and request.overrides or request.sweeps, override_of(words, flag.setting and ("launch.%s.%s"):format(name, key) or key, value))
+    table.insert(
+      flag.setting and request.overrides or request.sweeps,
+      override_of(words, flag.setting and ("launch.%s.%s"):format(name, key) or key, value)
+    )
   elseif flag.setting then
     table.insert(request.overrides, override_of(words, "launch." .. flag.setting, typed or "true"))
   else
@@ -179,7 +184,8 @@ end
 ---@return jobrun.Request
 function arguments.parse(command, list)
   local request = { command = command, overrides = {}, sweeps = {}, late_flags = {}, args = {} }
-  request.invocation = os.getenv("SLURM_JOB_ID") and ("%016x"):format((">i8"):unpack(require("jobrun.native.net").sign("", table.concat(list, "\0"))))
+  request.invocation = os.getenv("SLURM_JOB_ID")
+    and ("%016x"):format((">i8"):unpack(require("jobrun.native.net").sign("", table.concat(list, "\0"))))
   local words = { list = list, at = 1, first = 1 }
   while list[words.at] do
     words.first = words.at
@@ -234,7 +240,11 @@ function arguments.simple(command, list, switches, most)
     if switches[word:match("^%-%-(.*)$")] then
       given[word:sub(3)] = true
     elseif word:find("^%-") or #operands == most then
-      refusal.raise("unexpected argument %s\n%s", text.quote(word), require("jobrun.cli.help").of_command(command):match("^(.-)\n\n"))
+      refusal.raise(
+        "unexpected argument %s\n%s",
+        text.quote(word),
+        require("jobrun.cli.help").of_command(command):match("^(.-)\n\n")
+      )
     else
       operands[#operands + 1] = word
     end

@@ -32,14 +32,22 @@ local function nodes_of(written)
   if least ~= most then
     refusal.raise("--nnodes %s asks for an elastic job, and jobrun's have a fixed size; give one number", written)
   end
-  return written and (math.tointeger(tonumber(least or written)) or refusal.raise("--nnodes takes a number, found %s", text.quote(written)))
+  return written
+    and (
+      math.tointeger(tonumber(least or written))
+      or refusal.raise("--nnodes takes a number, found %s", text.quote(written))
+    )
 end
 
 ---@param written? string
 ---@return integer?
 local function port_of(written)
   local port = math.tointeger(tonumber(written))
-  return written and (port and port >= 0 and port <= 65535 and port or refusal.raise("--master-port takes a port, found %s", text.quote(written)))
+  return written
+    and (
+      port and port >= 0 and port <= 65535 and port
+      or refusal.raise("--master-port takes a port, found %s", text.quote(written))
+    )
 end
 
 ---@param given table<string, string>
@@ -47,7 +55,8 @@ end
 ---@return string?
 local function rendezvous_of(given, is_attached)
   local address = require "jobrun.cluster.address"
-  local endpoint, default_port = given["rdzv-endpoint"], DEFAULT_PORTS[given["main-py-relpath"] and "spark" or given["rdzv-backend"] or "static"]
+  local endpoint, default_port =
+    given["rdzv-endpoint"], DEFAULT_PORTS[given["main-py-relpath"] and "spark" or given["rdzv-backend"] or "static"]
   local host, port = given["master-addr"], port_of(given["master-port"])
   if endpoint and endpoint ~= "" then
     host, port = address.split(endpoint)
@@ -74,7 +83,8 @@ end
 ---@param name string
 ---@return string?
 local function dir_of(given, name)
-  local parent = given["log-dir"] or not fs.is_writable(fs.kind("runs") and "runs" or ".") and (os.getenv("TMPDIR") or "/tmp")
+  local parent = given["log-dir"]
+    or not fs.is_writable(fs.kind("runs") and "runs" or ".") and (os.getenv("TMPDIR") or "/tmp")
   return parent and ("%s/%s-%s-%06x"):format(parent, name, os.date("%Y%m%d-%H%M%S"), system.random() >> 8) or nil
 end
 
@@ -82,7 +92,11 @@ end
 ---@return string?
 local function interface_of(host)
   local found = host and (require("jobrun.native.net").resolve(host) or {})[1]
-  return host and (found and require("jobrun.cluster.address").interface_of(found) or refusal.raise("--local-addr %s is no address of this machine", text.quote(host)))
+  return host
+    and (
+      found and require("jobrun.cluster.address").interface_of(found)
+      or refusal.raise("--local-addr %s is no address of this machine", text.quote(host))
+    )
 end
 
 ---@param line jobrun.ExecLine
@@ -90,7 +104,9 @@ end
 ---@return jobrun.Node
 local function describe(line, request)
   local given, name = line.given, text.excerpt((fs.stem(assert(line.program))))
-  local attachment = not table.concat(line.own, " "):find("--attach=never", 1, true) and require("jobrun.job.seat").attachment(request.parent) or nil
+  local attachment = not table.concat(line.own, " "):find("--attach=never", 1, true)
+      and require("jobrun.job.seat").attachment(request.parent)
+    or nil
   local nodes = not given.standalone and nodes_of(given.nnodes) or nil
   local launch = {
     print = "all",
@@ -138,7 +154,9 @@ local function plan(line, request)
     run.seat.index = -1
   elseif run.seat.size == 1 and not given.standalone and (port or 0) > 0 then
     local _, reason = system.free_port(port)
-    run.master_port = reason and refusal.raise("--master-port %d: %s; leave the flag out to get a free port", port, reason) or port
+    run.master_port = reason
+        and refusal.raise("--master-port %d: %s; leave the flag out to get a free port", port, reason)
+      or port
   end
   return run
 end

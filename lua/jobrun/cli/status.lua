@@ -34,7 +34,9 @@ end
 ---@param stacks boolean
 ---@return jobrun.RankState[]?
 local function ask_ranks(status, stacks)
-  local is_here = status.state == "running" and type(status.socket) == "string" and status.socket:find("^@jobrun%-status%-%x+$")
+  local is_here = status.state == "running"
+    and type(status.socket) == "string"
+    and status.socket:find("^@jobrun%-status%-%x+$")
   local fd = is_here and require("jobrun.native.net").connect(status.socket)
   if not fd then
     return nil
@@ -89,25 +91,42 @@ end
 ---@param flags table<string, boolean>
 ---@return string
 local function one_run(dir, flags)
-  local status = read(dir) or refusal.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir)) or {}
+  local status = read(dir)
+    or refusal.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir))
+    or {}
   local ranks, names, values = ask_ranks(status, flags.stacks or false), metrics.last(dir)
   if flags.json then
     status.ranks, status.metrics = ranks, plain.from_node { keys = names, fields = values }
     return json_writer.encode(status, "  ") .. "\n"
   end
   local lines = {
-    ("%s: %s%s"):format(cell(status.name), cell(status.state), status.exit_code and ", exit status " .. cell(status.exit_code) or ""),
-    ("%s rank(s), %s attempt(s), started %s on %s"):format(cell(status.world_size), cell(status.attempts), cell(status.started), cell(status.host)),
+    ("%s: %s%s"):format(
+      cell(status.name),
+      cell(status.state),
+      status.exit_code and ", exit status " .. cell(status.exit_code) or ""
+    ),
+    ("%s rank(s), %s attempt(s), started %s on %s"):format(
+      cell(status.world_size),
+      cell(status.attempts),
+      cell(status.started),
+      cell(status.host)
+    ),
   }
   if status.state == "died" then
-    lines[3] = ("its supervisor (pid %s) is gone, and left no result; go on with `jobrun resume`"):format(cell(status.pid))
+    lines[3] = ("its supervisor (pid %s) is gone, and left no result; go on with `jobrun resume`"):format(
+      cell(status.pid)
+    )
   elseif status.state == "running" and not ranks then
-    lines[3] = status.host == system.host() and "its supervisor doesn't answer" or "for its ranks, run this on " .. cell(status.host)
+    lines[3] = status.host == system.host() and "its supervisor doesn't answer"
+      or "for its ranks, run this on " .. cell(status.host)
   end
   for _, line in ipairs(type(status.report) == "table" and status.report or {}) do
     lines[#lines + 1] = tostring(line)
   end
-  return table.concat(lines, "\n") .. "\n" .. (ranks and #ranks > 0 and table_of_ranks(ranks) or "") .. section_of_metrics(dir, names, values)
+  return table.concat(lines, "\n")
+    .. "\n"
+    .. (ranks and #ranks > 0 and table_of_ranks(ranks) or "")
+    .. section_of_metrics(dir, names, values)
 end
 
 ---@param patterns string[]
@@ -127,9 +146,17 @@ local function recent_runs(patterns, flags)
   all = table.move(all, 1, math.min(#all, MOST_RUNS), 1, {})
   local rows = { { "started", "state", "ranks", "time", "directory" } }
   for index, status in ipairs(all) do
-    rows[index + 1] = { cell(status.started), cell(status.state), cell(status.world_size), type(status.seconds) == "number" and text.elapsed(status.seconds) or "-", cell(status.dir) }
+    rows[index + 1] = {
+      cell(status.started),
+      cell(status.state),
+      cell(status.world_size),
+      type(status.seconds) == "number" and text.elapsed(status.seconds) or "-",
+      cell(status.dir),
+    }
   end
-  return flags.json and json_writer.encode(plain.list(all), "  ") .. "\n" or #all > 0 and text.columns(rows) or "there are no runs under runs/\n"
+  return flags.json and json_writer.encode(plain.list(all), "  ") .. "\n"
+    or #all > 0 and text.columns(rows)
+    or "there are no runs under runs/\n"
 end
 
 ---@param words string[]
@@ -137,6 +164,11 @@ end
 return function(words)
   local flags, operands = require("jobrun.cli.arguments").simple("status", words, { json = true, stacks = true }, 1)
   local dir = operands[1]
-  local is_parent = dir and not fs.kind(dir .. "/status.json") and #require("jobrun.base.glob").all(dir .. "/*/status.json") > 0
-  return output(dir and not is_parent and one_run(dir, flags) or recent_runs(dir and { dir .. "/*" } or { "runs/*/*", "runs/*/*/*" }, flags))
+  local is_parent = dir
+    and not fs.kind(dir .. "/status.json")
+    and #require("jobrun.base.glob").all(dir .. "/*/status.json") > 0
+  return output(
+    dir and not is_parent and one_run(dir, flags)
+      or recent_runs(dir and { dir .. "/*" } or { "runs/*/*", "runs/*/*/*" }, flags)
+  )
 end

@@ -16,7 +16,10 @@ local function script_for(runs)
   end
   for _, run in ipairs(#runs > 1 and runs or {}) do
     if allocation(run) ~= allocation(runs[1]) then
-      refusal.raise("the runs of a job array share one kind of allocation, and run %d needs another; submit it apart", run.number)
+      refusal.raise(
+        "the runs of a job array share one kind of allocation, and run %d needs another; submit it apart",
+        run.number
+      )
     end
   end
   return sbatch.script(runs, program)
@@ -63,12 +66,13 @@ end
 ---@return integer status
 return function(words)
   local request = arguments.parse("submit", words)
-  return arguments.answer_help(request) or output(function()
-    local runs = require("jobrun.job.plan").runs(require("jobrun.job.description").read(request))
-    for _, run in ipairs(runs) do
-      directory.check_free(run)
-    end
-    local script = script_for(runs)
-    return request["dry-run"] and script or submit(runs, request, script)
-  end)
+  return arguments.answer_help(request)
+    or output(function()
+      local runs = require("jobrun.job.plan").runs(require("jobrun.job.description").read(request))
+      for _, run in ipairs(runs) do
+        directory.check_free(run)
+      end
+      local script = script_for(runs)
+      return request["dry-run"] and script or submit(runs, request, script)
+    end)
 end

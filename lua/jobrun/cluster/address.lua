@@ -46,7 +46,10 @@ function address.own(interface)
     is_named[known] = true
   end
   for _, entry in ipairs(net.interfaces()) do
-    if (interface and entry.name == interface or not interface and not address.is_loopback(entry.address)) and not entry.address:find("%%") then
+    if
+      (interface and entry.name == interface or not interface and not address.is_loopback(entry.address))
+      and not entry.address:find("%%")
+    then
       table.insert(is_named[entry.address] and named or others, entry.address)
     end
   end
@@ -58,7 +61,11 @@ end
 function address.machine()
   local system = require "jobrun.native.system"
   local boot = require("jobrun.base.fs").read("/proc/sys/kernel/random/boot_id") or system.host()
-  return ("%s %s %d"):format(boot:match("%S*"), system.read_link("/proc/self/ns/net"), require("jobrun.native.process").user())
+  return ("%s %s %d"):format(
+    boot:match("%S*"),
+    system.read_link("/proc/self/ns/net"),
+    require("jobrun.native.process").user()
+  )
 end
 
 return address

@@ -40,7 +40,8 @@ end
 ---@param name string
 ---@return string
 local function quoted(name)
-  return os.getenv(name) and ("%s=%s"):format(name, text.shell_word(text.excerpt(os.getenv(name) or ""))) or name .. " is not set"
+  return os.getenv(name) and ("%s=%s"):format(name, text.shell_word(text.excerpt(os.getenv(name) or "")))
+    or name .. " is not set"
 end
 
 ---@param launcher jobrun.Launcher
@@ -48,14 +49,29 @@ end
 local function check(launcher, found)
   local function refuse_if(is_wrong, first, second, problem)
     if is_wrong then
-      refusal.raise("%s and %s: %s; correct them, or pass --attach never", quoted(launcher[first]), quoted(launcher[second] or "SLURM_STEP_TASKS_PER_NODE"), problem)
+      refusal.raise(
+        "%s and %s: %s; correct them, or pass --attach never",
+        quoted(launcher[first]),
+        quoted(launcher[second] or "SLURM_STEP_TASKS_PER_NODE"),
+        problem
+      )
     end
   end
   refuse_if(not found.rank or not found.size, "rank", "size", "a launcher sets both, to whole numbers")
   refuse_if(found.rank >= found.size, "rank", "size", "the rank must be below the size")
-  refuse_if(found.size > supervisor.max_world_size, "rank", "size", ("the limit is %d ranks"):format(supervisor.max_world_size))
+  refuse_if(
+    found.size > supervisor.max_world_size,
+    "rank",
+    "size",
+    ("the limit is %d ranks"):format(supervisor.max_world_size)
+  )
   refuse_if((found.local_rank or 0) > found.rank, "local_rank", "rank", "the local rank can't be above the rank")
-  refuse_if((found.local_rank or 0) >= (found.local_size or math.huge), "local_rank", "local_size", "the local rank must be below the local size")
+  refuse_if(
+    (found.local_rank or 0) >= (found.local_size or math.huge),
+    "local_rank",
+    "local_size",
+    "the local rank must be below the local size"
+  )
   refuse_if((found.local_size or 0) > found.size, "local_size", "size", "a node can't have more ranks than the job")
 end
 

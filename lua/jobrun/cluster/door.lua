@@ -35,10 +35,15 @@ local function fault_in(self, hello, challenge)
   elseif hello.job ~= own.job then
     return "it leads another job", false
   elseif not net.verify(self.token or "", visit.transcript("follower", challenge, hello), hello.proof) then
-    local detail = hello.has_token == (self.token ~= nil) and "the two have different tokens" or "only one of the two has a token"
+    local detail = hello.has_token == (self.token ~= nil) and "the two have different tokens"
+      or "only one of the two has a token"
     return detail .. "; give every node the same JOBRUN_TOKEN", true
   elseif hello.id ~= own.id then
-    return ("its launch.id is %s, and this job's is %s; give each job its own rendezvous"):format(text.quote(own.id), text.quote(hello.id)), true
+    return ("its launch.id is %s, and this job's is %s; give each job its own rendezvous"):format(
+      text.quote(own.id),
+      text.quote(hello.id)
+    ),
+      true
   elseif hello.size ~= own.size then
     return ("it expects %d nodes, and this one %d"):format(own.size, hello.size), true
   elseif hello.ranks < 1 or hello.ranks > require("jobrun.native.supervisor").max_ranks then
@@ -98,7 +103,8 @@ function door.keep(self, listener)
     if user and user ~= require("jobrun.native.process").user() then
       return net.close(fd)
     end
-    local connection, challenge, slot = link.new(fd, "doorkeeper"), secret.draw(), count % (MOST_STRANGERS + self.own.size)
+    local connection, challenge, slot =
+      link.new(fd, "doorkeeper"), secret.draw(), count % (MOST_STRANGERS + self.own.size)
     count = count + 1
     turn_away(slot)
     strangers[slot] = events.after(SECONDS_TO_GREET, function()

@@ -68,7 +68,10 @@ local function join(self)
     elseif events.pause(pause) then
       return nil, 128 + events.stop_signal
     elseif waited >= timeout then
-      notice.say({ ("gave up waiting for %s after %g s (launch.join_timeout): %s"):format(leader, timeout, tried.reason) }, "bad")
+      notice.say(
+        { ("gave up waiting for %s after %g s (launch.join_timeout): %s"):format(leader, timeout, tried.reason) },
+        "bad"
+      )
       return nil, TIMED_OUT
     elseif waited >= notice_at then
       notice.say { ("waiting for %s: %s"):format(leader, tried.reason) }
@@ -88,7 +91,11 @@ local function adopt(self, start, index)
     refusal.raise("its sweep or its ranks differ from node 0's; start every node with the same job")
   end
   own.seat.index = index
-  local theirs = require("jobrun.data.yaml_reader").read(start.description, { name = "node 0", layer = 0, is_data = true }, function() end)
+  local theirs = require("jobrun.data.yaml_reader").read(
+    start.description,
+    { name = "node 0", layer = 0, is_data = true },
+    function() end
+  )
   local facts = { dir = start.dir, world_size = roster.place(start.roster, index).world_size }
   local run, problem = require("jobrun.job.words").adopt(own, theirs.keys and theirs or own.tree, facts)
   self.current, self.dir = run or refusal.raise("%s", problem), start.dir
@@ -169,7 +176,11 @@ function follower.follow(self)
     if code then
       return code
     end
-    local reason = ("lost %s 0 at %s: %s"):format(self.hello.is_one_rank and "rank" or "node", self.where, joined and joined.link.reason)
+    local reason = ("lost %s 0 at %s: %s"):format(
+      self.hello.is_one_rank and "rank" or "node",
+      self.where,
+      joined and joined.link.reason
+    )
     if self.runs[1].seat.attachment or self.current and self.current.launch.max_restarts == 0 then
       notice.say({ reason .. "; the ranks here were ended" }, "bad")
       return 1

@@ -20,7 +20,6 @@ local BAD_INPUT = 2
 ---@field hello table
 ---@field wiring jobrun.Wiring
 ---@field bind string The address to listen on.
----@field farewell? function What the launcher is owed at the end.
 
 ---@param run jobrun.Run
 ---@param place jobrun.Meeting
@@ -38,7 +37,8 @@ local function hello_of(run, place)
     is_one_rank = seat.is_one_rank,
     local_rank = found.local_rank,
     host = system.host(),
-    node = found.node or system.host() .. (found.local_size and found.local_rank and found.rank - found.local_rank or ""),
+    node = found.node
+      or system.host() .. (found.local_size and found.local_rank and found.rank - found.local_rank or ""),
     machine = address.machine(),
     ports = {},
     has_mpi = seat.mpi_module ~= nil,
@@ -119,9 +119,7 @@ end
 ---@param word? string
 ---@return string
 local function share(self, word)
-  local shared
-  shared, self.farewell = require("jobrun.cluster.stores")[self.place.store](word, self.launch.join_timeout, self.seat.index)
-  return shared
+  return require("jobrun.cluster.stores")[self.place.store](word, self.launch.join_timeout, self.seat.index)
 end
 
 ---@param self jobrun.Gathering
@@ -149,11 +147,12 @@ end
 local function lead(self, listener, work)
   local place = self.place
   local written = (place.file or place.store) and invite(self, listener)
-  local _ <close> = written and setmetatable({}, {
-    __close = function()
-      require("jobrun.cluster.invitation").withdraw(place.file, written)
-    end,
-  })
+  local _ <close> = written
+    and setmetatable({}, {
+      __close = function()
+        require("jobrun.cluster.invitation").withdraw(place.file, written)
+      end,
+    })
   if not self.wiring.token and not place.socket then
     notice.warn "without JOBRUN_TOKEN, anyone who can reach this node's port can join the job"
   end
@@ -217,7 +216,8 @@ function cluster.take_part(runs, request, run_all)
     place = place,
     hello = hello_of(runs[1], place),
     wiring = { leader_address = "127.0.0.1", token = token, own_token = token },
-    bind = place.host and address.is_loopback(place.host) and (place.host == "localhost" and "127.0.0.1" or place.host) or "",
+    bind = place.host and address.is_loopback(place.host) and (place.host == "localhost" and "127.0.0.1" or place.host)
+      or "",
   }
   if seat.attachment and seat.attachment.is_parent then
     end_with(request.parent)
@@ -237,8 +237,8 @@ function cluster.take_part(runs, request, run_all)
   local status = listener and lead(self, listener, function(crew)
     return run_all(runs, request, crew)
   end) or follow(self, request.args)
-  if self.farewell then
-    self.farewell()
+  if place.store == "pmi" or launch.backend == "mpi" and seat.attachment and seat.attachment.store == "pmi" then
+    require("jobrun.cluster.stores").leave_pmi()
   end
   return status
 end

@@ -28,7 +28,10 @@ end
 ---@return string
 function invitation.write(port, token, interface)
   local addresses = address.own(interface)
-  return table.concat({ FORMAT, machine_tag(), port, token or "-", table.unpack(addresses, 1, math.min(#addresses, MOST_ADDRESSES)) }, ",")
+  return table.concat(
+    { FORMAT, machine_tag(), port, token or "-", table.unpack(addresses, 1, math.min(#addresses, MOST_ADDRESSES)) },
+    ","
+  )
 end
 
 ---@param written string

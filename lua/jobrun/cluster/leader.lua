@@ -45,9 +45,15 @@ function Leader:choose_seat(hello)
     return index
   end
   -- A node that comes back may be here before its old link is known to be dead.
-  local may_be_back = index > 0 and self.has_started and (self.run.launch.max_restarts > 0 or self.run.seat.attachment ~= nil)
+  local may_be_back = index > 0
+    and self.has_started
+    and (self.run.launch.max_restarts > 0 or self.run.seat.attachment ~= nil)
   local reason = hello.index == -1 and "it has all its nodes"
-    or ("it has a %s %d already, on %s: a duplicate; give each node its own --node-rank"):format(self.noun, index, taken.hello.host)
+    or ("it has a %s %d already, on %s: a duplicate; give each node its own --node-rank"):format(
+      self.noun,
+      index,
+      taken.hello.host
+    )
   return nil, reason, not may_be_back
 end
 
@@ -87,7 +93,13 @@ function Leader:absentees()
   for index = 1, self.run.seat.size - 1 do
     missing[#missing + 1] = not self.members[index] and index or nil
   end
-  return ("%s%s %s of %d at %s"):format(self.noun, #missing > 1 and "s" or "", text.series(missing), self.run.seat.size, self.where)
+  return ("%s%s %s of %d at %s"):format(
+    self.noun,
+    #missing > 1 and "s" or "",
+    text.series(missing),
+    self.run.seat.size,
+    self.where
+  )
 end
 
 ---@param numbers table<any, integer>
@@ -105,7 +117,8 @@ function Leader:draw_up_roster()
   local size, own = self.run.seat.size, self.members[0].hello
   local entries, nodes, islands, island_sizes, is_one_rank, has_mpi = {}, {}, {}, {}, false, true
   for index = 0, size - 1 do
-    is_one_rank, has_mpi = is_one_rank or self.members[index].hello.is_one_rank, has_mpi and self.members[index].hello.has_mpi
+    is_one_rank, has_mpi =
+      is_one_rank or self.members[index].hello.is_one_rank, has_mpi and self.members[index].hello.has_mpi
   end
   self.world_size = 0
   for index = 0, size - 1 do
@@ -113,12 +126,16 @@ function Leader:draw_up_roster()
     local node = number_for(nodes, self.run.seat.attachment and hello.node or tostring(index))
     local is_here = hello.machine == own.machine or address.is_loopback(ends.peer_address or "localhost")
     local entry = { ranks = is_one_rank and 1 or hello.ranks, host = hello.host, node = node, ports = hello.ports }
-    entry.island, entry.address = number_for(islands, node .. " " .. hello.machine), not is_here and ends.peer_address or nil
+    entry.island, entry.address =
+      number_for(islands, node .. " " .. hello.machine), not is_here and ends.peer_address or nil
     entry.local_rank = is_one_rank and hello.local_rank or nil
     entries[index + 1], self.world_size = entry, self.world_size + entry.ranks
     island_sizes[entry.island] = (island_sizes[entry.island] or 0) + entry.ranks
     if island_sizes[entry.island] > supervisor.max_ranks or self.world_size >= supervisor.max_world_size then
-      return ("the limit is %d ranks on a node, and %d in all"):format(supervisor.max_ranks, supervisor.max_world_size - 1)
+      return ("the limit is %d ranks on a node, and %d in all"):format(
+        supervisor.max_ranks,
+        supervisor.max_world_size - 1
+      )
     elseif ends.address and (not is_here or index == 1) then
       self.wiring.leader_address = ends.address
     end
@@ -130,11 +147,18 @@ function Leader:draw_up_roster()
   if backend == "mpi" and not self.uses_mpi and not self.run.runs_programs then
     return "the mpi back end needs one task for each rank, and its module on every node; use --backend builtin"
   elseif told and told ~= self.world_size then
-    return ("${run:world_size} gave %d, and the nodes have %d ranks; start as many on each"):format(told, self.world_size)
+    return ("${run:world_size} gave %d, and the nodes have %d ranks; start as many on each"):format(
+      told,
+      self.world_size
+    )
   elseif self.run.launch.stdin >= self.world_size then
     return ("launch.stdin is %d, and there are %d ranks"):format(self.run.launch.stdin, self.world_size)
   end
-  return islands[1] > 1 and self.wiring.listeners == nil and not self.run.runs_programs and "the launcher puts the ranks on one node, but they can't share memory; give --rendezvous" or nil
+  return islands[1] > 1
+      and self.wiring.listeners == nil
+      and not self.run.runs_programs
+      and "the launcher puts the ranks on one node, but they can't share memory; give --rendezvous"
+    or nil
 end
 
 ---@return string? problem
@@ -146,7 +170,11 @@ function Leader:gather()
   end
   while not events.wait_until(is_settled, math.min(pause, deadline - system.clock())) do
     if system.clock() >= deadline then
-      return ("gave up waiting for %s after %g s (launch.join_timeout)"):format(self:absentees(), self.run.launch.join_timeout), 124
+      return ("gave up waiting for %s after %g s (launch.join_timeout)"):format(
+        self:absentees(),
+        self.run.launch.join_timeout
+      ),
+        124
     end
     local line = "waiting for " .. self:absentees()
     notice.say { line }

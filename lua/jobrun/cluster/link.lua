@@ -7,7 +7,8 @@ local values = require "jobrun.data.values"
 local link = {}
 
 local MIB = 1024 * 1024
-local LONGEST_FRAME = { doorkeeper = 16384, visitor = 16384, status = 1024, leader = 32 * MIB, follower = 128 * MIB, inquirer = 128 * MIB }
+local LONGEST_FRAME =
+  { doorkeeper = 16384, visitor = 16384, status = 1024, leader = 32 * MIB, follower = 128 * MIB, inquirer = 128 * MIB }
 local BEATS_PER_TIMEOUT = 5
 
 ---@class jobrun.Link

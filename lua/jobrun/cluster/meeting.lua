@@ -44,7 +44,11 @@ local function from_variables(insists)
   if host and host ~= "" and number and number > 0 and number <= 65535 then
     return at_host(host:match("^%[(.*)%]$") or host, number)
   elseif insists or host or port then
-    refusal.raise("MASTER_ADDR is %s and MASTER_PORT is %s; set both, to a host and a port", host and text.quote(host) or "not set", port and text.quote(port) or "not set")
+    refusal.raise(
+      "MASTER_ADDR is %s and MASTER_PORT is %s; set both, to a host and a port",
+      host and text.quote(host) or "not set",
+      port and text.quote(port) or "not set"
+    )
   end
 end
 
@@ -74,10 +78,15 @@ end
 ---@param launch table
 local function refuse_without_address(launch)
   if os.getenv("SLURM_JOB_ID") and not require("jobrun.job.seat").attachment() then
-    refusal.raise("the job has %d nodes, but this is Slurm's batch script (SLURM_NNODES=%s, and no step), which runs on one; start jobrun with srun, or use `jobrun submit`",
-      launch.nodes, os.getenv("SLURM_NNODES") or os.getenv("SLURM_JOB_NUM_NODES"))
+    refusal.raise(
+      "the job has %d nodes, but this is Slurm's batch script (SLURM_NNODES=%s, and no step), which runs on one; start jobrun with srun, or use `jobrun submit`",
+      launch.nodes,
+      os.getenv("SLURM_NNODES") or os.getenv("SLURM_JOB_NUM_NODES")
+    )
   end
-  refusal.raise("the job has several nodes, and no place where they meet; give --rendezvous tcp://HOST:PORT or file:///PATH, or set MASTER_ADDR and MASTER_PORT")
+  refusal.raise(
+    "the job has several nodes, and no place where they meet; give --rendezvous tcp://HOST:PORT or file:///PATH, or set MASTER_ADDR and MASTER_PORT"
+  )
 end
 
 ---@param seat jobrun.Seat
@@ -86,7 +95,11 @@ end
 function meeting.of(seat, launch)
   local found = seat.attachment
   if not found then
-    return from_setting(launch) or from_azure(launch.id) or from_variables(false) or refuse_without_address(launch) or {}
+    return from_setting(launch)
+      or from_azure(launch.id)
+      or from_variables(false)
+      or refuse_without_address(launch)
+      or {}
   end
   local name = ("%d %s %s"):format(require("jobrun.native.process").user(), found.name, found.job)
   local here = { socket = ("@jobrun-job-%016x%016x"):format((">i8i8"):unpack(digest(name))), job = name }

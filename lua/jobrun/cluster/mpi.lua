@@ -17,7 +17,8 @@ function mpi.module(kind)
       return path
     end
   end
-  return nil, ("there is no %s in %s or its ../lib/jobrun; build jobrun where mpicc is, or set JOBRUN_MPI"):format(name, folder)
+  return nil,
+    ("there is no %s in %s or its ../lib/jobrun; build jobrun where mpicc is, or set JOBRUN_MPI"):format(name, folder)
 end
 
 ---MPI can be started once for each task, by the launcher that made the task.

@@ -118,7 +118,8 @@ protocol.readers = {
 ---@return boolean
 local function is_of_type(value, kind)
   if kind == "integer" or kind == "rank" or kind == "byte" then
-    return math.type(value) == "integer" and (kind == "integer" or value >= 0 and value < (kind == "byte" and 256 or MOST_RANKS))
+    return math.type(value) == "integer"
+      and (kind == "integer" or value >= 0 and value < (kind == "byte" and 256 or MOST_RANKS))
   end
   return type(value) == kind and value == value
 end
@@ -136,7 +137,12 @@ local function fits(value, field)
   local item, count = field.list or field.by_rank, 0
   for key, other in pairs(item and value or field) do
     count = count + 1
-    if not (item and is_of_type(key, field.list and "integer" or "rank") and fits(other, item) or not item and fits(value[key], other)) then
+    if
+      not (
+        item and is_of_type(key, field.list and "integer" or "rank") and fits(other, item)
+        or not item and fits(value[key], other)
+      )
+    then
       return false
     end
   end

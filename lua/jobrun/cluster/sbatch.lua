@@ -48,7 +48,9 @@ end
 function sbatch.script(runs, program)
   local lines, names, values = { "#!/bin/bash" }, flags_of(runs[1], runs)
   for _, name in ipairs(names) do
-    lines[#lines + 1] = values[name] and ("#SBATCH --%s%s"):format(name, values[name] == true and "" or "=" .. as_directive_word(values[name])) or nil
+    lines[#lines + 1] = values[name]
+        and ("#SBATCH --%s%s"):format(name, values[name] == true and "" or "=" .. as_directive_word(values[name]))
+      or nil
   end
   lines[#lines + 1] = "set -e"
   local setup = require("jobrun.data.keypath").get(runs[1].tree, "launch.slurm.setup")

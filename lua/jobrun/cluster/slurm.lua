@@ -15,7 +15,13 @@ local function with_numbers(hosts, ranges)
     for range in (ranges .. ","):gmatch("([^,]*),") do
       local first, last = range:match("^(%d+)%-(%d+)$")
       first, last = first or range:match("^%d+$"), last or range
-      if not first or #last > 15 or #first > 15 or tonumber(last) < tonumber(first) or #result + last - first >= MOST_HOSTS then
+      if
+        not first
+        or #last > 15
+        or #first > 15
+        or tonumber(last) < tonumber(first)
+        or #result + last - first >= MOST_HOSTS
+      then
         return nil
       end
       for number = tonumber(first), tonumber(last) do
@@ -64,7 +70,9 @@ end
 ---@param found jobrun.Attachment
 function slurm.describe(found)
   local get = os.getenv
-  local variable = get "SLURM_STEP_NODELIST" and "SLURM_STEP_NODELIST" or get "SLURM_JOB_NODELIST" and "SLURM_JOB_NODELIST" or "SLURM_NODELIST"
+  local variable = get "SLURM_STEP_NODELIST" and "SLURM_STEP_NODELIST"
+    or get "SLURM_JOB_NODELIST" and "SLURM_JOB_NODELIST"
+    or "SLURM_NODELIST"
   local list = get(variable)
   local hosts = list and (slurm.hosts(list) or refusal.raise("%s=%s is no list of hosts", variable, text.quote(list)))
   -- The job's figures, which a step inherits, may be larger than its own.

@@ -32,7 +32,11 @@ local function converse(fd, who, seconds)
     require("jobrun.native.supervisor").unwatch(fd)
     local _, last, answer = heard:find(pattern)
     if not last or request ~= "" then
-      refusal.raise("no address came through %s: %s; give --rendezvous", who, problem or "launch.join_timeout has passed")
+      refusal.raise(
+        "no address came through %s: %s; give --rendezvous",
+        who,
+        problem or "launch.join_timeout has passed"
+      )
     end
     heard = heard:sub(last + 1)
     return answer
@@ -42,14 +46,14 @@ end
 ---The PMI-1 wire protocol of MPICH's launcher.
 ---@param word? string
 ---@param seconds number
----@return string word
----@return function farewell MPICH counts an exit without it as a crash.
+---@return string
 function stores.pmi(word, seconds)
   local fd = assert(math.tointeger(tonumber(os.getenv("PMI_FD"))))
   local converser = converse(fd, "the launcher's PMI_FD", seconds)
   local function ask(command)
     local answer = converser("cmd=" .. command .. "\n", "^([^\n]*)\n")
-    return (answer:match(" rc=(%S+)") or "0") == "0" and answer or refusal.raise("the launcher's PMI said %s; give --rendezvous", text.quote(answer))
+    return (answer:match(" rc=(%S+)") or "0") == "0" and answer
+      or refusal.raise("the launcher's PMI said %s; give --rendezvous", text.quote(answer))
   end
   ask "init pmi_version=1 pmi_subversion=1"
   local place = ("kvsname=%s key=jobrun-invitation"):format(ask("get_my_kvsname"):match("kvsname=(%S+)"))
@@ -57,20 +61,27 @@ function stores.pmi(word, seconds)
     ask(("put %s value=%s"):format(place, word))
   end
   ask "barrier_in"
-  return word or ask("get " .. place):match("value=(%S+)") or "", function()
-    pcall(converse(fd, "", 1), "cmd=finalize\n", "\n")
-  end
+  return word or ask("get " .. place):match("value=(%S+)") or ""
+end
+
+---Once PMI was used, by jobrun or by MPI, the launcher counts an exit without this as a crash.
+function stores.leave_pmi()
+  pcall(converse(assert(math.tointeger(tonumber(os.getenv("PMI_FD")))), "", 1), "cmd=finalize\n", "\n")
 end
 
 ---@param word? string
 ---@param seconds number
 ---@return string
 function stores.pmix(word, seconds)
+  -- PMIx's shared-memory store is taken down when its clients leave, and MPI is still to start.
+  require("jobrun.native.system").setenv("PMIX_MCA_gds", "hash")
   local is_sound, result = require("jobrun.native.process").in_child(function()
     local shared, problem = net.share_by_pmix(word)
     return shared or error(problem, 0)
   end, seconds)
-  return is_sound and result or refusal.raise("no address came through the launcher: %s; give --rendezvous", result) or ""
+  return is_sound and result
+    or refusal.raise("no address came through the launcher: %s; give --rendezvous", result)
+    or ""
 end
 
 -- The commands of PyTorch's TCPStore, from version 2.2 on.
@@ -91,7 +102,9 @@ function stores.torch(word, seconds, rank)
       local ask = converse(fd or refusal.raise("cannot reach %s; give --rendezvous", who), who, seconds)
       -- The store outlives restarts, and a script may start jobrun twice, so each start has its own key.
       local stem = "/jobrun/" .. (os.getenv("TORCHELASTIC_RESTART_COUNT") or "")
-      local turn = ("<i8"):unpack(ask(("<BI4Bs8i8"):pack(VALIDATE, MAGIC, ADD, stem .. "/turn/" .. rank, 1), "^(........)"))
+      local turn = ("<i8"):unpack(
+        ask(("<BI4Bs8i8"):pack(VALIDATE, MAGIC, ADD, stem .. "/turn/" .. rank, 1), "^(........)")
+      )
       local key = ("%s/%d"):format(stem, turn)
       ask((word and ("<Bs8s8"):pack(SET, key, word .. "\n") or "") .. ("<BI8s8"):pack(WAIT, 1, key), "^.")
       return ask(("<Bs8"):pack(GET, key), "^........([^\n]*)\n")

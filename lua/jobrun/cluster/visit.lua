@@ -49,13 +49,20 @@ function visit.pay(address, port, hello, token)
     elseif message.kind == "refusal" then
       result.reason, result.is_refusal, result.is_final = text.excerpt(message.reason, 500), true, message.is_final
     elseif message.kind == "challenge" and message.version ~= hello.version then
-      result.reason = ("it runs jobrun %s, and this is %s; use one version"):format(text.excerpt(message.version), hello.version)
+      result.reason = ("it runs jobrun %s, and this is %s; use one version"):format(
+        text.excerpt(message.version),
+        hello.version
+      )
       result.is_refusal, result.is_final = true, true
     elseif message.kind == "challenge" and not challenge then
       challenge, hello.nonce, hello.has_token = message.nonce, secret.draw(), token ~= nil
       hello.proof = net.sign(token or "", visit.transcript("follower", challenge, hello))
       connection:send(hello)
-    elseif challenge and message.proof and net.verify(token or "", visit.transcript("leader", challenge, hello), message.proof) then
+    elseif
+      challenge
+      and message.proof
+      and net.verify(token or "", visit.transcript("leader", challenge, hello), message.proof)
+    then
       result.link, result.index, result.heartbeat_timeout = connection, message.index, message.heartbeat_timeout
       connection.reader = "follower"
     else

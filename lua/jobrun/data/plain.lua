@@ -117,7 +117,11 @@ function plain.layout(value, most)
   end
   if count > 0 and #names > 0 then
     table.sort(names)
-    return nil, ("it mixes list items with keys such as %s%s"):format(text.quote(names[1]), math.type(value[1]) and "; is there a decimal comma, as in 0,5?" or "")
+    return nil,
+      ("it mixes list items with keys such as %s%s"):format(
+        text.quote(names[1]),
+        math.type(value[1]) and "; is there a decimal comma, as in 0,5?" or ""
+      )
   elseif count > 0 or (#names == 0 and made_from[value] and made_from[value].items) then
     return list_length(value, last, count)
   end

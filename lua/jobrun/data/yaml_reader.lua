@@ -64,7 +64,8 @@ local function refuse_syntax(reading, line, problem, context, context_line, offs
   line = offset and encoding.line_at(reading.content, offset + 1) or line
   local cause = likely_cause(encoding.line(reading.content, line), problem)
     or context and likely_cause(encoding.line(reading.content, context_line), problem)
-    or encoding.line(reading.content, math.max(line - 1, 1)):find(":\xC2\xA0") and "the line before has a no-break space; type a plain one"
+    or encoding.line(reading.content, math.max(line - 1, 1)):find(":\xC2\xA0")
+      and "the line before has a no-break space; type a plain one"
   local message = context and ("%s, %s that starts on line %d"):format(problem, context, context_line) or problem
   refuse(reading, line, cause and ("%s (%s)"):format(cause, message) or message)
 end

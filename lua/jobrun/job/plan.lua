@@ -180,7 +180,7 @@ local function find_axes(job)
   for _, flag in ipairs(job.request.sweeps) do
     local typed = flag.typed or ""
     local node, problem = overrides.parse(typed:find("^%s*%[") and typed or "[" .. typed .. "]", flag.source)
-    flags[#flags + 1] = node and { key = flag.key, node = node } or job.problems:add(problem or "")
+    flags[#flags + 1] = node and { key = (flag.adds and "+" or "") .. flag.key, node = node } or job.problems:add(problem or "")
   end
   -- The network may itself be swept, so nothing is checked against its options yet.
   local variant = job:draft {}

@@ -89,7 +89,8 @@ function kinds.now(expansion, parts)
   if not format then
     return false
   end
-  local ok, formatted = pcall(os.date, format, expansion.resolver.surroundings.now)
+  local now = expansion.resolver.surroundings.now
+  local ok, formatted = pcall(os.date, format:gsub("%%.", { ["%s"] = now }), now)
   if not ok or type(formatted) ~= "string" or format == "" then
     return expansion:fail(("%s is no format of C's strftime, such as %%Y%%m%%d-%%H%%M%%S"):format(text.quote(format)))
   end

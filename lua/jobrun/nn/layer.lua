@@ -124,4 +124,16 @@ function Layer:named_parameters()
   return table.move(self.parameters, 1, #self.parameters, 1, {})
 end
 
+---@return table<string, jobrun.Tensor>
+function Layer:state_dict()
+  return require("jobrun.nn.state_dict").of(self)
+end
+
+---@param weights table<string, jobrun.Tensor>
+---@param options? {strict: boolean?}
+---@return string[] differences
+function Layer:load_state_dict(weights, options)
+  return require("jobrun.nn.state_dict").load(self, weights, options)
+end
+
 return Layer

@@ -2,6 +2,7 @@
 local fs = require "jobrun.base.fs"
 local json_writer = require "jobrun.data.json_writer"
 local plain = require "jobrun.data.plain"
+local system = require "jobrun.native.system"
 
 local results = {}
 
@@ -75,8 +76,8 @@ function results.save(comm, list, stem)
   return problem
 end
 
----@type file*?
-local metrics_file
+---@type string?
+local events_path
 
 ---@param dir string
 ---@param step integer
@@ -96,16 +97,11 @@ function results.log_metrics(dir, step, metrics)
   if not ok then
     return line
   end
-  local path, reason = dir .. "/metrics.jsonl", nil
-  if not metrics_file then
-    metrics_file, reason = fs.open(path, "ab")
-  end
-  if metrics_file then
-    -- One write for each line keeps it whole among other writers'.
-    metrics_file:setvbuf "no"
-    reason = select(2, metrics_file:write(line .. "\n"))
-  end
-  return reason and ("cannot write %s: %s"):format(path, reason)
+  local tensorboard, now = require "jobrun.rank.tensorboard", system.time()
+  local events = (events_path and "" or tensorboard.first_record(now)) .. tensorboard.scalars(now, step, metrics)
+  events_path = events_path or ("%s/events.out.tfevents.%d.%s.%d.0"):format(dir, now // 1, system.host(), system.pid())
+  local reason = select(2, fs.append(dir .. "/metrics.jsonl", line .. "\n")) or select(2, fs.append(events_path, events))
+  return reason and ("cannot write in %s: %s"):format(dir, reason)
 end
 
 return results

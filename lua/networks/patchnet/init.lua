@@ -2,10 +2,6 @@
 local option = require "jobrun.option"
 local data = require "networks.patchnet.data"
 local nn = require "jobrun.nn"
-local optim = require "jobrun.optim"
-local progress = require "jobrun.progress"
-local sampler = require "jobrun.sampler"
-local tensor = require "jobrun.tensor"
 
 local patchnet = {}
 
@@ -25,73 +21,14 @@ patchnet.options = {
   batch_size = option.integer { default = 128, min = 1, help = "images in a step, over all ranks" },
   epochs = option.integer { default = 2, min = 0, help = "passes over the training images" },
   max_steps = option.integer { optional = true, min = 0, help = "end the training after this many steps" },
+  lr_step_size = option.integer { optional = true, min = 1, help = "lower the rate after every so many steps" },
+  lr_gamma = option.number { default = 0.1, min = 0, help = "by this factor" },
+  checkpoint = option.file { optional = true, pick = "latest", help = "start from this, jobrun's or PyTorch's" },
+  finetune = option.boolean { default = false, help = "take only its weights, and start at step 0" },
+  skip_mismatched = option.boolean { default = false, help = "in a finetune, leave out weights that don't fit" },
+  checkpoint_every = option.integer { default = 500, min = 1, help = "steps between checkpoints" },
+  keep_checkpoints = option.integer { default = 3, min = 1, help = "how many to keep" },
 }
-
----@class patchnet.Trainer
----@field opt table
----@field ctx jobrun.Context
----@field model jobrun.Sequential
----@field parallel jobrun.DataParallel
----@field optimizer jobrun.AdamW
----@field step integer
-local Trainer = {}
-Trainer.__index = Trainer
-
----@param images jobrun.Tensor
----@param labels jobrun.Tensor
----@return number loss The mean over the whole batch.
-function Trainer:learn(images, labels)
-  local loss, grad = tensor.cross_entropy(self.model:forward(images), labels)
-  self.optimizer:zero_grad()
-  self.model:backward(grad, false)
-  loss = self.parallel:average_gradients(labels:numel(), loss)
-  self.optimizer:step()
-  self.step = self.step + 1
-  return loss
-end
-
-function Trainer:fit()
-  local opt, ctx = self.opt, self.ctx
-  local training = data.load(opt.data, "train", opt.input_resolution, ctx.device)
-  local batches = sampler.training(ctx, { size = training.size, batch_size = opt.batch_size })
-  for epoch = 1, opt.epochs do
-    local steps = math.min(batches.batches, (opt.max_steps or math.maxinteger) - self.step)
-    if steps == 0 then
-      return
-    end
-    local bar, next_batch = progress.bar(ctx, steps, ("epoch %d/%d"):format(epoch, opt.epochs)), batches:epoch(epoch)
-    for _ = 1, steps do
-      local loss = self:learn(training:gather(assert(next_batch())))
-      ctx:log_metrics(self.step, { loss = loss })
-      bar:step { loss = loss }
-    end
-    bar:finish()
-  end
-end
-
----@param test patchnet.Split
-function Trainer:evaluate(test)
-  local ctx, predictions, correct = self.ctx, {}, 0
-  for first, count in sampler.evaluation(ctx, { size = test.size, batch_size = self.opt.batch_size }) do
-    local images, labels = test:rows(first, count)
-    local predicted = self.model:forward(images):argmax(2)
-    correct = correct + predicted:eq(labels):sum()
-    for offset, class in ipairs(predicted:totable()) do
-      predictions[#predictions + 1] = { index = first + offset - 1, predicted = class }
-    end
-  end
-  local accuracy = ctx.comm:allreduce(correct) / test.size
-  local path = ctx:save_result(predictions, ctx.dir, "predictions")
-  ctx:log_metrics(self.step, { accuracy = accuracy })
-  print(("test accuracy %.2f%%; predictions in %s"):format(100 * accuracy, path))
-end
-
-function Trainer:train()
-  -- First, so that a missing file doesn't cost a training.
-  local test = data.load(self.opt.data, "t10k", self.opt.input_resolution, self.ctx.device)
-  self:fit()
-  self:evaluate(test)
-end
 
 ---@param opt table
 ---@param ctx jobrun.Context
@@ -109,14 +46,7 @@ function patchnet.new(opt, ctx)
     nn.flatten(),
     nn.linear(opt.channels * height * width, data.CLASSES, { device = ctx.device }),
   }
-  return setmetatable({
-    opt = opt,
-    ctx = ctx,
-    model = model,
-    parallel = nn.data_parallel(model, ctx.comm),
-    optimizer = optim.adamw(model:named_parameters(), { lr = opt.lr, weight_decay = opt.weight_decay }),
-    step = 0,
-  }, Trainer)
+  return require "networks.patchnet.trainer"(opt, ctx, model)
 end
 
 return patchnet

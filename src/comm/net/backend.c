@@ -78,7 +78,8 @@ static bool split(struct jr_comm *parent, struct jr_comm *child, int leader, str
     struct jr_net_comm *net = parent->state;
     uint64_t id = jr_random_bits(jr_random_bits(net->id, ++net->splits), (jr_uint)leader);
     struct jr_comm *local;
-    return jr_comm_split(net->local, child != NULL ? leader : -1, child != NULL ? child->rank : 0, &local, err) &&
+    return jr_comm_split(net->local, child != NULL ? leader : -1, child != NULL ? child->rank : 0,
+                         &local, err) &&
            (child == NULL || attach(child, local, id, err));
 }
 
@@ -88,12 +89,13 @@ static void release(struct jr_comm *comm)
     free(comm->state);
 }
 
-static bool run_pair(struct jr_comm *comm, const struct jr_call *call, struct jr_span span, struct jr_error *err)
+static bool run_pair(struct jr_comm *comm, const struct jr_call *call, struct jr_span span,
+                     struct jr_error *err)
 {
     const struct jr_net_comm *net = comm->state;
     if (net->group_of[call->root] != net->group) {
-        struct jr_transfer transfer = {comm->world_ranks[call->root], call->collective == JR_SEND, span.data,
-                                       .bytes = jr_call_host_bytes(call)};
+        struct jr_transfer transfer = {comm->world_ranks[call->root], call->collective == JR_SEND,
+                                       span.data, .bytes = jr_call_host_bytes(call)};
         return jr_exchange(&(struct jr_envelope){net->id, .call = *call}, &transfer, 1, err);
     }
     struct jr_call inner = *call;
@@ -113,8 +115,9 @@ static bool run_across(struct jr_comm *comm, const struct jr_call *call, struct 
     if (call->purpose == JR_FOR_DEVICE) {
         uint64_t words[2];
         memcpy(words, call, sizeof words);
-        net->history = (struct jr_history){net->history.count + 1,
-                                           jr_random_bits(net->history.digest ^ words[0], words[1]), *call};
+        net->history =
+            (struct jr_history){net->history.count + 1,
+                                jr_random_bits(net->history.digest ^ words[0], words[1]), *call};
         if (net->history.count - net->compared < MOST_UNCOMPARED)
             return true;
     }

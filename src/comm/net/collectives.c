@@ -48,7 +48,9 @@ static size_t group_size(const struct job *job, int group)
 static bool within_group(struct job *job, enum jr_collective collective, int root, size_t pieces,
                          struct jr_span out, struct jr_span in)
 {
-    struct jr_call call = {.collective = (uint8_t)collective, .dtype = job->call->dtype, .root = root,
+    struct jr_call call = {.collective = (uint8_t)collective,
+                           .dtype = job->call->dtype,
+                           .root = root,
                            .count = job->call->count * pieces};
     if (collective == JR_REDUCE)
         call.op = job->call->op == JR_AVG ? JR_SUM : job->call->op;
@@ -76,8 +78,10 @@ static bool spread(struct job *job, char *blocks, size_t unit, bool per_member)
     for (int have = 1; job->is_leader && have < job->net->groups; have *= 2) {
         int more = (int)jr_min((size_t)have, (size_t)(job->net->groups - have));
         struct jr_transfer transfers[] = {
-            {leader_of(job, own - have), true, blocks, .bytes = span_bytes(job, own, more, unit, per_member)},
-            {leader_of(job, own + have), false, blocks + span_bytes(job, own, have, unit, per_member),
+            {leader_of(job, own - have), true, blocks,
+             .bytes = span_bytes(job, own, more, unit, per_member)},
+            {leader_of(job, own + have), false,
+             blocks + span_bytes(job, own, have, unit, per_member),
              .bytes = span_bytes(job, own + have, more, unit, per_member)},
         };
         if (!jr_exchange(&job->envelope, transfers, 2, job->err))
@@ -93,7 +97,8 @@ static bool leaders_agree(struct job *job)
 
 static bool all_agree(struct job *job)
 {
-    return leaders_agree(job) && within_group(job, JR_BARRIER, 0, 0, (struct jr_span){0}, (struct jr_span){0});
+    return leaders_agree(job) &&
+           within_group(job, JR_BARRIER, 0, 0, (struct jr_span){0}, (struct jr_span){0});
 }
 
 static bool reduce_small(struct job *job, void *data, size_t count, size_t bytes)
@@ -101,12 +106,15 @@ static bool reduce_small(struct job *job, void *data, size_t count, size_t bytes
     int groups = job->net->groups;
     size_t table_bytes = (size_t)groups * sizeof(void *);
     void **inputs = scratch(job, 1, table_bytes + (size_t)groups * bytes).data;
-    if (inputs == NULL || !spread(job, memcpy((char *)inputs + table_bytes, data, bytes), bytes, false))
+    if (inputs == NULL ||
+        !spread(job, memcpy((char *)inputs + table_bytes, data, bytes), bytes, false))
         return false;
     for (int group = 0; group < groups; group++)
-        inputs[group] = (char *)inputs + table_bytes + (size_t)wrap(job, group - job->net->group) * bytes;
+        inputs[group] =
+            (char *)inputs + table_bytes + (size_t)wrap(job, group - job->net->group) * bytes;
     enum jr_combine_op op = job->call->op == JR_AVG ? JR_SUM : job->call->op;
-    jr_cpu_isa()->combine(&(struct jr_combine){&data, inputs, 1, groups, 0, count, job->call->dtype, op});
+    jr_cpu_isa()->combine(
+        &(struct jr_combine){&data, inputs, 1, groups, 0, count, job->call->dtype, op});
     return true;
 }
 
@@ -139,8 +147,14 @@ static bool allreduce(struct job *job, struct jr_span span, size_t pieces)
     size_t bytes = job->piece_bytes * pieces;
     bool averages = job->call->op == JR_AVG;
     if (averages && jr_is_floating(dtype)) {
-        jr_cpu_isa()->kernels->binary(&(struct jr_binary){span.data, span.data, NULL, {.real = 1.0 / job->comm->size},
-                                                          {1, 1, count}, dtype, JR_MUL}, job->err);
+        jr_cpu_isa()->kernels->binary(&(struct jr_binary){span.data,
+                                                          span.data,
+                                                          NULL,
+                                                          {.real = 1.0 / job->comm->size},
+                                                          {1, 1, count},
+                                                          dtype,
+                                                          JR_MUL},
+                                      job->err);
     }
     bool is_small = bytes * (size_t)job->net->groups <= SMALL_BYTES;
     if (!within_group(job, JR_REDUCE, 0, pieces, span, span) ||
@@ -148,7 +162,8 @@ static bool allreduce(struct job *job, struct jr_span span, size_t pieces)
                                       : reduce_large(job, span.data, (size_t)count))))
         return false;
     for (jr_int i = 0; job->is_leader && averages && !jr_is_floating(dtype) && i < count; i++)
-        jr_store_integer(span.data, i, dtype, jr_load_integer(span.data, i, dtype) / job->comm->size);
+        jr_store_integer(span.data, i, dtype,
+                         jr_load_integer(span.data, i, dtype) / job->comm->size);
     return within_group(job, JR_BROADCAST, 0, pieces, span, span);
 }
 
@@ -164,7 +179,9 @@ static bool reduce_copy(struct job *job, struct jr_span out, struct jr_span in)
     if (!allreduce(job, copy, pieces))
         return false;
     if (scatters || job->comm->rank == job->call->root)
-        memcpy(out.data, (char *)copy.data + (scatters ? (size_t)job->comm->rank : 0) * job->piece_bytes, job->piece_bytes);
+        memcpy(out.data,
+               (char *)copy.data + (scatters ? (size_t)job->comm->rank : 0) * job->piece_bytes,
+               job->piece_bytes);
     return true;
 }
 
@@ -178,7 +195,8 @@ static bool allgather(struct job *job, struct jr_span out, struct jr_span in)
         return false;
     for (size_t i = 0; i < size; i++) {
         int member = job->net->members[((size_t)job->net->starts[job->net->group] + i) % size];
-        memcpy((char *)out.data + (size_t)member * job->piece_bytes, (char *)blocks.data + i * job->piece_bytes, job->piece_bytes);
+        memcpy((char *)out.data + (size_t)member * job->piece_bytes,
+               (char *)blocks.data + i * job->piece_bytes, job->piece_bytes);
     }
     return true;
 }
@@ -192,14 +210,15 @@ static bool broadcast(struct job *job, struct jr_span span)
     int local_root = 0;
     while (place == 0 && net->members[net->starts[source] + local_root] != job->call->root)
         local_root++;
-    if (!all_agree(job) || (place == 0 && !within_group(job, JR_BROADCAST, local_root, 1, span, span)))
+    if (!all_agree(job) ||
+        (place == 0 && !within_group(job, JR_BROADCAST, local_root, 1, span, span)))
         return false;
     for (int reach = 1; job->is_leader && reach < net->groups; reach *= 2) {
         bool sends = place < reach;
         if (sends ? place + reach >= net->groups : place >= 2 * reach)
             continue;
-        struct jr_transfer transfer = {leader_of(job, net->group + (sends ? reach : -reach)), sends, span.data,
-                                       .bytes = job->piece_bytes};
+        struct jr_transfer transfer = {leader_of(job, net->group + (sends ? reach : -reach)), sends,
+                                       span.data, .bytes = job->piece_bytes};
         if (!jr_exchange(&job->envelope, &transfer, 1, job->err))
             return false;
     }
@@ -211,7 +230,8 @@ static bool deliver(struct job *job, struct jr_span out, struct jr_span in)
 {
     const struct jr_comm *comm = job->comm;
     const struct jr_collective_kind *kind = &jr_collectives[job->call->collective];
-    struct jr_transfer *transfers = scratch(job, 0, 2 * (size_t)comm->size * sizeof *transfers).data;
+    struct jr_transfer *transfers =
+        scratch(job, 0, 2 * (size_t)comm->size * sizeof *transfers).data;
     if (transfers == NULL || !all_agree(job))
         return false;
     int count = 0;
@@ -224,9 +244,11 @@ static bool deliver(struct job *job, struct jr_span out, struct jr_span in)
         if (member == comm->rank && sends && receives)
             memcpy(to, from, job->piece_bytes);
         if (member != comm->rank && sends)
-            transfers[count++] = (struct jr_transfer){comm->world_ranks[member], true, from, .bytes = job->piece_bytes};
+            transfers[count++] = (struct jr_transfer){comm->world_ranks[member], true, from,
+                                                      .bytes = job->piece_bytes};
         if (member != comm->rank && receives)
-            transfers[count++] = (struct jr_transfer){comm->world_ranks[member], false, to, .bytes = job->piece_bytes};
+            transfers[count++] = (struct jr_transfer){comm->world_ranks[member], false, to,
+                                                      .bytes = job->piece_bytes};
     }
     return jr_exchange(&job->envelope, transfers, count, job->err);
 }
@@ -254,8 +276,13 @@ bool jr_net_collective(struct jr_comm *comm, const struct jr_call *call, struct 
                        struct jr_span in, struct jr_error *err)
 {
     const struct jr_net_comm *net = comm->state;
-    struct job job = {comm, net, call, {net->id, *call, net->history}, jr_call_host_bytes(call),
-                      net->local->rank == 0, .err = err};
+    struct job job = {comm,
+                      net,
+                      call,
+                      {net->id, *call, net->history},
+                      jr_call_host_bytes(call),
+                      net->local->rank == 0,
+                      .err = err};
     bool done = run(&job, out, in);
     for (size_t i = 0; i < JR_LENGTH(job.scratch); i++)
         jr_heap_release(&job.scratch[i]);

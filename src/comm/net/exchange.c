@@ -82,10 +82,12 @@ static bool advance(struct exchange *exchange, struct jr_transfer *transfer)
     size_t in_data = transfer->done - in_envelope;
     size_t window_start = in_data / JR_WINDOW_BYTES * JR_WINDOW_BYTES;
     size_t window_end = jr_min(window_start + JR_WINDOW_BYTES, transfer->bytes);
-    struct jr_piece pieces[2] = {{(char *)&transfer->envelope + in_envelope, ENVELOPE_BYTES - in_envelope},
-                                 {window, window_end - in_data}};
+    struct jr_piece pieces[2] = {
+        {(char *)&transfer->envelope + in_envelope, ENVELOPE_BYTES - in_envelope},
+        {window, window_end - in_data}};
     if (transfer->bytes > 0)
-        pieces[1].start = transfer->reduces ? window + (in_data - window_start) : transfer->data + in_data;
+        pieces[1].start =
+            transfer->reduces ? window + (in_data - window_start) : transfer->data + in_data;
     long moved = jr_transport->advance(transfer, pieces, exchange->err);
     if (moved < 0) {
         exchange->lost_at = jr_clock();
@@ -97,7 +99,8 @@ static bool advance(struct exchange *exchange, struct jr_transfer *transfer)
     if (!transfer->is_send && in_envelope < ENVELOPE_BYTES && transfer->done >= ENVELOPE_BYTES)
         exchange->has_failed = !check_envelope(exchange->envelope, transfer, exchange->err);
     if (transfer->reduces && transfer->done == ENVELOPE_BYTES + window_end && !exchange->has_failed)
-        reduce_window(&exchange->envelope->call, transfer->data + window_start, window_end - window_start);
+        reduce_window(&exchange->envelope->call, transfer->data + window_start,
+                      window_end - window_start);
     return true;
 }
 
@@ -151,9 +154,10 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
 {
     for (int i = 0; i < count; i++) {
         transfers[i].envelope = *envelope;
-        transfers[i].lane = envelope->call.collective >= JR_SEND ? JR_PAIR_LANE : JR_COLLECTIVE_LANE;
+        transfers[i].lane =
+            envelope->call.collective >= JR_SEND ? JR_PAIR_LANE : JR_COLLECTIVE_LANE;
     }
-    struct exchange exchange = {{next_absent, is_over, .sleep = sleep_on_peers},
-                                envelope, transfers, count, .err = err};
+    struct exchange exchange = {
+        {next_absent, is_over, .sleep = sleep_on_peers}, envelope, transfers, count, .err = err};
     return jr_wait(&exchange.wait, err) && !exchange.has_failed;
 }

@@ -10,7 +10,8 @@
 /* Sends and receives keep their order within a lane. */
 enum jr_lane { JR_COLLECTIVE_LANE, JR_PAIR_LANE, JR_LANES };
 
-/* The GPU collectives of a communicator so far. Between islands they are compared only in passing. */
+/* The GPU collectives of a communicator so far. Between islands they are compared only in passing.
+ */
 struct jr_history {
     uint64_t count, digest;
     struct jr_call last;
@@ -46,7 +47,8 @@ struct jr_piece {
 struct jr_transport {
     /* Without blocking. Returns the bytes moved; or -1, if the peer is lost. `pieces` are what is
      * left of the envelope and of the current window. */
-    long (*advance)(struct jr_transfer *transfer, const struct jr_piece pieces[2], struct jr_error *err);
+    long (*advance)(struct jr_transfer *transfer, const struct jr_piece pieces[2],
+                    struct jr_error *err);
     void (*sleep)(const struct jr_transfer *transfers, int count, double seconds);
 };
 

@@ -11,16 +11,18 @@
 
 static const struct jr_mpi_module *mpi;
 
-/* The envelope and each window are messages of their own, so the two sides' sizes are checked before
- * MPI sees them. */
-static long advance(struct jr_transfer *transfer, const struct jr_piece pieces[2], struct jr_error *err)
+/* The envelope and each window are messages of their own, so the two sides' sizes are checked
+ * before MPI sees them. */
+static long advance(struct jr_transfer *transfer, const struct jr_piece pieces[2],
+                    struct jr_error *err)
 {
     struct jr_piece piece = pieces[pieces[0].length == 0];
     const char *problem = mpi->advance(&transfer->request, transfer->is_send, piece.start,
                                        (int)piece.length, transfer->peer, transfer->lane);
     if (problem == NULL)
         return transfer->request == NULL ? (long)piece.length : 0;
-    jr_error_set(err, "MPI failed between ranks %d and %d: %s", jr_self.rank, transfer->peer, problem);
+    jr_error_set(err, "MPI failed between ranks %d and %d: %s", jr_self.rank, transfer->peer,
+                 problem);
     return -1;
 }
 
@@ -47,10 +49,11 @@ bool jr_mpi_start(const char *module, struct jr_error *err)
     if (problem != NULL)
         return jr_fail(err, "cannot start MPI: %s; use --backend builtin", problem);
     if (rank != jr_self.rank || size != jr_self.board->world_size) {
-        return jr_fail(err,
-                       "MPI says that this is rank %d of %d, and the launcher rank %d of %d; start the "
-                       "job with the launcher of the MPI in %s, or use --backend builtin",
-                       rank, size, jr_self.rank, jr_self.board->world_size, module);
+        return jr_fail(
+            err,
+            "MPI says that this is rank %d of %d, and the launcher rank %d of %d; start the "
+            "job with the launcher of the MPI in %s, or use --backend builtin",
+            rank, size, jr_self.rank, jr_self.board->world_size, module);
     }
     mpi = found;
     jr_transport = &transport;

@@ -1,5 +1,5 @@
-/* The TCP transport. Each lane from one rank to another is a connection of its own, which the sender
- * makes at its first message and opens with a signed greeting. */
+/* The TCP transport. Each lane from one rank to another is a connection of its own, which the
+ * sender makes at its first message and opens with a signed greeting. */
 #include <errno.h>
 #include <poll.h>
 #include <sodium.h>
@@ -55,15 +55,17 @@ static void hear(struct stranger *stranger)
 {
     struct connection *connection = &stranger->connection;
     struct greeting *given = &stranger->greeting;
-    ssize_t length = recv(connection->fd, (char *)given + connection->greeted, sizeof *given - connection->greeted, 0);
+    ssize_t length = recv(connection->fd, (char *)given + connection->greeted,
+                          sizeof *given - connection->greeted, 0);
     if (length < 0 && errno == EAGAIN)
         return;
     connection->greeted += length > 0 ? (size_t)length : 0;
     if (length > 0 && connection->greeted < sizeof *given)
         return;
     struct greeting right = greeting_for(given->from, jr_self.rank, given->lane);
-    bool is_peer = length > 0 && sodium_memcmp(given, &right, sizeof right) == 0 && given->from >= 0 &&
-                   given->from < jr_self.board->world_size && given->lane >= 0 && given->lane < JR_LANES;
+    bool is_peer = length > 0 && sodium_memcmp(given, &right, sizeof right) == 0 &&
+                   given->from >= 0 && given->from < jr_self.board->world_size &&
+                   given->lane >= 0 && given->lane < JR_LANES;
     if (is_peer && !connection_of(given->from, given->lane, false)->is_open) {
         *connection_of(given->from, given->lane, false) = *connection;
     } else {
@@ -78,7 +80,8 @@ static void admit_peers(void)
         if (strangers[i].connection.is_open)
             hear(&strangers[i]);
     }
-    for (int fd, taken = 0; taken < MOST_STRANGERS && (fd = jr_socket_accept(listener)) >= 0; taken++) {
+    for (int fd, taken = 0; taken < MOST_STRANGERS && (fd = jr_socket_accept(listener)) >= 0;
+         taken++) {
         struct stranger *stranger = &strangers[next_stranger];
         if (stranger->connection.is_open)
             close(stranger->connection.fd);
@@ -111,28 +114,33 @@ static long send_some(struct jr_transfer *transfer, struct iovec *vectors, struc
     if (to_greet > 0)
         greeting = greeting_for(jr_self.rank, transfer->peer, transfer->lane);
     vectors[0] = (struct iovec){(char *)&greeting + connection->greeted, to_greet};
-    ssize_t sent = sendmsg(connection->fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = 3}, MSG_NOSIGNAL);
+    ssize_t sent = sendmsg(connection->fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = 3},
+                           MSG_NOSIGNAL);
     if (sent < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : lose(transfer->peer, strerror(errno), err);
     connection->greeted += jr_min((size_t)sent, to_greet);
     return sent - (long)jr_min((size_t)sent, to_greet);
 }
 
-static long advance(struct jr_transfer *transfer, const struct jr_piece pieces[2], struct jr_error *err)
+static long advance(struct jr_transfer *transfer, const struct jr_piece pieces[2],
+                    struct jr_error *err)
 {
     if (connections == NULL)
         connections = calloc((size_t)jr_self.board->world_size * JR_LANES * 2, sizeof *connections);
     if (connections == NULL)
         return lose(transfer->peer, "out of memory", err);
-    struct iovec vectors[3] = {{0}, {pieces[0].start, pieces[0].length}, {pieces[1].start, pieces[1].length}};
+    struct iovec vectors[3] = {
+        {0}, {pieces[0].start, pieces[0].length}, {pieces[1].start, pieces[1].length}};
     if (transfer->is_send)
         return send_some(transfer, vectors, err);
     const struct connection *connection = connection_of(transfer->peer, transfer->lane, false);
     if (!connection->is_open)
         admit_peers();
     if (!connection->is_open)
-        return errno == EMFILE ? lose(transfer->peer, "too many open files; raise `ulimit -n`", err) : 0;
-    ssize_t received = recvmsg(connection->fd, &(struct msghdr){.msg_iov = &vectors[1], .msg_iovlen = 2}, 0);
+        return errno == EMFILE ? lose(transfer->peer, "too many open files; raise `ulimit -n`", err)
+                               : 0;
+    ssize_t received =
+        recvmsg(connection->fd, &(struct msghdr){.msg_iov = &vectors[1], .msg_iovlen = 2}, 0);
     if (received < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : lose(transfer->peer, strerror(errno), err);
     return received > 0 ? received : lose(transfer->peer, "it was closed", err);
@@ -149,7 +157,8 @@ static void sleep_on_sockets(const struct jr_transfer *transfers, int count, dou
     watched.length = 0;
     bool expects_peer = false;
     for (const struct jr_transfer *transfer = transfers; transfer < transfers + count; transfer++) {
-        const struct connection *connection = connection_of(transfer->peer, transfer->lane, transfer->is_send);
+        const struct connection *connection =
+            connection_of(transfer->peer, transfer->lane, transfer->is_send);
         expects_peer |= !connection->is_open;
         if (connection->is_open && !jr_transfer_is_done(transfer))
             watch(&watched, connection->fd, transfer->is_send ? POLLOUT : POLLIN);

@@ -15,7 +15,8 @@ static struct jr_buffer retired;
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver)
 {
     struct jr_board *board = jr_self.board;
-    return &channel_table[jr_board_peer(board, sender)->cell * board->size + jr_board_peer(board, receiver)->cell];
+    return &channel_table[jr_board_peer(board, sender)->cell * board->size +
+                          jr_board_peer(board, receiver)->cell];
 }
 
 static size_t area_bytes(int size)

@@ -1,0 +1,102 @@
+-- Checkpoints: nested tables of tensors and plain data. docs/checkpoints.md has the formats.
+local fs = require "jobrun.base.fs"
+local raw = require "jobrun.native.raw"
+local refusal = require "jobrun.base.refusal"
+local system = require "jobrun.native.system"
+
+local checkpoint = {}
+
+---@param path any
+local function check_path(path)
+  if type(path) ~= "string" or path == "" or path:find("\0", 1, true) then
+    error("expected a checkpoint's path, found " .. tostring(path), 3)
+  end
+end
+
+---The file is whole and on the disk when this returns; if it raises, any earlier one is as it was.
+---@param path string
+---@param state table
+function checkpoint.write(path, state)
+  check_path(path)
+  local pieces, problem = refusal.catch(require("jobrun.checkpoint.safetensors").encode, state)
+  if pieces then
+    problem = select(2, checkpoint.write_pieces(path, pieces))
+  end
+  if problem then
+    error(("cannot write %s: %s"):format(path, problem), 2)
+  end
+end
+
+---@param path string
+---@param pieces jobrun.Tensor[]
+---@return boolean? done
+---@return string? reason
+function checkpoint.write_pieces(path, pieces)
+  local folder, name = fs.split(path)
+  -- Hidden, so that no pattern takes a draft that a kill left behind.
+  local draft = fs.join(folder, (".%s.%08x.tmp"):format(name:sub(1, 200), system.random()))
+  local done, reason = fs.make_folders(folder)
+  if done then
+    done, reason = raw.write(draft, pieces)
+  end
+  if done then
+    done, reason = os.rename(draft, path)
+  end
+  if not done then
+    os.remove(draft)
+    return nil, reason
+  end
+  return system.sync(folder)
+end
+
+---@param bytes jobrun.Tensor A whole file.
+---@return any state Refuses what is no checkpoint.
+function checkpoint.decode(bytes)
+  local source = require("jobrun.checkpoint.source")(bytes)
+  local head = source:text(0, math.min(source.size, 512))
+  if head:sub(9, 9) == "{" and head:sub(5, 8) == "\0\0\0\0" then
+    return require("jobrun.checkpoint.safetensors").decode(source)
+  elseif head:find("^PK\3\4") then
+    return require("jobrun.checkpoint.torch").from_zip(source)
+  elseif head:find("^\x80[\2-\5]") then
+    return require("jobrun.checkpoint.torch").from_legacy(source)
+  end
+  local found = source.size == 0 and "it is empty"
+    or head:find("^version https://git%-lfs") and "it is a pointer of Git LFS; run `git lfs pull`"
+    or head:find("^%s*<") and "it is a web page; download it again"
+    or head:find("^\x1f\x8b") and "it is gzipped; unpack it"
+    or head:sub(258, 262) == "ustar" and "it is a real tar archive; unpack it, or save it again with PyTorch"
+  refusal.raise("%s", found or "it is neither safetensors nor a file of torch.save")
+end
+
+---Reads safetensors or a file of torch.save, told apart by content. Nothing in the file runs.
+---@param path string
+---@return any state Its tensors are on the CPU.
+function checkpoint.read(path)
+  check_path(path)
+  local state
+  local bytes, problem = raw.open(path)
+  if bytes then
+    state, problem = refusal.catch(checkpoint.decode, bytes)
+  end
+  if problem then
+    error(("cannot read %s: %s"):format(path, problem), 2)
+  end
+  return state
+end
+
+---@param ctx jobrun.Context
+---@param options? {keep: integer?}
+---@return jobrun.Series
+function checkpoint.series(ctx, options)
+  return require("jobrun.checkpoint.series")(ctx, options or {})
+end
+
+---Gets the state of `math.random`, having set it if one is given.
+---@param state? string
+---@return string
+function checkpoint.random_state(state)
+  return raw.random_state(math.random, state)
+end
+
+return checkpoint

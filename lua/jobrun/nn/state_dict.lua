@@ -1,0 +1,71 @@
+-- A model's weights by name.
+local tensor = require "jobrun.tensor"
+local text = require "jobrun.base.text"
+
+local state_dict = {}
+
+---@param model jobrun.Layer
+---@return table<string, jobrun.Tensor> weights The model's own tensors, and no copies.
+function state_dict.of(model)
+  local weights = {}
+  for _, parameter in ipairs(model:named_parameters()) do
+    weights[parameter.name] = parameter.value
+  end
+  return weights
+end
+
+---@param value jobrun.Tensor
+---@return string
+local function shape_of(value)
+  return "[" .. table.concat(value:shape(), ", ") .. "]"
+end
+
+---DistributedDataParallel and torch.compile put these in front of every name.
+---@param weights table
+---@return table<string, any>
+local function without_prefixes(weights)
+  local bare = {}
+  for key, value in pairs(weights) do
+    local name = tostring(key)
+    while name:find("^module%.") or name:find("^_orig_mod%.") do
+      name = name:match("%.(.*)$")
+    end
+    bare[name] = value
+  end
+  return bare
+end
+
+---@param model jobrun.Layer
+---@param weights table<string, jobrun.Tensor>
+---@param options? {strict: boolean?} Unless `strict` is false, any difference raises and nothing is loaded.
+---@return string[] differences
+function state_dict.load(model, weights, options)
+  local given, own = without_prefixes(weights), state_dict.of(model)
+  local missing, extra, misshapen, fitting = {}, {}, {}, {}
+  for _, name in ipairs(text.sorted_keys(own)) do
+    if not tensor.is_tensor(given[name]) then
+      missing[#missing + 1] = name
+    elseif shape_of(given[name]) ~= shape_of(own[name]) then
+      misshapen[#misshapen + 1] = ("%s (%s there, %s here)"):format(name, shape_of(given[name]), shape_of(own[name]))
+    else
+      fitting[#fitting + 1] = name
+    end
+  end
+  for _, name in ipairs(text.sorted_keys(given)) do
+    extra[#extra + 1] = not own[name] and tensor.is_tensor(given[name]) and text.excerpt(name) or nil
+  end
+  local differences = {}
+  for index, names in ipairs { missing, extra, misshapen } do
+    differences[#differences + 1] = #names > 0 and ({ "missing ", "extra ", "misshapen " })[index] .. text.series(names)
+      or nil
+  end
+  if #differences > 0 and ((options or {}).strict ~= false or #fitting == 0) then
+    error("the weights don't fit the model:\n  " .. table.concat(differences, "\n  "), 0)
+  end
+  for _, name in ipairs(fitting) do
+    own[name]:copy_(given[name])
+  end
+  return differences
+end
+
+return state_dict

@@ -1,0 +1,149 @@
+-- AdamW, as PyTorch computes it.
+local tensor = require "jobrun.tensor"
+
+---@class jobrun.AdamWOptions
+---@field lr? number Default 1e-3.
+---@field betas? number[] Default { 0.9, 0.999 }.
+---@field eps? number Default 1e-8.
+---@field weight_decay? number Default 0.01.
+
+---What it leaves out, it takes from the optimizer.
+---@class jobrun.ParameterGroup: jobrun.AdamWOptions
+---@field params jobrun.Parameter[]
+
+---@alias jobrun.Moments {step: integer, exp_avg: jobrun.Tensor, exp_avg_sq: jobrun.Tensor}
+
+---@class jobrun.AdamW: jobrun.AdamWOptions
+---@field param_groups jobrun.ParameterGroup[]
+---@field lr_factor number Scales every group's rate; a schedule sets it.
+---@field private parameters jobrun.Parameter[] Of all groups, in turn.
+---@field private state table<jobrun.Parameter, jobrun.Moments>
+local AdamW = {}
+AdamW.__index = AdamW
+
+local DEFAULTS = { lr = 1e-3, betas = { 0.9, 0.999 }, eps = 1e-8, weight_decay = 0.01 }
+
+---Gradients add up until this is called.
+function AdamW:zero_grad()
+  for _, parameter in ipairs(self.parameters) do
+    parameter.grad:fill(0)
+  end
+end
+
+function AdamW:step()
+  for _, group in ipairs(self.param_groups) do
+    local betas = group.betas or self.betas
+    local settings = { lr = (group.lr or self.lr) * self.lr_factor, beta1 = betas[1], beta2 = betas[2], eps = group.eps or self.eps }
+    settings.weight_decay = group.weight_decay or self.weight_decay
+    for _, parameter in ipairs(group.params) do
+      if parameter.requires_grad ~= false then
+        local state = self.state[parameter]
+        state.step = state.step + 1
+        settings.step = state.step
+        tensor.adamw_(parameter.value, parameter.grad, state.exp_avg, state.exp_avg_sq, settings)
+      end
+    end
+  end
+end
+
+---@return integer
+function AdamW:steps_taken()
+  local most = 0
+  for _, state in pairs(self.state) do
+    most = math.max(most, state.step)
+  end
+  return most
+end
+
+---@return {state: table<string, jobrun.Moments>} state By the parameters' names; the tensors are no copies.
+function AdamW:state_dict()
+  local by_name = {}
+  for index, parameter in ipairs(self.parameters) do
+    by_name[parameter.name or tostring(index)] = self.state[parameter]
+  end
+  return { state = by_name }
+end
+
+---PyTorch numbers the parameters through its groups. With one group that is the model's own order.
+---@private
+---@param groups table
+---@return table<jobrun.Parameter, any>
+function AdamW:numbers_in(groups)
+  local order, numbers, by_parameter = table.move(self.parameters, 1, #self.parameters, 1, {}), {}, {}
+  for _, group in ipairs(groups) do
+    table.move(group.params, 1, #group.params, #numbers + 1, numbers)
+  end
+  if #numbers ~= #order then
+    error(("the optimizer there has %d parameters, and this one %d"):format(#numbers, #order), 0)
+  elseif #groups == 1 and #self.param_groups > 1 and self.param_groups.order then
+    order = self.param_groups.order
+  end
+  for index, parameter in ipairs(order) do
+    by_parameter[parameter] = numbers[index]
+  end
+  return by_parameter
+end
+
+---Takes the moments and steps, from `state_dict` or from PyTorch's. The settings stay as they are.
+---@param saved table
+function AdamW:load_state_dict(saved)
+  local numbers = type(saved.param_groups) == "table" and self:numbers_in(saved.param_groups)
+  for index, parameter in ipairs(self.parameters) do
+    local name, own = parameter.name or tostring(index), self.state[parameter]
+    local theirs = type(saved.state) == "table" and saved.state[numbers and numbers[parameter] or name]
+    for _, moment in ipairs((theirs or not numbers) and { "exp_avg", "exp_avg_sq" } or {}) do
+      local given = type(theirs) == "table" and theirs[moment]
+      if not tensor.is_tensor(given) or table.concat(given:shape(), " ") ~= table.concat(own[moment]:shape(), " ") then
+        error(("the optimizer's %s of %s is missing or misshapen"):format(moment, name), 0)
+      end
+      own[moment]:copy_(given)
+      own.step = math.floor(tensor.is_tensor(theirs.step) and theirs.step:get(1) or theirs.step)
+    end
+  end
+end
+
+---@param name any
+---@param value any
+---@return boolean
+local function is_valid_setting(name, value)
+  if name == "betas" then
+    return type(value) == "table" and #value == 2 and is_valid_setting("lr", value[1]) and is_valid_setting("lr", value[2]) and value[1] < 1 and value[2] < 1
+  end
+  return type(value) == "number" and value >= 0
+end
+
+---@param settings table
+local function check_settings(settings)
+  for name, value in pairs(settings) do
+    if name ~= "params" and not DEFAULTS[name] then
+      error(("optim.adamw: unknown option '%s'; there are lr, betas, eps and weight_decay"):format(name), 3)
+    elseif name ~= "params" and not is_valid_setting(name, value) then
+      error(("optim.adamw: %s must be %s"):format(name, name == "betas" and "two numbers from 0 to below 1" or "a number from 0"), 3)
+    end
+  end
+end
+
+---@param parameters jobrun.Parameter[]|jobrun.ParameterGroup[]
+---@param options? jobrun.AdamWOptions
+---@return jobrun.AdamW
+return function(parameters, options)
+  if type(parameters) ~= "table" or type(parameters[1]) ~= "table" or type(options or {}) ~= "table" then
+    error("optim.adamw takes model:named_parameters(), or groups of them, and a table of options", 2)
+  end
+  local self = { param_groups = parameters[1].params and parameters or { { params = parameters } }, parameters = {}, state = {}, lr_factor = 1 }
+  check_settings(options or {})
+  for name, default in pairs(DEFAULTS) do
+    self[name] = (options or {})[name] or default
+  end
+  for _, group in ipairs(self.param_groups) do
+    check_settings(group)
+    for index, parameter in ipairs(group.params) do
+      if type(parameter) ~= "table" or not tensor.is_tensor(parameter.value) or not tensor.is_tensor(parameter.grad) then
+        error(("optim.adamw: item %d is no parameter: it needs the tensors `value` and `grad`"):format(index), 2)
+      end
+      table.insert(self.parameters, parameter)
+      self.state[parameter] = { step = 0, exp_avg = parameter.value:clone():fill(0), exp_avg_sq = parameter.value:clone():fill(0) }
+    end
+  end
+  return setmetatable(self, AdamW)
+end
