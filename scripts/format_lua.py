@@ -12,7 +12,7 @@ from pathlib import Path
 
 TOKEN = re.compile(
     r"""(?:--)?\[(=*)\[.*?\]\1\] | --[^\n]* | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | \.\.\. | ~= | \d[eE]\+
-    | (?P<operator> \.\. | // | << | >> | [+&|~] ) | (?P<attribute> [ ]<(?:close|const)> )""",
+    | (?P<operator> \.\. | // | << | >> | [+&|#] | ~[ ]? ) | (?P<attribute> [ ]<(?:close|const)> )""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -22,8 +22,8 @@ def formatted(source: str, path: Path) -> str:
 
     def hide(token: re.Match[str]) -> str:
         if token["operator"]:
-            operators.append(token[0])
-            return ".." if len(token[0]) == 2 else "+"
+            operators.append(token[0].strip())
+            return {"~": "#", "#": "#", "~ ": "+ "}.get(token[0], ".." if len(token[0]) == 2 else "+")
         return f"__{token[0][2:-1]}_" if token["attribute"] else token[0]
 
     def restore(token: re.Match[str]) -> str:

@@ -34,7 +34,9 @@ def start_nodes(jobrun, counts, *arguments, rendezvous=None, wrappers=None, only
     for index in reversed(only or range(len(counts))):
         flags = ["--nodes", len(counts), "--node-rank", index, "-n", counts[index], "--rendezvous", rendezvous]
         wrapper = wrappers[index] if wrappers else ()
-        nodes[index] = jobrun.start(*flags, *arguments, wrapper=wrapper, env={"JOBRUN_TOKEN": "hush-hush", **(env or {})})
+        nodes[index] = jobrun.start(
+            *flags, *arguments, wrapper=wrapper, env={"JOBRUN_TOKEN": "hush-hush", **(env or {})}
+        )
     return [nodes[index] for index in sorted(nodes)]
 
 
@@ -56,14 +58,31 @@ class Network:
         self.wrappers = [["ip", "netns", "exec", name] for name in self.names]
         for name in self.names:
             run("ip", "netns", "add", name)
-        run("ip", "-n", self.names[0], "link", "add", "wire", "type", "veth", "peer", "name", "wire", "netns", self.names[1])
+        run(
+            "ip",
+            "-n",
+            self.names[0],
+            "link",
+            "add",
+            "wire",
+            "type",
+            "veth",
+            "peer",
+            "name",
+            "wire",
+            "netns",
+            self.names[1],
+        )
         for name, address in zip(self.names, self.addresses):
             run("ip", "-n", name, "address", "add", f"{address}/24", "dev", "wire")
             for device in "lo", "wire":
                 run("ip", "-n", name, "link", "set", device, "up")
 
     def cut(self):
-        rules = "".join(f"chain {hook} {{ type filter hook {hook} priority 0; {side}ifname wire drop; }}\n" for hook, side in [("input", "i"), ("output", "o")])
+        rules = "".join(
+            f"chain {hook} {{ type filter hook {hook} priority 0; {side}ifname wire drop; }}\n"
+            for hook, side in [("input", "i"), ("output", "o")]
+        )
         run(*self.wrappers[1], "nft", "-f", "-", input=f"table inet cut {{\n{rules}}}\n".encode())
 
     def mend(self):
@@ -125,10 +144,17 @@ class Slurm:
         (folder / "slurm.conf").write_text(SLURM_SETTINGS.format(host=host.split(".")[0], folder=folder))
         self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": os.environ["PATH"]}
         command = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child", "bash", "-c", SLURM_START]
-        self.process = subprocess.Popen(command, cwd=folder, env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(
+            command, cwd=folder, env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
         assert self.process.stdout.readline() == b"up\n"
         pid = self.process.pid
-        self.enter = ["nsenter", f"--net=/proc/{pid}/ns/net", f"--mount=/proc/{pid}/ns/mnt", f"--pid=/proc/{pid}/ns/pid_for_children"]
+        self.enter = [
+            "nsenter",
+            f"--net=/proc/{pid}/ns/net",
+            f"--mount=/proc/{pid}/ns/mnt",
+            f"--pid=/proc/{pid}/ns/pid_for_children",
+        ]
         wait_until(lambda: self.ask("sinfo", "--noheader", "--Node", "--states=idle").count("\n") == 2, "Slurm's nodes")
 
     def wrapper(self, jobrun, *words):

@@ -36,7 +36,10 @@ def double(tmp_path_factory):
     folder, sources = tmp_path_factory.mktemp("double"), ROOT / "tests/gpu"
     compiler = ["cc", "-O2", "-Wall", "-Werror", "-ffp-contract=off", "-shared", "-fPIC", f"-I{ROOT}/src"]
     driver = folder / "libcuda.so.1"
-    subprocess.run([*compiler, sources / "driver.c", sources / "kernels.c", "-lm", f"-Wl,-soname,{driver.name}", "-o", driver], check=True)
+    subprocess.run(
+        [*compiler, sources / "driver.c", sources / "kernels.c", "-lm", f"-Wl,-soname,{driver.name}", "-o", driver],
+        check=True,
+    )
     for name, version in ("nccl", 2), ("cublas", 13), ("nvrtc", 13):
         subprocess.run([*compiler, sources / f"{name}.c", driver, "-o", folder / f"lib{name}.so.{version}"], check=True)
     return folder

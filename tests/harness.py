@@ -151,3 +151,10 @@ needs_root = needs(os.geteuid() == 0 and shutil.which("ip") and shutil.which("nf
 needs_slurm = needs(os.geteuid() == 0 and shutil.which("slurmd"), "root and Slurm")
 needs_mpi = needs(shutil.which("mpirun.openmpi") and shutil.which("mpirun.mpich"), "Open MPI and MPICH")
 needs_torch = needs((PEERS / "torchrun").exists(), "PyTorch, from `scripts/conda-tools peers`")
+
+
+def peer_script(name, *arguments, **options):
+    """Runs a file of tests/peers with the real PyTorch."""
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "bench/peers")}
+    command = [PEERS / "python", ROOT / "tests/peers" / name, *arguments]
+    return subprocess.run(command, env=env, check=True, timeout=PATIENCE, **options)

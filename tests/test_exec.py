@@ -59,8 +59,26 @@ def test_the_local_rank_is_passed_on_request(jobrun, spelling, flag):
 
 def test_modules_pet_variables_and_harmless_flags(jobrun):
     jobrun.write("dump.py", DUMP)
-    env = {"PET_NPROC_PER_NODE": "3", "PET_ROLE": "a", "PET_MODULE": "1", "PET_NO_PYTHON": "0", "TORCHELASTIC_USE_AGENT_STORE": "True"}
-    jobrun("exec", "--standalone", "--role=b", "--monitor_interval", 1, "--nnodes", "1:1", "--log-dir", "logs", "dump", env=env)
+    env = {
+        "PET_NPROC_PER_NODE": "3",
+        "PET_ROLE": "a",
+        "PET_MODULE": "1",
+        "PET_NO_PYTHON": "0",
+        "TORCHELASTIC_USE_AGENT_STORE": "True",
+    }
+    jobrun(
+        "exec",
+        "--standalone",
+        "--role=b",
+        "--monitor_interval",
+        1,
+        "--nnodes",
+        "1:1",
+        "--log-dir",
+        "logs",
+        "dump",
+        env=env,
+    )
     assert dumps(jobrun, 3)[2].items() >= {"WORLD_SIZE": "3", "ROLE_NAME": "b", "OMP_NUM_THREADS": "1"}.items()
     assert "TORCHELASTIC_USE_AGENT_STORE" not in dumps(jobrun, 1)[0]
     assert len(list(jobrun.folder.glob("logs/*/rank?.log"))) == 3
@@ -100,7 +118,11 @@ def test_every_flag_of_torchrun_is_known_and_documented(jobrun):
         (["-r", "3"], [], []),
         (["--redirects", "0:1,1:2"], ["[rank 1] o"], ["[rank 0] e"]),
         (["-r3", "--tee", "1", "--local-ranks-filter", "1"], ["[rank 1] o"], []),
-        (["--log-line-prefix-template", "${role_name}${local_rank}:"], ["default0:o", "default1:o"], ["default0:e", "default1:e"]),
+        (
+            ["--log-line-prefix-template", "${role_name}${local_rank}:"],
+            ["default0:o", "default1:o"],
+            ["default0:e", "default1:e"],
+        ),
     ],
 )
 def test_flags_choose_what_is_shown_and_the_logs_get_all(jobrun, flags, out, err):
@@ -110,7 +132,16 @@ def test_flags_choose_what_is_shown_and_the_logs_get_all(jobrun, flags, out, err
 
 
 def test_sparks_launch_script(jobrun):
-    words = ["--main_py_relpath", jobrun.write("main.py", DUMP), "--device", "x", "--num_nodes=1", "--ngpu_per_node", 2, "--bs = 4  --sbn --tag= a"]
+    words = [
+        "--main_py_relpath",
+        jobrun.write("main.py", DUMP),
+        "--device",
+        "x",
+        "--num_nodes=1",
+        "--ngpu_per_node",
+        2,
+        "--bs = 4  --sbn --tag= a",
+    ]
     err = jobrun("exec", *words).err
     assert dumps(jobrun, 2)[1]["argv"] == ["--local_rank=1", "--device", "x", "--bs=4", "--sbn=1", "--tag=a"]
     assert "initial arguments: --device x '--bs = 4" in err
@@ -129,22 +160,49 @@ def test_a_busy_port_gives_one_line(jobrun):
 
 
 def test_with_c10d_nodes_get_their_ranks_as_they_arrive(jobrun):
-    flags = ["--nnodes", 3, "--nproc-per-node", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", f"localhost:{free_port()}", "--rdzv-id", 5]
+    flags = [
+        "--nnodes",
+        3,
+        "--nproc-per-node",
+        2,
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        f"localhost:{free_port()}",
+        "--rdzv-id",
+        5,
+    ]
     script = jobrun.write("dump.py", DUMP)
     for node in [jobrun.start("exec", *flags, script) for _ in range(3)]:
         jobrun.finish(node)
-    assert [(dump["GROUP_RANK"], dump["LOCAL_RANK"]) for dump in dumps(jobrun, 6)] == [(str(rank // 2), str(rank % 2)) for rank in range(6)]
+    assert [(dump["GROUP_RANK"], dump["LOCAL_RANK"]) for dump in dumps(jobrun, 6)] == [
+        (str(rank // 2), str(rank % 2)) for rank in range(6)
+    ]
 
 
 @needs_torch
 def test_ranks_get_what_torchrun_gives_them(torch):
-    words = ["--nproc-per-node=2", "--max-restarts=1", "--rdzv-id=x", f"--master-port={free_port()}", torch.write("dump.py", DUMP), "--lr", "1"]
+    words = [
+        "--nproc-per-node=2",
+        "--max-restarts=1",
+        "--rdzv-id=x",
+        f"--master-port={free_port()}",
+        torch.write("dump.py", DUMP),
+        "--lr",
+        "1",
+    ]
     subprocess.run([PEERS / "torchrun", *words], cwd=torch.folder, env={**torch.env, "OUT": "theirs"}, check=True)
     torch("exec", *words, env={"OUT": "ours"})
     for ours, theirs in zip(dumps(torch, 2, "ours"), dumps(torch, 2, "theirs")):
         differing = {name for name in theirs if ours.get(name) != theirs[name]}
         # MKL's and torchrun's own bookkeeping, and a store that only torchrun has.
-        assert {name for name in differing if not name.startswith(("KMP_", "__KMP", "_"))} <= {"OUT", "PWD", "TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_SIGNALS_TO_HANDLE"}
+        assert {name for name in differing if not name.startswith(("KMP_", "__KMP", "_"))} <= {
+            "OUT",
+            "PWD",
+            "TORCHELASTIC_ERROR_FILE",
+            "TORCHELASTIC_USE_AGENT_STORE",
+            "TORCHELASTIC_SIGNALS_TO_HANDLE",
+        }
 
 
 @needs_torch
@@ -164,18 +222,28 @@ def test_ten_jobs_at_once_need_no_port(torch):
 
 @needs_torch
 def test_two_nodes_restart_with_a_fresh_store(torch):
-    script = torch.write("train.py", GLOO + """\
+    script = torch.write(
+        "train.py",
+        GLOO
+        + """\
     attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
     assert total() == 2 and (rank == 0 or attempt == 2)
     print(attempt, total(), flush=True); leave()
-    """)
-    assert [last_line(torch.finish(node)) for node in start_two_nodes(torch, "--max-restarts", 2, script)] == ["[rank 0] 2 2", "[rank 1] 2 2"]
+    """,
+    )
+    assert [last_line(torch.finish(node)) for node in start_two_nodes(torch, "--max-restarts", 2, script)] == [
+        "[rank 0] 2 2",
+        "[rank 1] 2 2",
+    ]
 
 
 @needs_torch
 @needs_root
 def test_gloo_takes_the_interface_that_reaches_the_leader(torch, network):
-    script = torch.write("train.py", GLOO + '    print(os.environ["GLOO_SOCKET_IFNAME"], os.environ["MASTER_ADDR"], total(), flush=True); leave()')
+    script = torch.write(
+        "train.py",
+        GLOO + '    print(os.environ["GLOO_SOCKET_IFNAME"], os.environ["MASTER_ADDR"], total(), flush=True); leave()',
+    )
     nodes = start_two_nodes(torch, script, wrappers=network.wrappers, host="192.0.2.1")
     assert [last_line(torch.finish(node)) for node in nodes] == [f"[rank {rank}] wire 192.0.2.1 2" for rank in (0, 1)]
 
@@ -183,7 +251,10 @@ def test_gloo_takes_the_interface_that_reaches_the_leader(torch, network):
 @needs_torch
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_a_rank_that_raises_is_blamed_though_its_peers_exit_first(torch, nodes):
-    script = torch.write("train.py", GLOO + """\
+    script = torch.write(
+        "train.py",
+        GLOO
+        + """\
     import atexit, socket, stat
     def linger():
         for fd in map(int, os.listdir("/proc/self/fd")):
@@ -195,7 +266,8 @@ def test_a_rank_that_raises_is_blamed_though_its_peers_exit_first(torch, nodes):
         atexit.register(linger)
         raise ValueError("the root cause")
     total()
-    """)
+    """,
+    )
     words = ["--dir", torch.dir, "-n", 4 // nodes, script]
     for node in start_two_nodes(torch, *words) if nodes == 2 else [torch.start("exec", *words)]:
         last = torch.finish(node, 1).err.splitlines()[-12:]
@@ -209,10 +281,18 @@ def test_a_rank_that_raises_is_blamed_though_its_peers_exit_first(torch, nodes):
     "body, status, expected",
     [
         ("raise KeyError('root')", 1, "KeyError: 'root'"),
-        ("threading.Thread(target=time.sleep, args=[1000]).start(); open('raised', 'w'); raise KeyError('root')", 1, "raised an error, and did not exit"),
+        (
+            "threading.Thread(target=time.sleep, args=[1000]).start(); open('raised', 'w'); raise KeyError('root')",
+            1,
+            "raised an error, and did not exit",
+        ),
         ("sys.exit('no data')", 1, "its last lines:\nno data"),
         ("data = b'x' * (200 << 20); os.kill(os.getpid(), 9)", 137, "which jobrun did not send; its peak memory was 2"),
-        ("json.dump({'message': {'extraInfo': {'py_callstack': 'recorded'}}}, f := open(os.environ['TORCHELASTIC_ERROR_FILE'], 'w')); f.close(); sys.exit(5)", 5, "recorded"),
+        (
+            "json.dump({'message': {'extraInfo': {'py_callstack': 'recorded'}}}, f := open(os.environ['TORCHELASTIC_ERROR_FILE'], 'w')); f.close(); sys.exit(5)",
+            5,
+            "recorded",
+        ),
     ],
 )
 def test_the_report_says_how_a_program_failed(jobrun, body, status, expected):
@@ -225,7 +305,9 @@ def test_the_report_says_how_a_program_failed(jobrun, body, status, expected):
         while not os.path.exists("raised"): time.sleep(0.05)
         time.sleep(0.2); raise ConnectionResetError("Connection reset by peer")
     """
-    err = jobrun("exec", "-n", 3, "--grace", 1, "--dir", jobrun.dir, jobrun.write("train.py", script), status=status).err
+    err = jobrun(
+        "exec", "-n", 3, "--grace", 1, "--dir", jobrun.dir, jobrun.write("train.py", script), status=status
+    ).err
     assert expected in err[err.index("jobrun: rank 1 on ") :]
     assert not list(jobrun.dir.glob("*.error.json"))
 
@@ -239,7 +321,9 @@ def test_a_stall_shows_the_odd_rank_out(jobrun):
         load_batch() if os.environ["RANK"] == "2" else all_reduce()
     """
     jobrun.write("train.py", script)
-    jobrun("exec", "-n", 4, "--stall-timeout", 2, "--dir", jobrun.dir, "sh", "-c", "python3 -u train.py; true", status=124)
+    jobrun(
+        "exec", "-n", 4, "--stall-timeout", 2, "--dir", jobrun.dir, "sh", "-c", "python3 -u train.py; true", status=124
+    )
     odd, rest = jobrun.status()["report"][1:3]
     assert odd.startswith("rank 2 on ") and "train.py:2: in load_batch" in odd
     assert rest.startswith("ranks 0, 1 and 3 are at:") and "train.py:3: in all_reduce" in rest

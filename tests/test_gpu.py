@@ -32,20 +32,37 @@ def test_a_nonblocking_nccl_is_waited_for(gpu):
 def test_the_example_gives_the_cpus_losses(gpu):
     losses = {}
     for device in "cuda", "cpu":
-        gpu("-n", 2, "--dir", device, "--device", device, ROOT / "configs/fashion_mnist.lua", "seed=1", "max_steps=10", "channels=2", "stride=7")
+        gpu(
+            "-n",
+            2,
+            "--dir",
+            device,
+            "--device",
+            device,
+            ROOT / "configs/fashion_mnist.lua",
+            "seed=1",
+            "max_steps=10",
+            "channels=2",
+            "stride=7",
+        )
         rows = map(json.loads, (gpu.folder / device / "metrics.jsonl").read_text().splitlines())
         losses[device] = [row.get("loss", row.get("accuracy")) for row in rows]
     assert losses["cuda"] == pytest.approx(losses["cpu"], abs=1e-3)
 
 
 def test_auto_gives_each_gpu_a_rank(gpu):
-    lines = gpu(gpu.job("ctx:print(ctx.device, ctx.backend, ctx.comm:allreduce(tensor.ones { 1 }):sum())")).out.splitlines()
+    lines = gpu(
+        gpu.job("ctx:print(ctx.device, ctx.backend, ctx.comm:allreduce(tensor.ones { 1 }):sum())")
+    ).out.splitlines()
     assert sorted(lines) == [f"[rank {rank}] cuda:{rank}\tnccl\t4.0" for rank in range(4)]
 
 
 def test_one_visible_gpu_each_is_device_0(gpu):
     keys = 'launch = { env = { CUDA_VISIBLE_DEVICES = "${rank:local}", DOUBLE_GPUS = 1 } }'
-    assert sorted(gpu.run(2, gpu.job("ctx:print(ctx.device)", keys)).out.splitlines()) == ["[rank 0] cuda:0", "[rank 1] cuda:0"]
+    assert sorted(gpu.run(2, gpu.job("ctx:print(ctx.device)", keys)).out.splitlines()) == [
+        "[rank 0] cuda:0",
+        "[rank 1] cuda:0",
+    ]
 
 
 def test_device_cpu_loads_nothing(gpu):
@@ -59,7 +76,9 @@ def test_a_broken_driver_is_warned_of_unless_a_gpu_was_asked_for(gpu):
 
 
 def test_a_loop_of_collectives_never_waits_for_the_stream(gpu):
-    job = gpu.job('local t = tensor.ones({ 4 }, "int32", ctx.device); for _ = 1, 500 do ctx.comm:allreduce(t, "max") end')
+    job = gpu.job(
+        'local t = tensor.ones({ 4 }, "int32", ctx.device); for _ = 1, 500 do ctx.comm:allreduce(t, "max") end'
+    )
     assert int(gpu.run(2, job, env={"DOUBLE_COUNT_WAITS": "1"}).out.split()[-1]) < 5
 
 
@@ -72,7 +91,11 @@ def test_a_loop_of_collectives_never_waits_for_the_stream(gpu):
         ({"JOBRUN_NVRTC": "absent.so"}, 1, "cannot load NVRTC"),
         ({"DOUBLE_FAULT": "old", "JOBRUN_NCCL": "libnccl.so.2"}, 1, "libnccl.so.2: it is version 2.14"),
         ({"DOUBLE_FAULT": "other version"}, 1, "rank 0 has 2.28.9 (libnccl.so.2), and rank 1 on "),
-        ({"DOUBLE_FAULT": "failed init"}, 1, "NCCL failed in ncclCommInitRank: unhandled system error: the double's own text"),
+        (
+            {"DOUBLE_FAULT": "failed init"},
+            1,
+            "NCCL failed in ncclCommInitRank: unhandled system error: the double's own text",
+        ),
         ({"DOUBLE_FAULT": "stuck init"}, 124, "ncclCommInitRank has not returned after 1 s"),
         ({"DOUBLE_FAULT": "blocked"}, 124, "allreduce"),
         ({"DOUBLE_FAULT": "hang"}, 124, "the GPU's work up to allreduce(4 x float32 on the GPU, sum) timed out"),
@@ -82,7 +105,9 @@ def test_a_loop_of_collectives_never_waits_for_the_stream(gpu):
 )
 def test_a_fault_ends_the_job_with_one_message(gpu, env, status, expected):
     arguments = ["--device", "cuda", "--collective-timeout", 1]
-    assert expected in gpu.run(2, gpu.job(ALLREDUCE), *arguments, env={"DOUBLE_FAULT_RANK": "1", **env}, status=status).err
+    assert (
+        expected in gpu.run(2, gpu.job(ALLREDUCE), *arguments, env={"DOUBLE_FAULT_RANK": "1", **env}, status=status).err
+    )
 
 
 def test_ranks_on_one_gpu_are_refused_unless_their_host_ids_differ(gpu):
@@ -101,7 +126,11 @@ def test_a_peer_that_dies_with_work_pending_is_blamed(gpu):
 
 
 @pytest.mark.parametrize(
-    "made, expected", [("{ 4 + ctx.rank }, nil, ctx.device", "5 x float32 on the GPU"), ('{ 4 }, nil, ctx.is_main and "cpu" or "cuda"', "(4 x float32, sum)")]
+    "made, expected",
+    [
+        ("{ 4 + ctx.rank }, nil, ctx.device", "5 x float32 on the GPU"),
+        ('{ 4 }, nil, ctx.is_main and "cpu" or "cuda"', "(4 x float32, sum)"),
+    ],
 )
 def test_ranks_that_disagree_are_told_before_nccl_is(gpu, made, expected):
     err = gpu.run(2, gpu.job(f"ctx.comm:allreduce(tensor.zeros({made}))"), status=1).err
@@ -120,7 +149,9 @@ def test_a_full_gpu_first_takes_back_dropped_tensors(gpu):
     assert "out of memory on cuda:0: 64 MiB asked for, and 13 of 14 MiB are free" in result.err
 
 
-@pytest.mark.parametrize("variable, folder", [("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/nccl/lib"), ("CONDA_PREFIX", "lib")])
+@pytest.mark.parametrize(
+    "variable, folder", [("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/nccl/lib"), ("CONDA_PREFIX", "lib")]
+)
 def test_nccl_is_found_in_a_python_environment(gpu, double, variable, folder):
     path = gpu.folder / gpu.write(f"env/{folder}/libnccl.so.2", (double / "libnccl.so.2").read_bytes())
     job = gpu.job('print((require("jobrun.native.cuda").load "nccl"))')

@@ -13,7 +13,9 @@ PREPARE = 'local cuda = require "jobrun.native.cuda"; require("jobrun.gpu.librar
 @pytest.fixture
 def real(jobrun):
     (jobrun.folder / "libcuda.so.1").symlink_to(next(CUDA.glob("**/stubs/libcuda.so")))
-    jobrun.env.update(CUDA_HOME=str(CUDA), LD_LIBRARY_PATH=f"{jobrun.folder}:{CUDA}/lib64:{CUDA}/lib", NCCL_SOCKET_IFNAME="lo")
+    jobrun.env.update(
+        CUDA_HOME=str(CUDA), LD_LIBRARY_PATH=f"{jobrun.folder}:{CUDA}/lib64:{CUDA}/lib", NCCL_SOCKET_IFNAME="lo"
+    )
     jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     return jobrun
 
@@ -38,17 +40,27 @@ def test_no_driver_is_named(jobrun):
 
 
 def test_a_real_id_reaches_every_rank_and_init_fails_cleanly(real):
-    job = real.job(PREPARE + """
+    job = real.job(
+        PREPARE
+        + """
         local id = ctx.comm:broadcast_value(ctx.is_main and assert(cuda.make_id()))
         assert(#id == 128 and id:find "[^%z]" and ctx.comm:allgather_value(id)[3] == id)
         ctx:print(cuda.join(ctx.comm, id))
-    """)
-    assert real.run(3, job, "--device", "cpu").out.count("nil\tNCCL failed in ncclCommInitRank: unhandled cuda error") == 3
+    """
+    )
+    assert (
+        real.run(3, job, "--device", "cpu").out.count("nil\tNCCL failed in ncclCommInitRank: unhandled cuda error") == 3
+    )
 
 
 @pytest.mark.parametrize("architecture", [80, 90])
 def test_nvrtc_compiles_every_kernel(real, architecture):
-    real.run(1, real.job(PREPARE + f'io.open("cubin", "w"):write(assert(cuda.compile({architecture}))):close()'), "--device", "cpu")
+    real.run(
+        1,
+        real.job(PREPARE + f'io.open("cubin", "w"):write(assert(cuda.compile({architecture}))):close()'),
+        "--device",
+        "cpu",
+    )
     launched = re.findall(r"^LAUNCHER\((\w+)", (ROOT / "src/cuda/launch.c").read_text(), re.M)
     assert len(launched) == 13
     assert all(f"\0jr_{name}_kernel\0".encode() in (real.folder / "cubin").read_bytes() for name in launched)

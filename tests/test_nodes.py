@@ -23,7 +23,10 @@ def test_the_collective_suite_passes_across_nodes(jobrun, counts):
 
 
 def test_gpu_collectives_cross_nodes(gpu):
-    assert run_nodes(gpu, (1, 2), ROOT / "tests/lua/kernels.lua", "--env", "NCCL_HOSTID=${rank:global}")[0].out == "4 passed\n"
+    assert (
+        run_nodes(gpu, (1, 2), ROOT / "tests/lua/kernels.lua", "--env", "NCCL_HOSTID=${rank:global}")[0].out
+        == "4 passed\n"
+    )
 
 
 def test_islands_that_made_different_gpu_calls_find_out(gpu):
@@ -36,10 +39,16 @@ def test_islands_that_made_different_gpu_calls_find_out(gpu):
 @pytest.mark.parametrize("kind", ["tcp", "ipv6", "env", "file"])
 def test_uneven_nodes_meet_and_share_node_0s_description(jobrun, kind):
     port = free_port()
-    rendezvous = {"tcp": None, "ipv6": f"tcp://[::1]:{port}", "env": "env://", "file": f"file://{jobrun.folder}/sync"}[kind]
+    rendezvous = {"tcp": None, "ipv6": f"tcp://[::1]:{port}", "env": "env://", "file": f"file://{jobrun.folder}/sync"}[
+        kind
+    ]
     job = jobrun.job(FACTS, 'out = "${run:dir}"', configure="opt.drawn = math.random(1 << 40)")
     run_nodes(jobrun, (1, 2), job, rendezvous=rendezvous, env={"MASTER_ADDR": "localhost", "MASTER_PORT": str(port)})
-    assert facts(jobrun, "rank", "local_rank", "local_world_size", "node_rank", "nodes", "sum") == [(0, 0, 1, 0, 2, 3), (1, 0, 2, 1, 2, 3), (2, 1, 2, 1, 2, 3)]
+    assert facts(jobrun, "rank", "local_rank", "local_world_size", "node_rank", "nodes", "sum") == [
+        (0, 0, 1, 0, 2, 3),
+        (1, 0, 2, 1, 2, 3),
+        (2, 1, 2, 1, 2, 3),
+    ]
     (jobrun.dir,) = jobrun.folder.glob("runs/job/*")
     assert facts(jobrun, "opt", "dir") == [(jobrun.stored_config(), str(jobrun.dir))] * 3
     assert jobrun.status().items() >= {"state": "succeeded", "world_size": 3}.items()
@@ -48,7 +57,15 @@ def test_uneven_nodes_meet_and_share_node_0s_description(jobrun, kind):
 
 
 def test_a_missing_node_is_named_and_then_given_up_on(jobrun):
-    (leader,) = start_nodes(jobrun, (1, 1, 1), jobrun.job(""), "--join-timeout", 2.2, rendezvous=f"tcp://127.0.0.1:{(port := free_port())}", only=[0])
+    (leader,) = start_nodes(
+        jobrun,
+        (1, 1, 1),
+        jobrun.job(""),
+        "--join-timeout",
+        2.2,
+        rendezvous=f"tcp://127.0.0.1:{(port := free_port())}",
+        only=[0],
+    )
     (follower,) = start_nodes(jobrun, (1, 1, 1), "job.lua", rendezvous=f"tcp://127.0.0.1:{port}", only=[2])
     for node in leader, follower:
         err = jobrun.finish(node, 124).err
@@ -77,10 +94,16 @@ def test_ctrl_c_ends_the_wait(jobrun, index):
     ],
 )
 def test_a_second_job_is_refused_by_name_and_the_first_is_unharmed(jobrun, index, arguments, env, expected):
-    job, rendezvous = jobrun.job(LOOP.replace('not io.open "enough"', 'ctx.comm:allreduce(io.open "enough" and 1 or 0) == 0')), f"tcp://127.0.0.1:{free_port()}"
+    job, rendezvous = (
+        jobrun.job(LOOP.replace('not io.open "enough"', 'ctx.comm:allreduce(io.open "enough" and 1 or 0) == 0')),
+        f"tcp://127.0.0.1:{free_port()}",
+    )
     nodes = start_nodes(jobrun, (1, 1), job, "--dir", jobrun.dir, rendezvous=rendezvous)
     jobrun.wait_for_logs(2)
-    assert expected in run_nodes(jobrun, (1, 1), job, *arguments, rendezvous=rendezvous, only=[index], env=env, status=2)[0].err
+    assert (
+        expected
+        in run_nodes(jobrun, (1, 1), job, *arguments, rendezvous=rendezvous, only=[index], env=env, status=2)[0].err
+    )
     jobrun.write("enough", "")
     for node in nodes:
         jobrun.finish(node)
@@ -88,7 +111,9 @@ def test_a_second_job_is_refused_by_name_and_the_first_is_unharmed(jobrun, index
 
 def test_another_version_is_refused(jobrun):
     version = jobrun("--version").out.split()[1].encode()
-    other = jobrun.folder / jobrun.write("other", BINARY.read_bytes().replace(version + b"\0", b"9" + version[1:] + b"\0"))
+    other = jobrun.folder / jobrun.write(
+        "other", BINARY.read_bytes().replace(version + b"\0", b"9" + version[1:] + b"\0")
+    )
     other.chmod(0o755)
     wrappers = [[], ["sh", "-c", f'shift; exec {other} "$@"', "sh"]]
     leader, follower = start_nodes(jobrun, (1, 1), jobrun.job(""), wrappers=wrappers)
@@ -114,12 +139,22 @@ def test_a_sync_file_is_private_and_a_stale_one_misleads_nobody(jobrun):
 
 
 def test_without_a_token_the_job_starts_with_one_warning(jobrun):
-    assert sum(node.err.count("JOBRUN_TOKEN") for node in run_nodes(jobrun, (1, 1), jobrun.job(FACTS), env={"JOBRUN_TOKEN": ""})) == 1
+    assert (
+        sum(
+            node.err.count("JOBRUN_TOKEN")
+            for node in run_nodes(jobrun, (1, 1), jobrun.job(FACTS), env={"JOBRUN_TOKEN": ""})
+        )
+        == 1
+    )
 
 
 def listening_ports(jobrun):
     lines = subprocess.run(["ss", "-Hltnp"], capture_output=True, text=True).stdout.splitlines()
-    return {int(line.split()[3].rsplit(":")[-1]) for line in lines if any(f"pid={pid}," in line for pid in jobrun.processes())}
+    return {
+        int(line.split()[3].rsplit(":")[-1])
+        for line in lines
+        if any(f"pid={pid}," in line for pid in jobrun.processes())
+    }
 
 
 @needs_root
@@ -136,7 +171,10 @@ def test_garbage_silent_and_slow_connections_neither_stop_nor_stall_the_job(jobr
     rendezvous, job, draw = f"tcp://127.0.0.1:{free_port()}", jobrun.job(FACTS), random.Random(1)
     (leader,) = start_nodes(jobrun, (2, 1), job, rendezvous=rendezvous, only=[0])
     wait_until(lambda: len(listening_ports(jobrun)) == 3)
-    frames = [struct.pack(">I", len(body)) + body for body in (b"", b"{" * 16000, b"s" + b"\xff" * 8, b"{s\4\0\0\0\0\0\0\0kinds\5\0\0\0\0\0\0\0hellon")]
+    frames = [
+        struct.pack(">I", len(body)) + body
+        for body in (b"", b"{" * 16000, b"s" + b"\xff" * 8, b"{s\4\0\0\0\0\0\0\0kinds\5\0\0\0\0\0\0\0hellon")
+    ]
     with contextlib.ExitStack() as stack:
         for port in listening_ports(jobrun):
             for payload in [b""] * 280 + [b"\0", b"\xff" * 4, b"GET / HTTP/1.1\r\n\r\n", draw.randbytes(5000), *frames]:
@@ -148,13 +186,25 @@ def test_garbage_silent_and_slow_connections_neither_stop_nor_stall_the_job(jobr
 
 def test_a_node_runs_its_own_command_with_node_0s_values(jobrun):
     rendezvous = f"tcp://127.0.0.1:{free_port()}"
-    configs = [jobrun.write(f"{name}/c.yaml", f"lr: {lr}\ncommand: [echo, {name}, '${{lr}}', '${{rank:global}}']") for name, lr in [("a", 1), ("b", 2)]]
-    nodes = [start_nodes(jobrun, (1, 1), configs[index], "--print", "all", rendezvous=rendezvous, only=[index])[0] for index in (0, 1)]
+    configs = [
+        jobrun.write(f"{name}/c.yaml", f"lr: {lr}\ncommand: [echo, {name}, '${{lr}}', '${{rank:global}}']")
+        for name, lr in [("a", 1), ("b", 2)]
+    ]
+    nodes = [
+        start_nodes(jobrun, (1, 1), configs[index], "--print", "all", rendezvous=rendezvous, only=[index])[0]
+        for index in (0, 1)
+    ]
     assert [jobrun.finish(node).out for node in nodes] == ["[rank 0] a 1 0\n", "[rank 1] b 1 1\n"]
 
 
 def test_a_sweep_runs_on_all_nodes(jobrun):
-    nodes = run_nodes(jobrun, (1, 1), jobrun.job("ctx:print(ctx.comm:allreduce(ctx.opt.n))", "n = 0", finish='print "finish"'), "--sweep", "n=[1,2]")
+    nodes = run_nodes(
+        jobrun,
+        (1, 1),
+        jobrun.job("ctx:print(ctx.comm:allreduce(ctx.opt.n))", "n = 0", finish='print "finish"'),
+        "--sweep",
+        "n=[1,2]",
+    )
     assert [node.out for node in nodes] == ["[rank 0] 2\nfinish\n[rank 0] 4\nfinish\n", "[rank 1] 2\n[rank 1] 4\n"]
 
 
@@ -162,20 +212,34 @@ def test_a_sweep_runs_on_all_nodes(jobrun):
     "body, status, rank, expected",
     [
         ('if ctx.rank == 2 then error "root" end; ctx.comm:barrier()', 1, 2, "job.lua:2: root"),
-        ('ctx.comm:barrier(); if ctx.rank == 2 then os.execute("kill -9 " .. ctx.pid) end; ctx.comm:barrier()', 137, 2, "killed by SIGKILL"),
-        ("if ctx.rank == 3 then ctx:sleep(1000) end\nctx.comm:barrier()", 124, 3, "never came, and is at:\n\t[C]: in sleep\n\tjob.lua:2"),
+        (
+            'ctx.comm:barrier(); if ctx.rank == 2 then os.execute("kill -9 " .. ctx.pid) end; ctx.comm:barrier()',
+            137,
+            2,
+            "killed by SIGKILL",
+        ),
+        (
+            "if ctx.rank == 3 then ctx:sleep(1000) end\nctx.comm:barrier()",
+            124,
+            3,
+            "never came, and is at:\n\t[C]: in sleep\n\tjob.lua:2",
+        ),
         ("if ctx.rank < 2 then ctx.comm:barrier() end", 1, 0, "rank 2 has exited"),
         ("ctx.comm:allreduce(tensor.zeros { 4 + ctx.node_rank })", 1, None, "allreduce(5 x float32, sum)"),
     ],
 )
 def test_every_node_reports_the_first_failure(jobrun, body, status, rank, expected):
-    for node in run_nodes(jobrun, (2, 2), jobrun.job(body), "--dir", jobrun.dir, "--collective-timeout", 2, status=status):
+    for node in run_nodes(
+        jobrun, (2, 2), jobrun.job(body), "--dir", jobrun.dir, "--collective-timeout", 2, status=status
+    ):
         assert expected in node.err
     assert rank in (None, jobrun.status()["cause"]["rank"])
 
 
 def test_a_stop_on_one_node_stops_all_at_one_step(jobrun):
-    job = jobrun.job('local n = 0; while not ctx:should_stop() do n = n + 1; if n == 1 then print "ready" end end; print(n)')
+    job = jobrun.job(
+        'local n = 0; while not ctx:should_stop() do n = n + 1; if n == 1 then print "ready" end end; print(n)'
+    )
     nodes = start_nodes(jobrun, (1, 2), job, "--dir", jobrun.dir)
     jobrun.wait_for_logs(3)
     nodes[1].terminate()
@@ -213,17 +277,37 @@ def test_a_node_that_comes_back_rejoins(jobrun):
 
 
 def test_a_missing_interface_fails_at_once(jobrun):
-    assert "no interface 'nope0'" in run_nodes(jobrun, (1, 1), jobrun.job(""), "--interface", "nope0", only=[0], status=2)[0].err
+    assert (
+        "no interface 'nope0'"
+        in run_nodes(jobrun, (1, 1), jobrun.job(""), "--interface", "nope0", only=[0], status=2)[0].err
+    )
 
 
 @needs_root
 @pytest.mark.parametrize("kind", ["tcp", "file"])
 def test_nodes_in_namespaces_need_no_shared_run_directory(jobrun, network, kind):
     jobrun.dir.mkdir()
-    hide = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {jobrun.dir} && "$@" && cat {jobrun.dir}/status.json {jobrun.dir}/rank2.log', "sh"]
-    job = jobrun.job('print "logged"; ctx:save_result({ ctx.comm:allreduce(tensor.ones { 1 << 20 }):get(1) + ctx.rank })')
+    hide = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs none {jobrun.dir} && "$@" && cat {jobrun.dir}/status.json {jobrun.dir}/rank2.log',
+        "sh",
+    ]
+    job = jobrun.job(
+        'print "logged"; ctx:save_result({ ctx.comm:allreduce(tensor.ones { 1 << 20 }):get(1) + ctx.rank })'
+    )
     rendezvous = "tcp://192.0.2.1:29500" if kind == "tcp" else f"file://{jobrun.folder}/sync"
-    nodes = run_nodes(jobrun, (2, 1), job, "--dir", jobrun.dir, rendezvous=rendezvous, wrappers=[network.wrappers[0], network.wrappers[1] + hide])
+    nodes = run_nodes(
+        jobrun,
+        (2, 1),
+        job,
+        "--dir",
+        jobrun.dir,
+        rendezvous=rendezvous,
+        wrappers=[network.wrappers[0], network.wrappers[1] + hide],
+    )
     assert (jobrun.dir / "result.json").read_text().split() == ["[", "3.0,", "4.0,", "5.0", "]"]
     assert '"succeeded"' in nodes[1].out
     assert nodes[1].out.endswith("logged\n")
@@ -233,7 +317,15 @@ def test_nodes_in_namespaces_need_no_shared_run_directory(jobrun, network, kind)
 @needs_root
 @pytest.mark.parametrize("restarts", [0, 1])
 def test_a_partition_ends_both_sides_or_restarts_them_once_mended(jobrun, network, restarts):
-    arguments = [jobrun.job(f"if ctx.attempt == 0 then {LOOP} end\n{FACTS}"), "--dir", jobrun.dir, "--max-restarts", restarts, "--heartbeat-timeout", 1]
+    arguments = [
+        jobrun.job(f"if ctx.attempt == 0 then {LOOP} end\n{FACTS}"),
+        "--dir",
+        jobrun.dir,
+        "--max-restarts",
+        restarts,
+        "--heartbeat-timeout",
+        1,
+    ]
     nodes = start_nodes(jobrun, (1, 1), *arguments, rendezvous="tcp://192.0.2.1:29500", wrappers=network.wrappers)
     jobrun.wait_for_logs(2)
     network.cut()

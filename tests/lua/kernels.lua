@@ -13,11 +13,16 @@ local function compare(ctx, dtype, work)
     local seed = 0
     local function random(shape, high, wanted)
       seed = seed + 1
-      return tensor.zeros(shape, "float64"):uniform_(seed, (high or dtype == "uint8") and 0 or -4, high or 4):to(wanted or dtype):to(device)
+      return tensor
+        .zeros(shape, "float64")
+        :uniform_(seed, (high or dtype == "uint8") and 0 or -4, high or 4)
+        :to(wanted or dtype)
+        :to(device)
     end
     local all = work(random, device)
     for index, result in ipairs(all) do
-      all[index] = tensor.is_tensor(result) and { result:dtype(), table.concat(result:shape(), " "), result:totable() } or result
+      all[index] = tensor.is_tensor(result) and { result:dtype(), table.concat(result:shape(), " "), result:totable() }
+        or result
     end
     return all
   end
@@ -56,10 +61,18 @@ function cases.kernels_for_training(ctx)
       patches.output_size = { 6, 7 }
       local settings = { lr = 0.1, beta1 = 0.9, beta2 = 0.99, eps = 1e-8, weight_decay = 0.2, step = 3 }
       return {
-        a:exp(), a:abs():log(), a:abs():sqrt(), a:tanh(), a:div(3),
-        a:clone():uniform_(1, -2, 3), a:clone():normal_(2),
-        columns, tensor.fold(columns, patches),
-        tensor.matmul(a, b), tensor.matmul(b, a, { transpose_a = true, transpose_b = true }), tensor.matmul(a, batch),
+        a:exp(),
+        a:abs():log(),
+        a:abs():sqrt(),
+        a:tanh(),
+        a:div(3),
+        a:clone():uniform_(1, -2, 3),
+        a:clone():normal_(2),
+        columns,
+        tensor.fold(columns, patches),
+        tensor.matmul(a, b),
+        tensor.matmul(b, a, { transpose_a = true, transpose_b = true }),
+        tensor.matmul(a, batch),
         tensor.matmul(batch, batch, { transpose_b = true, accumulate = true, out = random { 5, 5 } }),
         tensor.adamw_(a:clone(), random { 7, 5 }, random { 7, 5 }, a:abs(), settings),
         tensor.cross_entropy(a, random({ 7 }, 4.9, "int64")),
@@ -84,7 +97,8 @@ function cases.a_network_learns_which_half_is_brighter(ctx)
     nn.flatten(),
     nn.linear(64, 2, { device = ctx.device }),
   }
-  local parallel, optimizer, loss = nn.data_parallel(model, ctx.comm), optim.adamw(model:named_parameters(), { lr = 0.02 }), 1
+  local parallel, optimizer, loss =
+    nn.data_parallel(model, ctx.comm), optim.adamw(model:named_parameters(), { lr = 0.02 }), 1
   for _ = 1, 80 do
     local images = tensor.zeros({ 32, 1, 8, 8 }, "float32", ctx.device):normal_(math.random(0))
     local own, grad = tensor.cross_entropy(model:forward(images), images:view({ 32, 2, 32 }):sum(3):argmax(2))

@@ -11,7 +11,10 @@
 
 ---@type table<string, jobrun.ExecFlag>
 return {
-  ["nproc-per-node"] = { takes = "N|auto|gpu|cpu", help = "ranks on this node (default: 1); auto is the GPUs, else the cores" },
+  ["nproc-per-node"] = {
+    takes = "N|auto|gpu|cpu",
+    help = "ranks on this node (default: 1); auto is the GPUs, else the cores",
+  },
   ["nnodes"] = { takes = "N", help = "nodes in the job" },
   ["master-addr"] = { takes = "HOST", help = "node 0's address" },
   ["master-port"] = { takes = "PORT", help = "where nodes meet; on one node, MASTER_PORT" },
@@ -27,10 +30,16 @@ return {
   ["no-python"] = { help = "run PROGRAM itself, even if it ends in .py" },
   ["run-path"] = { help = "run PROGRAM with Python, whatever its name" },
   ["log-dir"] = { takes = "PATH", help = "make the run directory there" },
-  ["redirects"] = { takes = "STREAMS", help = "keep 1 (stdout), 2 (stderr) or 3 (both) off the terminal, or as in 0:1,1:3; also -r" },
+  ["redirects"] = {
+    takes = "STREAMS",
+    help = "keep 1 (stdout), 2 (stderr) or 3 (both) off the terminal, or as in 0:1,1:3; also -r",
+  },
   ["tee"] = { takes = "STREAMS", help = "show those streams even so; also -t" },
   ["local-ranks-filter"] = { takes = "N,...", help = "show only these local ranks" },
-  ["log-line-prefix-template"] = { takes = "TEXT", help = "the label, with ${rank}, ${local_rank}, ${role_name} and ${hostname}" },
+  ["log-line-prefix-template"] = {
+    takes = "TEXT",
+    help = "the label, with ${rank}, ${local_rank}, ${role_name} and ${hostname}",
+  },
   ["pass-local-rank"] = { takes = "hyphen|underscore", help = "give the program --local-rank=N, or --local_rank=N" },
 
   ["monitor-interval"] = { takes = "SECONDS", is_harmless = true },

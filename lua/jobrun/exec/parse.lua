@@ -35,11 +35,16 @@ local function full_name(name, word)
     names[#names + 1] = flag_named(known) and known or nil
   end
   for _, known in ipairs(names) do
-    fitting[#fitting + 1] = #name > 1 and known:sub(1, #name) == name and not flag_named(known).is_sparks and known or nil
+    fitting[#fitting + 1] = #name > 1 and known:sub(1, #name) == name and not flag_named(known).is_sparks and known
+      or nil
   end
   local nearest = spelling.nearest(name, names)
   return #fitting == 1 and fitting[1]
-    or refusal.raise("unknown flag %s; %s", text.quote(word), nearest and ("did you mean --%s?"):format(nearest) or "the program's own flags go after it")
+    or refusal.raise(
+      "unknown flag %s; %s",
+      text.quote(word),
+      nearest and ("did you mean --%s?"):format(nearest) or "the program's own flags go after it"
+    )
     or name
 end
 
@@ -83,7 +88,9 @@ return function(words)
     local word = words[at]
     local name, value = word:match("^%-%-([^=]+)=?(.*)$")
     local letter, attached = word:match("^%-(%a)=?(.*)$")
-    name, value = name and name:gsub("_", "-") or SHORT[letter] or letter, (word:find("=", 1, true) or (attached or "") ~= "") and (value or attached) or nil
+    name, value =
+      name and name:gsub("_", "-") or SHORT[letter] or letter,
+      (word:find("=", 1, true) or (attached or "") ~= "") and (value or attached) or nil
     local flag = name and flag_named(name)
     if spark_from and not (flag and (flag.is_sparks or SHARED_WITH_SPARK[name] or at < spark_from)) then
       table.insert(line.args, word)

@@ -10,7 +10,9 @@ local function echo(label, args)
   for index, word in ipairs(args) do
     words[index] = text.shell_word(word)
   end
-  io.stderr:write(("[%s] (jobrun exec)=> %s arguments: %s\n"):format(os.date("%m-%d-%H:%M:%S"), label, table.concat(words, " ")))
+  io.stderr:write(
+    ("[%s] (jobrun exec)=> %s arguments: %s\n"):format(os.date("%m-%d-%H:%M:%S"), label, table.concat(words, " "))
+  )
 end
 
 ---@param args string[]

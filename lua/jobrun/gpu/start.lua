@@ -18,10 +18,12 @@ local function check_alike(all)
   local owners = {}
   for index, facts in ipairs(all) do
     if facts.version ~= all[1].version then
-      local message = "the ranks have different NCCLs: rank 0 has %s (%s), and rank %d on %s has %s (%s); set JOBRUN_NCCL to one version"
+      local message =
+        "the ranks have different NCCLs: rank 0 has %s (%s), and rank %d on %s has %s (%s); set JOBRUN_NCCL to one version"
       error(message:format(all[1].version, all[1].path, index - 1, facts.host, facts.version, facts.path), 0)
     elseif owners[facts.gpu] then
-      local message = "ranks %d and %d share one GPU on %s, which NCCL refuses; start one rank per GPU, or use --backend builtin"
+      local message =
+        "ranks %d and %d share one GPU on %s, which NCCL refuses; start one rank per GPU, or use --backend builtin"
       error(message:format(owners[facts.gpu], index - 1, facts.host), 0)
     end
     owners[facts.gpu] = index - 1
@@ -52,7 +54,13 @@ return function(comm, ctx, launch)
   -- A scheduler that gives each task its own GPU shows it only that one.
   local index = (#gpus == 1 or may_share and #gpus > 0) and ctx.local_rank % #gpus or ctx.local_rank
   if index >= #gpus then
-    error(("local rank %d needs a GPU, and %s visible; start fewer ranks, or use --device cpu"):format(ctx.local_rank, text.count(#gpus, "GPU") .. " are"), 0)
+    error(
+      ("local rank %d needs a GPU, and %s visible; start fewer ranks, or use --device cpu"):format(
+        ctx.local_rank,
+        text.count(#gpus, "GPU") .. " are"
+      ),
+      0
+    )
   end
   libraries.prepare(gpus[index + 1].driver_version)
   local device = must(cuda.start(index))

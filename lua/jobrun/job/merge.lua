@@ -35,7 +35,13 @@ local function merge_at(under, over, path, watch)
     return over
   elseif under.items and over.may_be_list then
     return tree.list(over)
-  elseif over.keys and not over.may_be_list and path[1] ~= "options" and path[1] ~= "hooks" and merge.may_become_a_map(under) then
+  elseif
+    over.keys
+    and not over.may_be_list
+    and path[1] ~= "options"
+    and path[1] ~= "hooks"
+    and merge.may_become_a_map(under)
+  then
     return tree.patched(under, function(editor)
       editor.root = merge.trees(editor.root, over)
     end)

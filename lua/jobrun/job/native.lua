@@ -45,7 +45,12 @@ function native.load(name, path)
     end
     return { train = train }
   end
-  return { name = name, module = { new = new }, options = options and options.keys and options or nil, problem = problem }
+  return {
+    name = name,
+    module = { new = new },
+    options = options and options.keys and options or nil,
+    problem = problem,
+  }
 end
 
 return native

@@ -246,7 +246,14 @@ function overrides.apply(context, override)
     return context.problems:add_at(origin, target.name, problem)
   end
   local value = value_of(context, override, target.name, old, target.declared)
-  if value and value.keys and #value.keys > 0 and old and (old.keys or merge.may_become_a_map(old)) and not override.value then
+  if
+    value
+    and value.keys
+    and #value.keys > 0
+    and old
+    and (old.keys or merge.may_become_a_map(old))
+    and not override.value
+  then
     for _, key in ipairs(value.keys) do
       overrides.apply(context, {
         key = keypath.join(target.keys) .. "." .. key,

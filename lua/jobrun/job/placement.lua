@@ -98,11 +98,21 @@ local function check_network(run, report)
   local gloo = run.runs_programs and os.getenv("GLOO_SOCKET_IFNAME")
   for name in (launch.interface or gloo or ""):gmatch("[^,]+") do
     if not has_interface(name) then
-      report("interface", ("this machine has no interface %s with an address%s"):format(text.quote(name), launch.interface and "" or " (from GLOO_SOCKET_IFNAME)"))
+      report(
+        "interface",
+        ("this machine has no interface %s with an address%s"):format(
+          text.quote(name),
+          launch.interface and "" or " (from GLOO_SOCKET_IFNAME)"
+        )
+      )
     end
   end
   if nodes > 1 and launch.nodes == 1 and launch.attach ~= "never" and not run.seat.attachment then
-    report("nodes", ("Slurm gave the job %d nodes, and it runs on this one only; start jobrun with srun"):format(nodes), true)
+    report(
+      "nodes",
+      ("Slurm gave the job %d nodes, and it runs on this one only; start jobrun with srun"):format(nodes),
+      true
+    )
   end
 end
 

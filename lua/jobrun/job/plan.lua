@@ -53,7 +53,8 @@ local function facts_of_run(naming, job)
       return value, problem
     end
   end
-  return facts, told,
+  return facts,
+    told,
     function(resolver)
       for _, name in ipairs { "dir", "world_size" } do
         local now = told[name] and sources[name](resolver)
@@ -93,7 +94,9 @@ end
 local function check_has_work(job, run)
   local hooks, command = run.hooks, run.tree.fields.command
   if tree.is_absent(command) and not run.network and not next(hooks) then
-    job.problems:add((job.request.config or job.stem) .. ": nothing to run; give it a `network`, `hooks` or a `command`")
+    job.problems:add(
+      (job.request.config or job.stem) .. ": nothing to run; give it a `network`, `hooks` or a `command`"
+    )
   elseif
     not tree.is_absent(command) and (run.network or hooks.setup or hooks.run or hooks.teardown or hooks.on_error)
   then
@@ -180,7 +183,8 @@ local function find_axes(job)
   for _, flag in ipairs(job.request.sweeps) do
     local typed = flag.typed or ""
     local node, problem = overrides.parse(typed:find("^%s*%[") and typed or "[" .. typed .. "]", flag.source)
-    flags[#flags + 1] = node and { key = (flag.adds and "+" or "") .. flag.key, node = node } or job.problems:add(problem or "")
+    flags[#flags + 1] = node and { key = (flag.adds and "+" or "") .. flag.key, node = node }
+      or job.problems:add(problem or "")
   end
   -- The network may itself be swept, so nothing is checked against its options yet.
   local variant = job:draft {}
@@ -191,7 +195,9 @@ local function find_axes(job)
       or nil
   end
   for index = 1, #overridden do
-    local pair = variant.declarations.by_name[overridden[index].key] or require("jobrun.job.description").network_options(variant)[overridden[index].key] or {}
+    local pair = variant.declarations.by_name[overridden[index].key]
+      or require("jobrun.job.description").network_options(variant)[overridden[index].key]
+      or {}
     for _, half in ipairs(pair.from or {}) do
       overridden[#overridden + 1] = { key = half }
     end
@@ -233,8 +239,12 @@ local function plan_sweep(job, stamp)
   local runs, nodes, bytes = {}, 0, 0
   for number = 1, count do
     local combination = sweep.combination(axes, number)
-    local naming =
-      { stamp = stamp, shared_name = name_differs and job.stem or nil, label = sweep.label(combination, number, count), number = number }
+    local naming = {
+      stamp = stamp,
+      shared_name = name_differs and job.stem or nil,
+      label = sweep.label(combination, number, count),
+      number = number,
+    }
     local known = #job.problems.errors
     runs[number] = plan_run(job, combination, naming)
     for index = known + 1, #job.problems.errors do

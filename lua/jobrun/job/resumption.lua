@@ -18,11 +18,18 @@ local resumption = {}
 local function with_code(status, stored)
   local found = require("jobrun.job.problems").new()
   found.warn = function() end
-  local merged = status.config and fs.kind(status.config) == "file" and require("jobrun.job.layers").load(status.config, nil, found)
+  local merged = status.config
+    and fs.kind(status.config) == "file"
+    and require("jobrun.job.layers").load(status.config, nil, found)
   local root, hooks = tree.copy(stored), merged and merged.fields.hooks
   for _, name in ipairs(not root.fields.hooks and status.hooks or {}) do
     if name ~= "configure" and not (hooks and hooks.fields and hooks.fields[name]) then
-      refusal.raise("the run's hook `%s` came from %s, which %s; put it back", name, status.config, merged and "no longer has it" or "is gone")
+      refusal.raise(
+        "the run's hook `%s` came from %s, which %s; put it back",
+        name,
+        status.config,
+        merged and "no longer has it" or "is gone"
+      )
     end
   end
   if hooks and hooks.keys then
@@ -47,7 +54,11 @@ function resumption.plan(request, dir)
   end
   ---@cast status jobrun.Status
   if status.cwd ~= fs.absolute(".") then
-    io.stderr:write(("jobrun: warning: the run began in %s, and its relative paths now start from here\n"):format(text.excerpt(tostring(status.cwd), 1000)))
+    io.stderr:write(
+      ("jobrun: warning: the run began in %s, and its relative paths now start from here\n"):format(
+        text.excerpt(tostring(status.cwd), 1000)
+      )
+    )
   end
   require("jobrun.job.modules").search_in(status.config and fs.split(status.config) or ".")
   require("jobrun.job.modules").search_in(".")
@@ -69,9 +80,13 @@ end
 ---@return table<integer, string>
 local function find_earlier(job)
   local draft = job:draft {}
-  local given = job:resolver(draft.root, draft.declarations, { problems = require("jobrun.job.problems").new(true) }):get("launch.dir")
+  local given = job
+    :resolver(draft.root, draft.declarations, { problems = require("jobrun.job.problems").new(true) })
+    :get("launch.dir")
   -- The folder's name may hold the time, so its neighbours are searched too.
-  local parent = given and not tree.is_absent(given) and fs.split((fs.expand_home(given.value):gsub("/+$", ""))) or keypath.get(draft.root, "launch.dir") and "**" or "runs/*"
+  local parent = given and not tree.is_absent(given) and fs.split((fs.expand_home(given.value):gsub("/+$", "")))
+    or keypath.get(draft.root, "launch.dir") and "**"
+    or "runs/*"
   local found = {}
   for _, pattern in ipairs { "/*/status.json", "/*/*/status.json" } do
     for _, path in ipairs(glob.all(parent .. pattern)) do

@@ -35,7 +35,11 @@ function seat.attachment(parent)
       local is_set = (os.getenv(launcher.rank) or "") ~= "" or (os.getenv(launcher.size) or "") ~= ""
       candidates[#candidates + 1] = is_set and (not launcher.is_active or launcher.is_active()) and launcher or nil
     end
-    detected = { #candidates > 0 and require("jobrun.cluster.attach").read(candidates, parent or require("jobrun.native.process").parent()) or nil }
+    detected = {
+      #candidates > 0
+          and require("jobrun.cluster.attach").read(candidates, parent or require("jobrun.native.process").parent())
+        or nil,
+    }
   end
   return detected[1]
 end
@@ -43,7 +47,8 @@ end
 ---@param launch table
 ---@return boolean
 local function wants_cpu(launch)
-  return launch.device == "cpu" or launch.device == "auto" and launch.ranks_per_node == "cpu" and launch.backend ~= "nccl"
+  return launch.device == "cpu"
+    or launch.device == "auto" and launch.ranks_per_node == "cpu" and launch.backend ~= "nccl"
 end
 
 ---@param launch table
@@ -59,9 +64,12 @@ local function gpus_for(launch)
     return 0
   end
   local visible, problem = count.visible()
-  return visible, problem or insists and visible == 0 and ("no GPU is visible%s; use --device cpu and a number of ranks"):format(
-    os.getenv("CUDA_VISIBLE_DEVICES") and (" with CUDA_VISIBLE_DEVICES=%s"):format(text.quote(os.getenv("CUDA_VISIBLE_DEVICES") or "")) or ""
-  ) or nil
+  return visible,
+    problem or insists and visible == 0 and ("no GPU is visible%s; use --device cpu and a number of ranks"):format(
+      os.getenv("CUDA_VISIBLE_DEVICES")
+          and (" with CUDA_VISIBLE_DEVICES=%s"):format(text.quote(os.getenv("CUDA_VISIBLE_DEVICES") or ""))
+        or ""
+    ) or nil
 end
 
 ---@param launch table
@@ -102,12 +110,22 @@ function seat.find(launch, parent, report)
     if launch.node_rank >= launch.nodes then
       report("node_rank", ("expected less than launch.nodes, which is %d"):format(launch.nodes))
     end
-    return { launcher = "jobrun", index = launch.node_rank, size = launch.nodes, ranks = ranks_wanted(launch, report), is_one_rank = false }
+    return {
+      launcher = "jobrun",
+      index = launch.node_rank,
+      size = launch.nodes,
+      ranks = ranks_wanted(launch, report),
+      is_one_rank = false,
+    }
   end
   local is_one_rank, wanted = not stands_for_a_node(found, launch), launch.ranks_per_node
   if is_one_rank and math.type(wanted) and wanted > 1 and wanted ~= (found.local_size or found.size) then
     local message = "the job asks for %d ranks on a node, and the launcher has already started them (%s%s)"
-    report("ranks_per_node", message:format(wanted, found.variables, found.local_size and (", %d on this node"):format(found.local_size) or ""), true)
+    report(
+      "ranks_per_node",
+      message:format(wanted, found.variables, found.local_size and (", %d on this node"):format(found.local_size) or ""),
+      true
+    )
   end
   return {
     launcher = found.name,
@@ -134,7 +152,11 @@ function seat.device(launch, own, report)
   local count, problem = gpus_for(launch)
   local may_share = launch.backend == "builtin" or launch.backend == "gloo" or (launch.env or {}).NCCL_HOSTID
   if problem and launch.ranks_per_node ~= "gpu" then
-    report(launch.backend == "nccl" and "backend" or "device", insists and problem or "running on the CPU: " .. problem, not insists)
+    report(
+      launch.backend == "nccl" and "backend" or "device",
+      insists and problem or "running on the CPU: " .. problem,
+      not insists
+    )
   elseif count > 0 and own.ranks > count and not may_share then
     local message = "%d ranks need as many GPUs, and %s visible; start fewer, or use --device cpu"
     report("ranks_per_node", message:format(own.ranks, count == 1 and "1 is" or count .. " are"))

@@ -99,9 +99,11 @@ local function check_slurm(node, option)
     elseif not tree.is_absent(value) and type(node.fields[name].value) ~= "boolean" then
       value, problem = check_word(node.fields[name], option)
     end
-    problem = problem or not name:find("^%a[%w_-]*$") and "that is no flag's name"
+    problem = problem
+      or not name:find("^%a[%w_-]*$") and "that is no flag's name"
       or value and type(value.value) == "string" and value.value:find("%c") and "a flag's value is one line"
-      or (name == "nodes" or name == "ntasks" or name == "array") and "jobrun sets this, from launch.nodes and the sweep" or nil
+      or (name == "nodes" or name == "ntasks" or name == "array") and "jobrun sets this, from launch.nodes and the sweep"
+      or nil
     if problem or not value then
       return nil, ("%s: %s"):format(text.quote(name), problem)
     end

@@ -33,7 +33,8 @@ end
 function AdamW:step()
   for _, group in ipairs(self.param_groups) do
     local betas = group.betas or self.betas
-    local settings = { lr = (group.lr or self.lr) * self.lr_factor, beta1 = betas[1], beta2 = betas[2], eps = group.eps or self.eps }
+    local settings =
+      { lr = (group.lr or self.lr) * self.lr_factor, beta1 = betas[1], beta2 = betas[2], eps = group.eps or self.eps }
     settings.weight_decay = group.weight_decay or self.weight_decay
     for _, parameter in ipairs(group.params) do
       if parameter.requires_grad ~= false then
@@ -107,7 +108,12 @@ end
 ---@return boolean
 local function is_valid_setting(name, value)
   if name == "betas" then
-    return type(value) == "table" and #value == 2 and is_valid_setting("lr", value[1]) and is_valid_setting("lr", value[2]) and value[1] < 1 and value[2] < 1
+    return type(value) == "table"
+      and #value == 2
+      and is_valid_setting("lr", value[1])
+      and is_valid_setting("lr", value[2])
+      and value[1] < 1
+      and value[2] < 1
   end
   return type(value) == "number" and value >= 0
 end
@@ -118,7 +124,13 @@ local function check_settings(settings)
     if name ~= "params" and not DEFAULTS[name] then
       error(("optim.adamw: unknown option '%s'; there are lr, betas, eps and weight_decay"):format(name), 3)
     elseif name ~= "params" and not is_valid_setting(name, value) then
-      error(("optim.adamw: %s must be %s"):format(name, name == "betas" and "two numbers from 0 to below 1" or "a number from 0"), 3)
+      error(
+        ("optim.adamw: %s must be %s"):format(
+          name,
+          name == "betas" and "two numbers from 0 to below 1" or "a number from 0"
+        ),
+        3
+      )
     end
   end
 end
@@ -130,7 +142,12 @@ return function(parameters, options)
   if type(parameters) ~= "table" or type(parameters[1]) ~= "table" or type(options or {}) ~= "table" then
     error("optim.adamw takes model:named_parameters(), or groups of them, and a table of options", 2)
   end
-  local self = { param_groups = parameters[1].params and parameters or { { params = parameters } }, parameters = {}, state = {}, lr_factor = 1 }
+  local self = {
+    param_groups = parameters[1].params and parameters or { { params = parameters } },
+    parameters = {},
+    state = {},
+    lr_factor = 1,
+  }
   check_settings(options or {})
   for name, default in pairs(DEFAULTS) do
     self[name] = (options or {})[name] or default
@@ -138,11 +155,16 @@ return function(parameters, options)
   for _, group in ipairs(self.param_groups) do
     check_settings(group)
     for index, parameter in ipairs(group.params) do
-      if type(parameter) ~= "table" or not tensor.is_tensor(parameter.value) or not tensor.is_tensor(parameter.grad) then
+      if
+        type(parameter) ~= "table"
+        or not tensor.is_tensor(parameter.value)
+        or not tensor.is_tensor(parameter.grad)
+      then
         error(("optim.adamw: item %d is no parameter: it needs the tensors `value` and `grad`"):format(index), 2)
       end
       table.insert(self.parameters, parameter)
-      self.state[parameter] = { step = 0, exp_avg = parameter.value:clone():fill(0), exp_avg_sq = parameter.value:clone():fill(0) }
+      self.state[parameter] =
+        { step = 0, exp_avg = parameter.value:clone():fill(0), exp_avg_sq = parameter.value:clone():fill(0) }
     end
   end
   return setmetatable(self, AdamW)

@@ -100,7 +100,8 @@ function results.log_metrics(dir, step, metrics)
   local tensorboard, now = require "jobrun.rank.tensorboard", system.time()
   local events = (events_path and "" or tensorboard.first_record(now)) .. tensorboard.scalars(now, step, metrics)
   events_path = events_path or ("%s/events.out.tfevents.%d.%s.%d.0"):format(dir, now // 1, system.host(), system.pid())
-  local reason = select(2, fs.append(dir .. "/metrics.jsonl", line .. "\n")) or select(2, fs.append(events_path, events))
+  local reason = select(2, fs.append(dir .. "/metrics.jsonl", line .. "\n"))
+    or select(2, fs.append(events_path, events))
   return reason and ("cannot write in %s: %s"):format(dir, reason)
 end
 

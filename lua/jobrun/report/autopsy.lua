@@ -35,7 +35,12 @@ local LONGEST_WORDS = 8192
 local function take_recorded_error(path)
   local content = fs.kind(path) == "file" and fs.read(path, LONGEST_ERROR_FILE)
   os.remove(path)
-  local node = content and require("jobrun.base.refusal").catch(require("jobrun.data.json_reader").read, content, { name = path, layer = 0 })
+  local node = content
+    and require("jobrun.base.refusal").catch(
+      require("jobrun.data.json_reader").read,
+      content,
+      { name = path, layer = 0 }
+    )
   local stack = node and require("jobrun.data.keypath").get(node, "message.extraInfo.py_callstack")
   return stack and type(stack.value) == "string" and stack.value or nil
 end
@@ -46,7 +51,8 @@ end
 ---@return jobrun.RankOutcome
 function autopsy.of(rank, work, earlier_memory_kills)
   local exit, cell = assert(rank.exit), board.rank(rank.rank, true)
-  local recorded = work.runs_programs and take_recorded_error(require("jobrun.run.environment").error_file(work.log_dir, rank.rank))
+  local recorded = work.runs_programs
+    and take_recorded_error(require("jobrun.run.environment").error_file(work.log_dir, rank.rank))
   local words = recorded and last_words.read(recorded) or last_words.of(rank.rank)
   local was_kill = exit.signal == supervisor.signals.KILL
   return {
@@ -54,7 +60,8 @@ function autopsy.of(rank, work, earlier_memory_kills)
     pid = rank.pid,
     code = exit.code,
     signal = exit.signal,
-    age = system.clock() - (cell.failed_at or words.has_traceback and not was_kill and rank.traceback_at or rank.exited_at),
+    age = system.clock()
+      - (cell.failed_at or words.has_traceback and not was_kill and rank.traceback_at or rank.exited_at),
     peak_kib = exit.peak_kib,
     report = cell.report,
     reported_code = cell.reported_code,
@@ -67,7 +74,9 @@ function autopsy.of(rank, work, earlier_memory_kills)
     was_signalled = rank.was_signalled,
     was_spared = rank.was_spared,
     was_killed = rank.was_killed,
-    ran_out_of_memory = was_kill and earlier_memory_kills and (require("jobrun.report.memory").kills() or 0) > earlier_memory_kills,
+    ran_out_of_memory = was_kill
+      and earlier_memory_kills
+      and (require("jobrun.report.memory").kills() or 0) > earlier_memory_kills,
   }
 end
 

@@ -30,12 +30,20 @@ function curve.draw(name, points)
   for row = ROWS - 1, 0, -1 do
     local cells = {}
     for column, mean in ipairs(means) do
-      cells[column] = mean and ((high > low and (mean - low) / (high - low) or 0) * (ROWS - 1) + 0.5) // 1 == row and "*" or " "
+      cells[column] = mean
+          and ((high > low and (mean - low) / (high - low) or 0) * (ROWS - 1) + 0.5) // 1 == row
+          and "*"
+        or " "
     end
     local label = (row == 0 or row == ROWS - 1) and ("%.4g"):format(row == 0 and low or high) or ""
     lines[#lines + 1] = ("%10s |%s"):format(label, table.concat(cells)):gsub(" +$", "")
   end
-  lines[#lines + 1] = ("%10s +%s\n%12s%s\n"):format("", ("-"):rep(#means), "", ("steps %s to %s"):format(points[1].step, points[#points].step))
+  lines[#lines + 1] = ("%10s +%s\n%12s%s\n"):format(
+    "",
+    ("-"):rep(#means),
+    "",
+    ("steps %s to %s"):format(points[1].step, points[#points].step)
+  )
   return table.concat(lines, "\n")
 end
 

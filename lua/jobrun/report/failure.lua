@@ -60,13 +60,16 @@ end
 local function clipped(message, keeps_end)
   local lines = {}
   for line in message:gmatch("[^\n]+") do
-    lines[#lines + 1] = line:match("^\t*") .. text.excerpt(line:gsub("^\t*", ""):gsub("\27%[[%d;]*%a", ""):gsub("\t", " "), LONGEST_LINE)
+    lines[#lines + 1] = line:match("^\t*")
+      .. text.excerpt(line:gsub("^\t*", ""):gsub("\27%[[%d;]*%a", ""):gsub("\t", " "), LONGEST_LINE)
   end
   if #lines <= MOST_LINES then
     return table.concat(lines, "\n")
   end
   local head = keeps_end and 2 or MOST_LINES - 1
-  return table.concat(lines, "\n", 1, head) .. "\n\t..." .. (keeps_end and "\n" .. table.concat(lines, "\n", #lines - MOST_LINES + 4) or "")
+  return table.concat(lines, "\n", 1, head)
+    .. "\n\t..."
+    .. (keeps_end and "\n" .. table.concat(lines, "\n", #lines - MOST_LINES + 4) or "")
 end
 
 ---@param rank jobrun.EndedRank
@@ -79,14 +82,18 @@ local function how_it_ended(rank)
     or rank.signal and "killed by " .. verdict.signal_name(rank.signal)
     or ("exited with status %d"):format(rank.code)
   if rank.signal == supervisor.signals.KILL and not rank.was_killed then
-    local why = rank.ran_out_of_memory and "as the kernel ran out of memory for its cgroup" or "which jobrun did not send"
+    local why = rank.ran_out_of_memory and "as the kernel ran out of memory for its cgroup"
+      or "which jobrun did not send"
     how = ("%s, %s; its peak memory was %d MiB"):format(how, why, rank.peak_kib // 1024)
   end
   local frames = survey.frames(rank.stack)
   if frames and rank.signal then
     return clipped(how .. ", at:\n\t" .. table.concat(frames, "\n\t"))
   end
-  return clipped(rank.words ~= "" and how .. (rank.has_traceback and ":\n" or "; its last lines:\n") .. rank.words or how, true)
+  return clipped(
+    rank.words ~= "" and how .. (rank.has_traceback and ":\n" or "; its last lines:\n") .. rank.words or how,
+    true
+  )
 end
 
 ---Where each side of a mismatch or a deadlock made its call.
@@ -152,7 +159,15 @@ local function of_member(outcome, member, message)
   end
   local place, host = roster.place(outcome.roster, member), outcome.roster[member + 1].host
   local who = place.count == place.local_size and ("node %d"):format(place.node) or ("rank %d"):format(place.first)
-  local result = verdict.without_culprit("failed", 1, ("%s on %s %s"):format(who, host, outcome.done[member].kind == "lost" and "was lost: " .. message or "failed: " .. message))
+  local result = verdict.without_culprit(
+    "failed",
+    1,
+    ("%s on %s %s"):format(
+      who,
+      host,
+      outcome.done[member].kind == "lost" and "was lost: " .. message or "failed: " .. message
+    )
+  )
   result.cause.rank, result.cause.host = place.first, host
   return result
 end
@@ -164,14 +179,20 @@ local function explain(outcome, launch)
   if outcome.trouble then
     return of_member(outcome, outcome.trouble.member, outcome.trouble.message)
   elseif outcome.stalled then
-    local headline = ("no rank wrote anything for %s s; if that is no fault, raise launch.stall_timeout"):format(launch.stall_timeout)
+    local headline = ("no rank wrote anything for %s s; if that is no fault, raise launch.stall_timeout"):format(
+      launch.stall_timeout
+    )
     return of_hang(headline, outcome.hang or { ranks = {}, silence = 0 })
   end
   local ranks = all_ranks(outcome)
   local first, stop = find_first(outcome, ranks), outcome.stop_signal
   if not first then
     local member = roster.peers(outcome.roster, "")[outcome.failure.rank + 1].member
-    return of_member(outcome, member, ("rank %d failed, and its supervisor could not say why"):format(outcome.failure.rank))
+    return of_member(
+      outcome,
+      member,
+      ("rank %d failed, and its supervisor could not say why"):format(outcome.failure.rank)
+    )
   elseif stop and first.code == 128 + stop and not first.report then
     -- A scheduler signals every process, so a rank may die of the stop signal before we hear of it.
     return verdict.stopped_by(stop)

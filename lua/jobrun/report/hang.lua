@@ -52,7 +52,9 @@ local function split_ranks(survey)
     end
   end
   for _, state in ipairs(survey.ranks) do
-    local list = state.state == "waiting" and waiting or is_awaited[state.rank] and absent or state.state ~= "exited" and others
+    local list = state.state == "waiting" and waiting
+      or is_awaited[state.rank] and absent
+      or state.state ~= "exited" and others
     table.insert(list or {}, state)
   end
   return #absent > 0 and absent or others, waiting
@@ -88,16 +90,26 @@ function hang.explain(survey)
       #group.numbers == 1 and " on " .. state.host or "",
       #facts > 0 and (" (%s)"):format(table.concat(facts, ", ")) or "",
       #waiting > 0 and " never came" or #stack == 0 and " gave no stack" or "",
-      #stack > 0 and ("%s at:\n\t%s"):format(#waiting > 0 and ", and " .. (#group.numbers == 1 and "is" or "are") or #group.numbers == 1 and " is" or " are",
-        table.concat(stack, "\n\t", 1, math.min(#stack, #strays > 2 and 2 or MOST_FRAMES))) or ""
+      #stack > 0
+          and ("%s at:\n\t%s"):format(
+            #waiting > 0 and ", and " .. (#group.numbers == 1 and "is" or "are")
+              or #group.numbers == 1 and " is"
+              or " are",
+            table.concat(stack, "\n\t", 1, math.min(#stack, #strays > 2 and 2 or MOST_FRAMES))
+          )
+        or ""
     )
   end)
-  add_groups(lines, grouped(waiting, function(state)
-    local place = hang.place(state.stack)
-    return state.waiting_in .. (place and " at " .. place or "")
-  end), function(group)
-    return ("%s %s in %s"):format(text.ranks(group.numbers), #group.numbers == 1 and "waits" or "wait", group.key)
-  end)
+  add_groups(
+    lines,
+    grouped(waiting, function(state)
+      local place = hang.place(state.stack)
+      return state.waiting_in .. (place and " at " .. place or "")
+    end),
+    function(group)
+      return ("%s %s in %s"):format(text.ranks(group.numbers), #group.numbers == 1 and "waits" or "wait", group.key)
+    end
+  )
   local stands_out = #waiting > 0 or #strays > 1 and #strays[1].numbers < #strays[2].numbers
   return lines, stands_out and strays[1] and strays[1].first or nil
 end
@@ -115,7 +127,14 @@ function hang.warn(survey, launch)
   -- Ranks that came to one wait at different times each find it overdue.
   if waited > 0 and (not last_warning or now - waited > last_warning) then
     last_warning = now
-    table.insert(lines, 1, ("warning: a collective has waited %s, and times out after %g s"):format(text.elapsed(waited), launch.collective_timeout))
+    table.insert(
+      lines,
+      1,
+      ("warning: a collective has waited %s, and times out after %g s"):format(
+        text.elapsed(waited),
+        launch.collective_timeout
+      )
+    )
     require("jobrun.run.notice").say(lines, "warning")
   end
 end

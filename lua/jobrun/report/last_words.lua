@@ -70,10 +70,21 @@ function last_words.read(text)
     is_secondary = is_secondary or cause:find(sign, 1, true) ~= nil
   end
   -- An exception's text may go on for a line or two; warnings at exit are no part of it.
-  while first and lines[last + 1] and last < #lines and not lines[last + 1]:find("^%[") and last - first < 200 and #lines - last <= 3 do
+  while
+    first
+    and lines[last + 1]
+    and last < #lines
+    and not lines[last + 1]:find("^%[")
+    and last - first < 200
+    and #lines - last <= 3
+  do
     last = last + 1
   end
-  return { lines = table.move(lines, from, first and math.min(last, #lines) or #lines, 1, {}), has_traceback = first ~= nil, is_secondary = is_secondary }
+  return {
+    lines = table.move(lines, from, first and math.min(last, #lines) or #lines, 1, {}),
+    has_traceback = first ~= nil,
+    is_secondary = is_secondary,
+  }
 end
 
 ---@param rank integer One of this supervisor's.

@@ -51,7 +51,9 @@ end
 ---@return string[]?
 local function python_frames(words)
   local frames = {}
-  for file, line, name in (words:match("^.*%(most recent call first%):(.*)$") or ""):gmatch('File "(.-)", line (%d+) in ([^\n]*)') do
+  for file, line, name in
+    (words:match("^.*%(most recent call first%):(.*)$") or ""):gmatch('File "(.-)", line (%d+) in ([^\n]*)')
+  do
     frames[#frames + 1] = ("%s:%s: in %s"):format(file, line, name)
   end
   return #frames > 0 and frames or nil
@@ -74,11 +76,15 @@ end
 ---@param rank jobrun.LocalRank
 ---@return jobrun.RankState
 local function state_of(rank)
-  local cell, process = board.rank(rank.rank, true), not rank.exit and fs.read(("/proc/%d/status"):format(rank.pid)) or ""
+  local cell, process =
+    board.rank(rank.rank, true), not rank.exit and fs.read(("/proc/%d/status"):format(rank.pid)) or ""
   return {
     rank = rank.rank,
     pid = rank.pid,
-    state = process:find("\nState:%s*[Tt]") and "stopped" or cell.waiting_in and "waiting" or rank.exit and "exited" or "running",
+    state = process:find("\nState:%s*[Tt]") and "stopped"
+      or cell.waiting_in and "waiting"
+      or rank.exit and "exited"
+      or "running",
     memory_kib = math.tointeger(tonumber(process:match("\nVmRSS:%s*(%d+)"))),
     waiting_in = cell.waiting_in,
     waited = cell.waited,
@@ -116,7 +122,8 @@ end
 ---@param group jobrun.Group
 ---@param order {id: integer, depth: string}
 function survey.take(group, order)
-  local answer = { kind = "surveyed", id = order.id, ranks = {}, awaited = group.place.makes_island and board.awaited() or {} }
+  local answer =
+    { kind = "surveyed", id = order.id, ranks = {}, awaited = group.place.makes_island and board.awaited() or {} }
   answer.silence = group.is_suspended and 0 or math.min(supervisor.silence(), system.clock() - group.resumed_at)
   for index, rank in ipairs(group.ranks) do
     answer.ranks[index] = state_of(rank)
@@ -129,7 +136,8 @@ function survey.take(group, order)
     if group.before_closing[conclude] then
       group.before_closing[conclude] = nil
       for _, state in ipairs(answer.ranks) do
-        state.stack = group.work.runs_programs and python_frames(supervisor.last_words(state.rank)) or survey.frames(board.rank(state.rank, true).stack)
+        state.stack = group.work.runs_programs and python_frames(supervisor.last_words(state.rank))
+          or survey.frames(board.rank(state.rank, true).stack)
       end
       group.send(answer)
     end
@@ -149,7 +157,13 @@ function survey.join(entries, answers, done)
     for number = 1, entry.ranks do
       local ended = last and last.ranks and last.ranks[number]
       local state = answer and answer.ranks[number]
-        or ended and { state = ended.waiting_in and "waiting" or "exited", pid = ended.pid, waiting_in = ended.waiting_in, awaited = ended.awaited, stack = survey.frames(ended.stack) }
+        or ended and {
+          state = ended.waiting_in and "waiting" or "exited",
+          pid = ended.pid,
+          waiting_in = ended.waiting_in,
+          awaited = ended.awaited,
+          stack = survey.frames(ended.stack),
+        }
         or { state = "unreachable" }
       state.rank, state.host = #result.ranks, entry.host
       table.insert(result.ranks, state)

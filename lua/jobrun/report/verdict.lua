@@ -52,7 +52,14 @@ local function add_remarks(outcome, launch, lines)
     end
   end
   if #killed > 0 then
-    table.insert(lines, 1, ("killed %s, still running after %s s; raise launch.grace to wait longer"):format(text.ranks(killed), launch.grace))
+    table.insert(
+      lines,
+      1,
+      ("killed %s, still running after %s s; raise launch.grace to wait longer"):format(
+        text.ranks(killed),
+        launch.grace
+      )
+    )
   end
   if log_error then
     table.sort(unlogged)
@@ -66,7 +73,9 @@ end
 ---@return jobrun.Verdict
 function verdict.of(outcome, launch, dir)
   local stop = outcome.stop_signal
-  local result = (outcome.failure or outcome.stalled or outcome.trouble) and stop ~= supervisor.signals.KILL and require("jobrun.report.failure").of(outcome, launch, dir)
+  local result = (outcome.failure or outcome.stalled or outcome.trouble)
+      and stop ~= supervisor.signals.KILL
+      and require("jobrun.report.failure").of(outcome, launch, dir)
     or stop and verdict.stopped_by(stop)
     or { state = "succeeded", code = 0, lines = {} }
   add_remarks(outcome, launch, result.lines)

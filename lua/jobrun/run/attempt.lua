@@ -81,7 +81,8 @@ function attempt.part(start, work, index, wiring, send)
     function part.obey(order)
       part.group:obey(order)
     end
-    early[#early + 1] = events.stop_signal and not work.outlives_stop and { kind = "stop", signal = events.stop_signal } or nil
+    early[#early + 1] = events.stop_signal and not work.outlives_stop and { kind = "stop", signal = events.stop_signal }
+      or nil
     for _, order in ipairs(early) do
       part.obey(order)
     end

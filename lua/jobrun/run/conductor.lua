@@ -197,10 +197,11 @@ function Conductor:hear(index, message)
   elseif kind == "left" then
     -- Gathered, or a job's end would cost the square of its nodes.
     table.insert(self.left, message.rank)
-    return #self.left == 1 and self:after("left", SECONDS_TO_GATHER, function()
-      self:order { kind = "left", ranks = self.left }
-      self.left = {}
-    end)
+    return #self.left == 1
+      and self:after("left", SECONDS_TO_GATHER, function()
+        self:order { kind = "left", ranks = self.left }
+        self.left = {}
+      end)
   elseif kind == "overdue" then
     self:warn_of_hang()
   elseif kind == "surveyed" and self.surveys[message.id] then

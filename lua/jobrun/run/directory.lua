@@ -168,7 +168,8 @@ function directory.open(run, request)
     invocation = request.invocation,
     slurm_job = os.getenv("SLURM_JOB_ID"),
     started = earlier.attempts ~= 0 and earlier.started or directory.timestamp(),
-  }, lock --[[@as integer]]
+  },
+    lock --[[@as integer]]
 end
 
 ---@param status jobrun.Status
@@ -217,7 +218,12 @@ function directory.read_status(dir)
   if status and math.type(status.format) and status.format > FORMAT then
     refusal.raise("%s is of format %d, which a later jobrun wrote; upgrade this one", dir, status.format)
   end
-  return status and status.format == FORMAT and math.type(status.attempts) == "integer" and type(status.state) == "string" and status or nil
+  return status
+      and status.format == FORMAT
+      and math.type(status.attempts) == "integer"
+      and type(status.state) == "string"
+      and status
+    or nil
 end
 
 return directory

@@ -64,13 +64,20 @@ function environment.export(attempt, rank, local_rank, own)
   }
   -- torchrun's own store serves one attempt: it would keep that one's keys.
   if not (run.seat.has_agent_store and attempt.number == 0 and attempt.run == 1) then
-    export { MASTER_ADDR = attempt.wiring.leader_address, MASTER_PORT = attempt.port, TORCHELASTIC_USE_AGENT_STORE = false }
+    export {
+      MASTER_ADDR = attempt.wiring.leader_address,
+      MASTER_PORT = attempt.port,
+      TORCHELASTIC_USE_AGENT_STORE = false,
+    }
   end
   if run.runs_programs then
     export_for_programs(attempt, rank)
   end
   if run.launch.interface then
-    export { GLOO_SOCKET_IFNAME = run.launch.interface, NCCL_SOCKET_IFNAME = os.getenv("NCCL_SOCKET_IFNAME") or "=" .. run.launch.interface }
+    export {
+      GLOO_SOCKET_IFNAME = run.launch.interface,
+      NCCL_SOCKET_IFNAME = os.getenv("NCCL_SOCKET_IFNAME") or "=" .. run.launch.interface,
+    }
   end
   for name, node in pairs(own and own.fields or {}) do
     system.setenv(name, not tree.is_absent(node) and node.value or nil)

@@ -217,8 +217,11 @@ function Group:close(problem)
   local outcomes = {}
   for index, rank in ipairs(self.ranks) do
     local exit = rank.exit
-    outcomes[index] = exit and (exit.code == 0 and { rank = rank.rank, pid = rank.pid, code = 0, age = system.clock() - rank.exited_at }
-      or require("jobrun.report.autopsy").of(rank, self.work, self.memory_kills))
+    outcomes[index] = exit
+      and (
+        exit.code == 0 and { rank = rank.rank, pid = rank.pid, code = 0, age = system.clock() - rank.exited_at }
+        or require("jobrun.report.autopsy").of(rank, self.work, self.memory_kills)
+      )
   end
   local all_ended, log_errors = supervisor.close()
   board.destroy()
@@ -312,7 +315,8 @@ return function(work, place, send)
   for index = 1, place.count do
     ranks[index] = work.member(place.first + index - 1)
   end
-  local self = { work = work, place = place, send = send, ranks = ranks, alive = place.count, timers = {}, before_closing = {} }
+  local self =
+    { work = work, place = place, send = send, ranks = ranks, alive = place.count, timers = {}, before_closing = {} }
   self.overdue, self.resumed_at, self.is_over, self.is_suspended = 0, 0, false, false
   return setmetatable(self, Group)
 end

@@ -73,7 +73,8 @@ local function announce(run, start)
       text.excerpt(run.tree.fields.name.value),
       text.count(place.world_size, "rank"),
       place.nodes > 1 and " on " .. text.count(place.nodes, "node") or "",
-      run.runs_programs and "" or ("device %s, back end %s, "):format(start.device, require("jobrun.rank.backend").name(start, run.launch)),
+      run.runs_programs and ""
+        or ("device %s, back end %s, "):format(start.device, require("jobrun.rank.backend").name(start, run.launch)),
       "in " .. text.excerpt(start.dir, 1000)
     ),
   }
@@ -160,7 +161,11 @@ local function add_closing_line(run, status, result)
     table.insert(result.lines, "succeeded after " .. text.elapsed(status.seconds))
   elseif result.state ~= "succeeded" then
     local closing = ("%s after %s"):format(result.state, text.elapsed(status.seconds))
-    table.insert(result.lines, #result.lines + (resumes and 0 or 1), result.log and closing .. "; its log: " .. result.log or closing)
+    table.insert(
+      result.lines,
+      #result.lines + (resumes and 0 or 1),
+      result.log and closing .. "; its log: " .. result.log or closing
+    )
   end
 end
 

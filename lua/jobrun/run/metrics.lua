@@ -32,12 +32,15 @@ end
 function metrics.last(dir)
   local names, values = {}, {}
   local file <close> = open(dir)
-  each_record(file and file:seek("set", math.max(0, (file:seek("end") or 0) - TAIL_BYTES)) and file:read("a"), function(record)
-    for _, name in ipairs(record.keys) do
-      names[#names + 1] = not values[name] and name or nil
-      values[name] = record.fields[name]
+  each_record(
+    file and file:seek("set", math.max(0, (file:seek("end") or 0) - TAIL_BYTES)) and file:read("a"),
+    function(record)
+      for _, name in ipairs(record.keys) do
+        names[#names + 1] = not values[name] and name or nil
+        values[name] = record.fields[name]
+      end
     end
-  end)
+  )
   return names, values
 end
 
@@ -51,7 +54,9 @@ function metrics.series(dir, name)
   local size = file and file:seek("end") or 0
   local is_long = size > SAMPLES * SAMPLE_BYTES
   for sample = 0, is_long and SAMPLES or 0 do
-    local content = file and file:seek("set", is_long and (size - SAMPLE_BYTES) * sample // SAMPLES or 0) and file:read(is_long and SAMPLE_BYTES or size)
+    local content = file
+      and file:seek("set", is_long and (size - SAMPLE_BYTES) * sample // SAMPLES or 0)
+      and file:read(is_long and SAMPLE_BYTES or size)
     each_record(content, function(record)
       local step, value = (record.fields.step or {}).value, (record.fields[name] or {}).value
       step = type(step) == "number" and step or #points + 1
@@ -72,7 +77,10 @@ function metrics.text(node)
   elseif math.type(node.value) == "float" then
     return ("%.6g"):format(node.value)
   end
-  return require("jobrun.base.text").excerpt(type(node.value) == "string" and node.value or require("jobrun.data.yaml_writer").inline(node), 40)
+  return require("jobrun.base.text").excerpt(
+    type(node.value) == "string" and node.value or require("jobrun.data.yaml_writer").inline(node),
+    40
+  )
 end
 
 return metrics
