@@ -12,6 +12,10 @@ from cluster import Network, Slurm
 from harness import BINARY, ROOT, Jobrun
 
 
+def pytest_addoption(parser):
+    parser.addoption("--chaos", type=int, default=24, help="how many runs the chaos test makes")
+
+
 def pytest_sessionstart(session):
     if not BINARY.is_file():
         raise pytest.UsageError(f"{BINARY} is missing; run scripts/build")

@@ -19,6 +19,7 @@ PEERS = ROOT / ".tools/peers/bin"
 CUDA_PLACES = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")), ROOT / ".tools/cuda"]
 CUDA = next((place for place in CUDA_PLACES if (place / "include/nccl.h").exists()), None)
 IS_SANITIZED = BINARY.is_file() and b"__asan_init" in BINARY.read_bytes()
+HAS_NAMESPACES = os.geteuid() == 0 and shutil.which("ip") and shutil.which("nft")
 # Only there to turn a hang into a failure.
 PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))
 OWN_KEYS = ("name", "seed", "launch")
@@ -147,7 +148,7 @@ class Jobrun:
         return pid
 
 
-needs_root = needs(os.geteuid() == 0 and shutil.which("ip") and shutil.which("nft"), "root, iproute2 and nftables")
+needs_root = needs(HAS_NAMESPACES, "root, iproute2 and nftables")
 needs_slurm = needs(os.geteuid() == 0 and shutil.which("slurmd"), "root and Slurm")
 needs_mpi = needs(shutil.which("mpirun.openmpi") and shutil.which("mpirun.mpich"), "Open MPI and MPICH")
 needs_torch = needs((PEERS / "torchrun").exists(), "PyTorch, from `scripts/conda-tools peers`")
