@@ -6,10 +6,11 @@ import pty
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from cluster import free_port
-from harness import PEERS, ROOT, needs_root, needs_torch, wait_until
+from harness import PEERS, ROOT, needs_mpi, needs_root, needs_torch, wait_until
 
 DUMP = """
     import json, os, sys
@@ -312,7 +313,8 @@ def test_the_report_says_how_a_program_failed(jobrun, body, status, expected):
     assert not list(jobrun.dir.glob("*.error.json"))
 
 
-def test_a_stall_shows_the_odd_rank_out(jobrun):
+@pytest.mark.parametrize("python", [sys.executable, pytest.param(PEERS / "python", marks=needs_torch)])
+def test_a_stall_shows_the_odd_rank_out(jobrun, python):
     script = """
         import os, time
         def load_batch(): time.sleep(1000)
@@ -322,7 +324,7 @@ def test_a_stall_shows_the_odd_rank_out(jobrun):
     """
     jobrun.write("train.py", script)
     jobrun(
-        "exec", "-n", 4, "--stall-timeout", 2, "--dir", jobrun.dir, "sh", "-c", "python3 -u train.py; true", status=124
+        "exec", "-n", 4, "--stall-timeout", 2, "--dir", jobrun.dir, "sh", "-c", f"{python} -u train.py; true", status=124
     )
     odd, rest = jobrun.status()["report"][1:3]
     assert odd.startswith("rank 2 on ") and "train.py:2: in load_batch" in odd
@@ -381,3 +383,10 @@ def test_pdb_works_on_the_chosen_rank_and_pauses_the_stall_timer(jobrun):
     wait_until(lambda: has_shown(b"42") and b"[rank 0] read ''" in shown)
     for end in master, slave:
         os.close(end)
+
+
+@needs_mpi
+@needs_torch
+@pytest.mark.parametrize("mpirun", [["mpirun.mpich"], ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]])
+def test_pytorch_starts_under_mpirun_on_one_node(torch, mpirun):
+    torch("exec", torch.write("train.py", GLOO + "    assert total() == 2; leave()"), wrapper=[*mpirun, "-n", "2"])

@@ -88,14 +88,14 @@ def test_status_shows_a_straggler_without_disturbing_the_job(jobrun):
 def test_status_tells_a_dead_supervisor_from_a_finished_run(jobrun):
     assert "no runs" in jobrun("status").out
     jobrun(jobrun.job(""))
-    process = jobrun.start(jobrun.job('print "ready"; ctx:sleep(1000)'))
+    process = jobrun.start(jobrun.job('os.execute "sleep 1000 &"; print "ready"; ctx:sleep(1000)'))
     process.stdout.readline()
     victims = [process.pid, jobrun.pid_of("jobrun:node")]
     for number in signal.SIGSTOP, signal.SIGKILL:
         for pid in victims:
             os.kill(pid, number)
     jobrun.finish(process, -9)
-    wait_until(lambda: not jobrun.processes(), "the rank to end")
+    wait_until(lambda: not jobrun.processes(), "the rank and its child to end")
     assert sorted(run["state"] for run in json.loads(jobrun("status", "--json").out)) == ["died", "succeeded"]
     assert "died" in jobrun("status").out
 
@@ -144,7 +144,7 @@ def test_too_few_processes_are_named(jobrun, tmp_path):
     [
         ("-o size=4k none /dev/shm", "ctx.comm:allreduce(tensor.ones { 1 << 24 })", 0, ""),
         ("-o ro none run", "", 2, "Read-only file system; choose another with --dir"),
-        ("-o size=64k none run", "print(('x'):rep(1 << 17))", 1, "No space left on device"),
+        ("-o size=64k none run", "print(('x'):rep(1 << 17))", 0, "is incomplete: No space left on device"),
     ],
 )
 def test_small_or_unwritable_disks(jobrun, mount, body, status, expected):
@@ -168,3 +168,23 @@ def test_ten_million_collectives_leave_memory_flat(jobrun):
     """
     before, after = map(int, jobrun.run(2, jobrun.job(body)).out.split())
     assert after - before < 256
+
+
+@pytest.mark.parametrize("counts", [[2], [1, 1]])
+def test_a_rank_that_leaves_early_is_blamed(jobrun, counts):
+    job = jobrun.job("if ctx.is_main then ctx.comm:barrier() end")
+    err = run_nodes(jobrun, counts, "--dir", jobrun.dir, job, status=1)[0].err
+    assert "exited with status 0, too early" in err
+    assert "call_interruptibly" not in err
+    assert jobrun.status()["cause"]["rank"] == 1
+
+
+def test_a_program_that_cannot_start_is_not_retried(jobrun):
+    jobrun("exec", "--max-restarts", 2, "--dir", jobrun.dir, "no-such-program", status=127)
+    assert jobrun.status()["attempts"] == 1
+
+
+def test_every_node_hears_that_the_run_directory_is_taken(jobrun):
+    jobrun.run(1, jobrun.job(""))
+    for node in run_nodes(jobrun, [1, 1], "--dir", jobrun.dir, "job.lua", status=2):
+        assert "already holds a run" in node.err

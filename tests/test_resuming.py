@@ -100,6 +100,7 @@ def test_a_live_run_is_not_resumed(jobrun):
     live = jobrun.start("--dir", jobrun.dir, jobrun.job('print "ready"; ctx:sleep(1000)'))
     jobrun.wait_for_logs(1)
     assert "still running" in jobrun("resume", jobrun.dir, status=2).err
+    assert "its own directory" in jobrun("resume", jobrun.dir, "--dir", "other", status=2).err
     assert jobrun.status()["state"] == "running"
     live.terminate()
     jobrun.finish(live, 143)

@@ -16,15 +16,6 @@
 #define IN_FLIGHT_SECONDS 1.0
 #define LATEST_WARNING_SECONDS 60.0
 
-static void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
 static void charge(int rank, double seconds)
 {
     if (rank != JR_NO_RANK) {
@@ -38,7 +29,7 @@ static bool wait_awake(struct jr_wait *wait)
     for (int spin = jr_self.has_own_core && wait->sleep == NULL ? SPINS : 1; spin > 0; spin--) {
         if (wait->is_over(wait))
             return true;
-        relax();
+        jr_relax();
     }
     double start = jr_clock();
     double waited = 0;

@@ -22,3 +22,13 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err);
 
 /* For a `sleep` that has to poll: a small part of the time waited so far. */
 double jr_wait_nap_seconds(void);
+
+/* Between two looks at memory that another core will write. */
+static inline void jr_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

@@ -152,6 +152,12 @@ static int supervisor_signal(lua_State *L)
     return 0;
 }
 
+static int supervisor_hide_stderr(lua_State *L)
+{
+    check_member(L)->streams[JR_STDERR].is_shown = false;
+    return 0;
+}
+
 static int supervisor_ask_stack(lua_State *L)
 {
     const struct jr_member *member = check_member(L);
@@ -243,7 +249,7 @@ int jr_open_supervisor(lua_State *L)
         {"ask_stack", supervisor_ask_stack}, {"last_words", supervisor_last_words},
         {"silence", supervisor_silence},     {"close", supervisor_close},
         {"wait", supervisor_wait},           {"watch", supervisor_watch},
-        {"unwatch", supervisor_unwatch},     {NULL, NULL},
+        {"unwatch", supervisor_unwatch}, {"hide_stderr", supervisor_hide_stderr},     {NULL, NULL},
     };
     luaL_newlib(L, functions);
     jr_set_integer(L, "max_ranks", JR_MAX_LOCAL_RANKS);

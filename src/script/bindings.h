@@ -21,6 +21,9 @@ int jr_open_system(lua_State *L);
 int jr_open_tensor(lua_State *L);
 int jr_open_yaml(lua_State *L);
 
+/* Makes them, and the Lua library, available to `require`. */
+void jr_install_modules(lua_State *L);
+
 /* Raises the error, after the running function's name and the place of its caller. */
 _Noreturn void jr_raise(lua_State *L, const struct jr_error *err);
 

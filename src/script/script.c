@@ -42,7 +42,7 @@ static int search_library(lua_State *L)
     return 1;
 }
 
-static void install_modules(lua_State *L)
+void jr_install_modules(lua_State *L)
 {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     luaL_setfuncs(L, c_modules, 0);
@@ -62,7 +62,7 @@ static int run_main(lua_State *L)
 {
     char **argv = lua_touserdata(L, 1);
     luaL_openlibs(L);
-    install_modules(L);
+    jr_install_modules(L);
     lua_getglobal(L, "require");
     lua_pushliteral(L, "jobrun.cli.main");
     lua_call(L, 1, 1);

@@ -16,6 +16,8 @@
 #include "os/signals.h"
 #include "rank/self.h"
 
+#define FIRST_DESCRIPTOR_PAST_SHELLS 10
+
 struct jr_group jr_group = {.output_fd = -1};
 
 static void take_descriptors(const struct jr_member *member, const int *write_ends)
@@ -32,6 +34,24 @@ static void take_descriptors(const struct jr_member *member, const int *write_en
     setvbuf(stdout, line_buffer, _IOLBF, sizeof line_buffer);
 }
 
+/* A pipe that only the supervisor could write to. */
+static int lifeline[2] = {-1, -1};
+
+/* If the front and the supervisor are killed together, as by `pkill -9 jobrun`, nobody is left to
+ * end a rank's children. So the kernel is asked to kill its group when the pipe closes. */
+static void hold_lifeline(void)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", lifeline[0]);
+    /* Opened anew, since an open file has only one owner. */
+    int opened = open(path, O_RDONLY | O_NONBLOCK);
+    int fd = fcntl(opened, F_DUPFD, FIRST_DESCRIPTOR_PAST_SHELLS);
+    close(opened);
+    if (fcntl(fd, F_SETOWN, -getpid()) == 0 && fcntl(fd, F_SETSIG, SIGKILL) == 0)
+        fcntl(fd, F_SETFL, O_ASYNC);
+    close(lifeline[0]);
+}
+
 static void become_rank(const struct jr_member *member, pid_t supervisor, const int *write_ends)
 {
     setpgid(0, 0);
@@ -43,6 +63,7 @@ static void become_rank(const struct jr_member *member, pid_t supervisor, const 
     prctl(PR_SET_NAME, name);
     jr_descriptors_leave_behind(member->rank);
     take_descriptors(member, write_ends);
+    hold_lifeline();
     jr_signals_restore_defaults();
     jr_self = (struct jr_self){
         .board = jr_group.board,
@@ -108,6 +129,8 @@ bool jr_group_spawn(const char *log_dir, void (*enter)(int rank, void *context),
     jr_usable_cores();
     fflush(NULL);
     pid_t supervisor = getpid();
+    if (lifeline[0] < 0 && pipe2(lifeline, O_CLOEXEC) == 0)
+        jr_descriptor_keep_private(lifeline[1]);
     jr_group.output_fd = jr_descriptor_keep_private(epoll_create1(EPOLL_CLOEXEC));
     jr_group.last_output = jr_clock();
     for (int i = 0; i < jr_group.size; i++) {

@@ -125,6 +125,10 @@ bool jr_tensor_reduce(enum jr_reduce_op op, struct jr_tensor *out, const struct 
 bool jr_tensor_reduce_all(enum jr_reduce_op op, const struct jr_tensor *in,
                           struct jr_number *result, struct jr_error *err)
 {
+    if (op == JR_REDUCE_SUM && in->device->is_host) {
+        void *sum = jr_is_floating(in->dtype) ? (void *)&result->real : &result->integer;
+        return in->device->kernels->reduce(&(struct jr_reduce){sum, in->data, {1, in->count, 1}, in->dtype, op}, err);
+    }
     struct jr_tensor wide = {0};
     bool done =
         reduce_wide(op, &wide, &(struct jr_shape){0}, in, (struct jr_axis){1, in->count, 1}, err) &&

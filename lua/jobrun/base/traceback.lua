@@ -25,7 +25,7 @@ function traceback.of(err, level)
       frames[#frames + 1] = frame:find("^jobrun/nn/") and frame or nil
     elseif not frame:find("^%[C%]: in function '[%w_.]*pcall'") then
       frames[#frames + 1] = frame
-      kept = frame:find("^[^[(]") and #frames or kept
+      kept = frame:find("^[^[(]") and not frame:find("^%.%.%.\t") and #frames or kept
     end
   end
   local stack = kept > 0 and "\nstack traceback:\n\t" .. table.concat(frames, "\n\t", 1, kept) or ""

@@ -5,6 +5,11 @@ local arguments = require "jobrun.cli.arguments"
 ---@return integer status
 return function(words)
   local request = arguments.parse("resume", words)
+  for _, override in ipairs(request.overrides) do
+    if override.key == "launch.dir" then
+      require("jobrun.base.refusal").raise "a run goes on in its own directory; to move it, copy that first"
+    end
+  end
   return arguments.answer_help(request)
     or require("jobrun.run.launcher").launch(request, function()
       return { require("jobrun.job.resumption").plan(request, request.config) }

@@ -11,6 +11,7 @@ local system = require "jobrun.native.system"
 local cluster = {}
 
 local BAD_INPUT = 2
+local SECONDS_TO_PASS_ON_OBJECTION = 1.5
 
 ---@class jobrun.Gathering
 ---@field runs jobrun.Run[]
@@ -20,6 +21,7 @@ local BAD_INPUT = 2
 ---@field hello table
 ---@field wiring jobrun.Wiring
 ---@field bind string The address to listen on.
+---@field objection? string Why the leader won't run the job. The others hear it if they come soon.
 
 ---@param run jobrun.Run
 ---@param place jobrun.Meeting
@@ -160,8 +162,11 @@ local function lead(self, listener, work)
   self.seat.index = 0
   local where = meeting.describe(place.host and { host = place.host, ports = { net.ends(listener).port } } or place)
   local crew = require("jobrun.cluster.leader").new(self.runs[1], self.hello, self.wiring, listener, where)
+  self.launch.join_timeout = self.objection and SECONDS_TO_PASS_ON_OBJECTION or self.launch.join_timeout
   local problem, code = crew:gather()
-  if not problem then
+  if self.objection then
+    problem, code = self.objection, BAD_INPUT
+  elseif not problem then
     code, problem = refusal.catch(work, crew)
   end
   notice.say({ problem }, "bad")
@@ -203,8 +208,9 @@ end
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
 ---@param run_all fun(runs: jobrun.Run[], request: jobrun.Request, crew: jobrun.Crew): integer The leader's work.
+---@param objection? string
 ---@return integer status
-function cluster.take_part(runs, request, run_all)
+function cluster.take_part(runs, request, run_all, objection)
   local seat, launch, token = runs[1].seat, runs[1].launch, os.getenv("JOBRUN_TOKEN")
   local place = meeting.of(seat, launch)
   token = token ~= "" and token or nil
@@ -214,6 +220,7 @@ function cluster.take_part(runs, request, run_all)
     seat = seat,
     launch = launch,
     place = place,
+    objection = objection,
     hello = hello_of(runs[1], place),
     wiring = { leader_address = "127.0.0.1", token = token, own_token = token },
     bind = place.host and address.is_loopback(place.host) and (place.host == "localhost" and "127.0.0.1" or place.host)

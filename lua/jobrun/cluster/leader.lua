@@ -136,7 +136,7 @@ function Leader:draw_up_roster()
         supervisor.max_ranks,
         supervisor.max_world_size - 1
       )
-    elseif ends.address and (not is_here or index == 1) then
+    elseif ends.peer_address and (not is_here or index == 1) then
       self.wiring.leader_address = ends.address
     end
   end

@@ -56,7 +56,7 @@ return {
   ["print-completion"] = { takes = "SHELL", refusal = "jobrun's completions are installed with it" },
 
   ["main-py-relpath"] = { takes = "PROGRAM", is_sparks = true, help = "behave as SparK's launch script" },
-  ["num-nodes"] = { takes = "N", is_sparks = true, alias = "nnodes" },
-  ["ngpu-per-node"] = { takes = "N", is_sparks = true, alias = "nproc-per-node" },
-  ["master-address"] = { takes = "HOST", is_sparks = true, alias = "master-addr" },
+  ["num-nodes"] = { takes = "N", is_sparks = true, alias = "nnodes", help = "as --nnodes" },
+  ["ngpu-per-node"] = { takes = "N", is_sparks = true, alias = "nproc-per-node", help = "as --nproc-per-node" },
+  ["master-address"] = { takes = "HOST", is_sparks = true, alias = "master-addr", help = "as --master-addr" },
 }

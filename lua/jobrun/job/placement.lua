@@ -140,6 +140,7 @@ function placement.settle(run, request, problems)
   if (launch.backend == "mpi" or may_use_mpi) and not run.runs_programs then
     local problem
     own.mpi_module, problem = require("jobrun.cluster.mpi").module_for(run, #run.combination > 0)
+    problem = problem or own.ranks > 1 and "it needs one task for each rank; use --backend builtin" or nil
     if problem and launch.backend == "mpi" then
       report("backend", problem)
     end

@@ -18,7 +18,7 @@ local function check_ranks(node, option)
   if count then
     return count
   end
-  return mismatch(("a number from 1 to %d, auto, gpu or cpu"):format(option.max), node)
+  return mismatch(("a number from 1 to %d, auto, gpu or cpu"):format(option.max), tonumber(node.value) and tree.literal(tonumber(node.value), node) or node)
 end
 
 ---A word for the operating system.

@@ -96,6 +96,12 @@ local function how_it_ended(rank)
   )
 end
 
+---@param cause jobrun.Cause
+---@return string
+local function headline_of(cause)
+  return ("rank %d on %s (pid %d) failed: %s"):format(cause.rank, cause.host, cause.pid, cause.message)
+end
+
 ---Where each side of a mismatch or a deadlock made its call.
 ---@param ranks jobrun.EndedRank[]
 ---@return string?
@@ -172,6 +178,21 @@ local function of_member(outcome, member, message)
   return result
 end
 
+---A rank that ends well while others still wait for it is the cause of their errors.
+---@param ranks jobrun.EndedRank[]
+---@param first jobrun.EndedRank
+---@return jobrun.Verdict?
+local function of_early_exit(ranks, first)
+  local number = tonumber((first.report or ""):match("^[^\n]*rank (%d+) has exited, and rank"))
+  for _, rank in ipairs(ranks) do
+    if rank.rank == number and rank.code == 0 then
+      local message = "it exited with status 0, too early:\n" .. how_it_ended(first)
+      local cause = { rank = rank.rank, host = rank.host, pid = rank.pid, message = message }
+      return { state = "failed", code = 1, cause = cause, lines = { headline_of(cause) } }
+    end
+  end
+end
+
 ---@param outcome jobrun.Outcome
 ---@param launch table
 ---@return jobrun.Verdict
@@ -200,12 +221,12 @@ local function explain(outcome, launch)
     return of_hang(("on rank %d, %s"):format(first.rank, first.report:match("^[^\n]*")), outcome.hang, first)
   end
   local cause = { rank = first.rank, host = first.host, pid = first.pid, message = how_it_ended(first) }
-  local lines = { ("rank %d on %s (pid %d) failed: %s"):format(cause.rank, cause.host, cause.pid, cause.message) }
+  local lines = { headline_of(cause) }
   local is_mutual = cause.message:find("the ranks disagree", 1, true) or cause.message:find("deadlock: ", 1, true)
   lines[#lines + 1] = is_mutual and places_of_calls(ranks) or nil
   lines[#lines + 1] = of_other_ranks(outcome, ranks, first)
   local code = first.reported_code or first.was_signalled and first.was_spared and 1 or first.code
-  return { state = "failed", code = code ~= 0 and code or 1, cause = cause, lines = lines }
+  return of_early_exit(ranks, first) or { state = "failed", code = code ~= 0 and code or 1, cause = cause, lines = lines }
 end
 
 ---@param outcome jobrun.Outcome

@@ -51,9 +51,8 @@ end
 ---@return string[]?
 local function python_frames(words)
   local frames = {}
-  for file, line, name in
-    (words:match("^.*%(most recent call first%):(.*)$") or ""):gmatch('File "(.-)", line (%d+) in ([^\n]*)')
-  do
+  local stack = words:match('^.*%(most recent call first%):(\n  File ".*)$') or ""
+  for file, line, name in stack:gmatch('File "(.-)", line (%d+) in ([^\n]*)') do
     frames[#frames + 1] = ("%s:%s: in %s"):format(file, line, name)
   end
   return #frames > 0 and frames or nil
@@ -110,6 +109,7 @@ local function ask_for_stacks(group, states, depth)
     if python then
       board.interrupt()
       rank.was_signalled = true
+      supervisor.hide_stderr(rank.rank)
       require("jobrun.native.process").abort(python)
     elseif not is_python then
       supervisor.ask_stack(rank.rank, states[index].state == "stopped")

@@ -179,11 +179,32 @@ function directory.status_text(status)
   return json_writer.encode(plain.ordered(STATUS_KEYS, status), "  ") .. "\n"
 end
 
+---On a full disk the old file's own block still has room for the result, if that is kept short.
+---@param path string
+---@param status jobrun.Status
+---@return boolean done
+local function overwrite_status(path, status)
+  local file <close> = fs.open(path, "r+b")
+  if not file then
+    return false
+  end
+  local brief = {}
+  for key, value in pairs(status) do
+    brief[key] = key ~= "report" and value or nil
+  end
+  local cause = status.cause
+  brief.cause = cause and { rank = cause.rank, host = cause.host, message = cause.message:match("^[^\n]*") }
+  local content = directory.status_text(brief)
+  local padding = (" "):rep(file:seek("end") - #content)
+  return file:seek("set") and file:write(content, padding) and file:flush() and true or false
+end
+
 ---@param status jobrun.Status
 ---@return string? problem
 function directory.write_status(status)
-  local _, reason = fs.replace(status.dir .. "/status.json", directory.status_text(status))
-  return reason and ("cannot write %s/status.json: %s"):format(status.dir, reason)
+  local path = status.dir .. "/status.json"
+  local _, reason = fs.replace(path, directory.status_text(status))
+  return reason and not overwrite_status(path, status) and ("cannot write %s: %s"):format(path, reason) or nil
 end
 
 ---On a node that doesn't share the leader's disk, makes a run directory of the same name.

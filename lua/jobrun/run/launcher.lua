@@ -31,6 +31,13 @@ local function lead(runs, request, crew)
   return require("jobrun.run.lifecycle").run(runs[1], request, crew).code
 end
 
+---@param runs jobrun.Run[]
+local function check_all_free(runs)
+  for _, run in ipairs(runs[1].seat.index == 0 and runs or {}) do
+    require("jobrun.run.directory").check_free(run)
+  end
+end
+
 ---@param request jobrun.Request
 ---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
 ---@return integer status
@@ -38,12 +45,10 @@ local function supervise(request, make_plan)
   require("jobrun.rank.terminal").remember()
   local runs = make_plan(request)
   local seat = runs[1].seat
-  for _, run in ipairs(seat.index == 0 and runs or {}) do
-    require("jobrun.run.directory").check_free(run)
-  end
   if seat.size > 1 then
-    return require("jobrun.cluster").take_part(runs, request, lead)
+    return require("jobrun.cluster").take_part(runs, request, lead, select(2, refusal.catch(check_all_free, runs)))
   end
+  check_all_free(runs)
   supervisor.take_over()
   return lead(runs, request, require("jobrun.run.lifecycle").crew_of_one(seat.ranks))
 end

@@ -107,7 +107,8 @@ local function run_attempts(run, args, crew, status)
     end
     local outcome = conductor.run(start, attempt.work(run, start, args, crew.wiring), crew.wiring, crew.followers)
     local result = verdict.of(outcome, launch, status.dir)
-    if result.state ~= "failed" or events.stop_signal or number >= launch.max_restarts then
+    local cannot_start = run.runs_programs and result.cause and result.cause.message:find("^cannot run ")
+    if result.state ~= "failed" or cannot_start or events.stop_signal or number >= launch.max_restarts then
       return result
     end
     table.insert(result.lines, ("restart %d of %d"):format(number + 1, launch.max_restarts))

@@ -10,6 +10,8 @@
 #include "tensor/cpu/isa.h"
 #include "tensor/dtype.h"
 
+#define SPINS 64
+
 struct step {
     struct jr_wait wait;
     const struct jr_comm *comm;
@@ -60,6 +62,9 @@ static struct step begin_step(const struct jr_comm *comm, const struct jr_call *
 static bool finish_step(struct jr_comm *comm, struct step *step, struct jr_error *err)
 {
     atomic_store_explicit(&step->messages[comm->rank].number, step->number, memory_order_release);
+    /* A look before the fence overlaps our store's journey with the peers'. */
+    for (int spin = jr_self.has_own_core ? SPINS : 0; spin > 0 && !all_posted(&step->wait); spin--)
+        jr_relax();
     /* After this fence the last member to post sees every post, and every sleeper. */
     atomic_thread_fence(memory_order_seq_cst);
     if (!all_posted(&step->wait)) {
@@ -167,9 +172,10 @@ bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct 
     struct step step = begin_step(comm, call);
     struct jr_shm_message *mine = &step.messages[comm->rank];
     if (is_inline && input_bytes > 0 && gives_input(call, comm->rank))
-        memcpy(mine->data, in.data, input_bytes);
+        jr_shm_put_inline(mine, in.data, input_bytes);
     mine->call = *call;
-    mine->offset = in.offset;
+    if (!is_inline)
+        mine->offset = in.offset;
     if (!finish_step(comm, &step, err) || !check_agreement(&step, err))
         return false;
     if (input_bytes == 0)

@@ -12,8 +12,7 @@
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its own cache line */
 struct channel {
-    uint64_t sent; /* only the sender uses it */
-    uint64_t communicators[QUEUE_LENGTH];
+    uint64_t sent, known_taken; /* only the sender uses these */
     _Alignas(JR_CACHE_LINE) _Atomic uint64_t taken;
     /* The receiver's call, and whether it fitted, for the last large message. */
     struct jr_call answer;
@@ -88,17 +87,21 @@ bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
         publish(entry, offset, peer);
 
     uint64_t number = channel->sent + 1;
-    if (number > QUEUE_LENGTH &&
-        !await_word(comm, call, &channel->taken, number - QUEUE_LENGTH, err))
-        return false;
+    if (number > channel->known_taken + QUEUE_LENGTH) {
+        if (!await_word(comm, call, &channel->taken, number - QUEUE_LENGTH, err))
+            return false;
+        channel->known_taken = channel->taken;
+    }
     channel->sent = number;
     size_t bytes = jr_call_host_bytes(call);
     struct jr_shm_message *message = &channel->messages[number % QUEUE_LENGTH];
-    channel->communicators[number % QUEUE_LENGTH] = id_of(comm);
+    if (jr_shm_is_inline(bytes)) {
+        jr_shm_put_inline(message, in.data, bytes);
+    } else {
+        message->offset = in.offset;
+    }
+    message->communicator = id_of(comm);
     message->call = *call;
-    message->offset = in.offset;
-    if (jr_shm_is_inline(bytes))
-        memcpy(message->data, in.data, bytes);
     publish(&message->number, number, peer);
     if (jr_shm_is_inline(bytes))
         return true;
@@ -126,7 +129,7 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     size_t bytes = jr_call_host_bytes(&sent);
     bool fits = sent.count == call->count && sent.dtype == call->dtype &&
                 sent.purpose == call->purpose &&
-                channel->communicators[number % QUEUE_LENGTH] == id_of(comm);
+                message->communicator == id_of(comm);
     const void *data =
         jr_shm_is_inline(bytes) ? message->data : jr_arena_reach(message->offset, bytes, err);
     if (data == NULL)

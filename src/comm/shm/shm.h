@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "comm/backend.h"
@@ -13,9 +14,12 @@
 /* The first bytes of data share the header's cache line. */
 struct jr_shm_message {
     _Alignas(JR_CACHE_LINE) _Atomic uint64_t number; /* written last, to publish the rest */
-    uint64_t offset;                                 /* of data that isn't inline */
+    uint64_t communicator; /* of a send */
     struct jr_call call;
-    char data[JR_SHM_INLINE_BYTES];
+    union {
+        char data[JR_SHM_INLINE_BYTES];
+        uint64_t offset; /* of data that isn't inline */
+    };
 };
 
 /* A communicator's shared part. Members take steps together: each posts a message and waits for all
@@ -50,4 +54,15 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
 static inline bool jr_shm_is_inline(size_t bytes)
 {
     return bytes <= JR_SHM_INLINE_BYTES;
+}
+
+/* The header's line goes last: a reader that polls it would take it away in between. */
+static inline void jr_shm_put_inline(struct jr_shm_message *message, const void *data, size_t bytes)
+{
+    size_t head = jr_min(bytes, JR_CACHE_LINE - offsetof(struct jr_shm_message, data));
+    char first[JR_CACHE_LINE];
+    memcpy(first, data, head);
+    if (bytes > head)
+        memcpy(message->data + head, (const char *)data + head, bytes - head);
+    memcpy(message->data, first, JR_CACHE_LINE - offsetof(struct jr_shm_message, data));
 }

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "tensor/arithmetic.h"
+#include "tensor/cpu/add_lines.h"
 #include "tensor/cpu/isa.h"
 #include "tensor/dtype.h"
 
@@ -146,7 +147,7 @@ static void combine_block(const struct jr_combine *args, size_t offset, jr_int c
 
 void JR_FOR_ISA(jr_combine_)(const struct jr_combine *args)
 {
-    for (size_t done = 0; done < args->count; done += BLOCK) {
+    for (size_t done = add_whole_lines(args); done < args->count; done += BLOCK) {
         combine_block(args, (args->first + done) * jr_dtype_size(args->dtype),
                       (jr_int)jr_min(BLOCK, args->count - done));
     }

@@ -1,0 +1,96 @@
+"""Every collective on one node, beside three MPIs and gloo. Arguments narrow it: `2 allreduce`."""
+
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import launchers
+import plot
+from measure import ROOT, Command, report, run
+
+KIB, MIB = 1 << 10, 1 << 20
+SIZES = [8, 64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 128 * MIB]
+NAMES = ["allreduce", "broadcast", "allgather", "reduce_scatter", "alltoall", "sendrecv", "barrier"]
+ROUNDS = 7
+
+# Seconds by program and case, one for each round.
+Samples = dict[str, dict[str, list[float]]]
+
+
+def sizes_of(name: str, ranks: int) -> list[int]:
+    if name == "barrier":
+        return [0]
+    is_shared_out = name in ("allgather", "reduce_scatter", "alltoall")
+    return [size for size in SIZES if (size < 128 * MIB or name == "allreduce") and (size >= 4 * ranks or not is_shared_out)]
+
+
+def sample(commands: Mapping[str, Command], cases: list[str], folder: Path, rounds: int = ROUNDS) -> Samples:
+    samples: Samples = {program: defaultdict(list) for program in commands}
+    for _ in range(rounds):
+        for program, command in commands.items():
+            for words in map(str.split, run([*command, *cases], folder)[1].splitlines()):
+                if words and words[0] in cases:
+                    samples[program][words[0]].append(float(words[1]))
+    return samples
+
+
+def table(samples: Samples, cases: list[str]) -> list[float]:
+    """Prints medians and half-ranges, and returns the best peer's time over the first program's."""
+    print(f"{'microseconds':26}" + "".join(f"{program:>19}" for program in samples))
+    ratios = []
+    for case in cases:
+        rounds = [by_case[case] for by_case in samples.values()]
+        medians = [statistics.median(seconds) for seconds in rounds]
+        ratios.append(min(medians[1:]) / medians[0])
+        cells = (f"{mid * 1e6:13.2f} ±{(max(all) - min(all)) / 2 / mid:4.0%}" for mid, all in zip(medians, rounds))
+        print(f"{case:26}{''.join(cells)}{ratios[-1]:8.2f}x")
+    return ratios
+
+
+def compare_collective(name: str, ranks: int, samples: Samples) -> None:
+    sizes = sizes_of(name, ranks)
+    ratios = table(samples, [f"{name}:{size}" for size in sizes])
+    label, is_allreduce = f"{name}, {ranks} ranks", name == "allreduce"
+    report(f"{label}, geometric mean", statistics.geometric_mean(ratios), 2 if is_allreduce else 1.5)
+    if name != "barrier":
+        report(f"{label}, worst above 1 KiB", min(r for r, size in zip(ratios, sizes) if size > KIB), 1 if is_allreduce else 0.9)
+    if is_allreduce:
+        report(f"{label}, worst", min(ratios), 0.7)
+
+
+def compare_dtypes(command: Command, ranks: int, folder: Path) -> None:
+    dtypes, sizes = ["float32", "float16", "bfloat16"], [64 * KIB, MIB, 16 * MIB, 128 * MIB]
+    ours = sample({"jobrun": command}, [f"allreduce_unread:{size}:{dtype}" for size in sizes for dtype in dtypes], folder)["jobrun"]
+    for dtype in dtypes[1:]:
+        for size in sizes:
+            full, half = (statistics.median(ours[f"allreduce_unread:{size}:{each}"]) for each in ("float32", dtype))
+            report(f"{dtype} against float32, {size} bytes, {ranks} ranks", full / half, 0.8)
+
+
+def main(words: list[str], folder: Path) -> None:
+    launchers.build_programs(folder)
+    names, curves = [name for name in NAMES if name in words] or NAMES, {}
+    for ranks in [int(word) for word in words if word.isdigit()] or [2, 8]:
+        commands = launchers.with_collectives(ranks, folder)
+        cases = {name: [f"{name}:{size}" for size in sizes_of(name, ranks)] for name in names}
+        # gloo is slow to start and never the best, so it doesn't come between the others' turns.
+        gloo = sample({"gloo": commands.pop("gloo")}, sum(cases.values(), []), folder, 1)
+        for name in names:
+            samples = sample(commands, cases[name], folder) | gloo
+            compare_collective(name, ranks, samples)
+            if name == "allreduce":
+                compare_dtypes(commands["jobrun"], ranks, folder)
+                curves[f"allreduce, {ranks} ranks"] = {
+                    program: [(size, statistics.median(by_case[f"allreduce:{size}"])) for size in SIZES]
+                    for program, by_case in samples.items()
+                }
+    if not words:
+        (ROOT / "build/allreduce.svg").write_text(plot.draw(curves))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(sys.argv[1:], Path(scratch))
