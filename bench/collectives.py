@@ -1,5 +1,6 @@
 """Every collective on one node, beside three MPIs and gloo. Arguments narrow it: `2 allreduce`."""
 
+import random
 import statistics
 import sys
 import tempfile
@@ -29,8 +30,9 @@ def sizes_of(name: str, ranks: int) -> list[int]:
 
 def sample(commands: Mapping[str, Command], cases: list[str], folder: Path, rounds: int = ROUNDS) -> Samples:
     samples: Samples = {program: defaultdict(list) for program in commands}
-    for _ in range(rounds):
-        for program, command in commands.items():
+    for turn in range(rounds):
+        # In a new order each time: a host places virtual cores by what they did just before.
+        for program, command in random.Random(turn).sample(list(commands.items()), len(commands)):
             for words in map(str.split, run([*command, *cases], folder)[1].splitlines()):
                 if words and words[0] in cases:
                     samples[program][words[0]].append(float(words[1]))

@@ -61,3 +61,22 @@ def compare(commands: Mapping[str, Command], rounds: int, folder: Path) -> dict[
 
 def report(what: str, ratio: float, target: float) -> None:
     print(f"{what}: {ratio:.2f}x (target {target:g}x{'' if ratio >= target else ', MISSED'})", flush=True)
+
+
+def report_limit(what: str, value: float, limit: float, unit: str) -> None:
+    print(f"{what}: {value:.2f} {unit} (target under {limit:g}{'' if value < limit else ', MISSED'})", flush=True)
+
+
+def start(command: Command, folder: Path) -> "subprocess.Popen[str]":
+    return subprocess.Popen([str(word) for word in command], cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, text=True)
+
+
+def read_lines(process: "subprocess.Popen[str]", count: int) -> list[str]:
+    assert process.stdout
+    return [process.stdout.readline() for _ in range(count)]
+
+
+def family(pid: int) -> list[int]:
+    """It, and then its descendants."""
+    children = [child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
+    return [pid, *(member for child in children for member in family(int(child)))]

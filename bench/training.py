@@ -24,7 +24,7 @@ def main(folder: Path) -> None:
     for name, timing in timings.items():
         print(f"{name:32}{timing.output.splitlines()[-1].split(';')[0]}")
     ours = timings["jobrun, 2 ranks"].median
-    report("against torchrun", timings["torchrun, 2 ranks"].median / ours, 3)
+    report("against torchrun", timings["torchrun, 2 ranks"].median / ours, 4)
     report("2 ranks against 1", timings["jobrun, 1 rank"].median / ours, 1.6)
 
 

@@ -1,6 +1,7 @@
 """Hooks, ctx, seeds, the run directory, and commands."""
 
 import json
+import os
 import re
 
 import pytest
@@ -225,3 +226,13 @@ def test_a_failed_job_restarts_without_configure(jobrun):
 def test_a_users_config_json_is_not_replaced(jobrun):
     jobrun.write("run/config.json", "mine")
     assert "already holds a config.json" in jobrun.run(1, jobrun.write("c.yaml", "command: [ls]"), status=2).err
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 5])
+def test_bound_ranks_share_out_the_cpus_that_the_job_was_given(jobrun, ranks):
+    given, script = sorted(os.sched_getaffinity(0))[-2:], "import os; print(*os.sched_getaffinity(0))"
+    wrapper = ["taskset", "-c", ",".join(map(str, given))]
+    jobrun("exec", "-n", ranks, "--bind", "cores", "--dir", jobrun.dir, "python3", "-c", script, wrapper=wrapper)
+    shares = [[int(cpu) for cpu in jobrun.log(rank).split()] for rank in range(ranks)]
+    assert set(sum(shares, [])) == set(given)
+    assert ranks == 1 or all(len(share) == 1 for share in shares)

@@ -1,6 +1,7 @@
 /* jobrun.native.process: this process, and short-lived children. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,11 +80,37 @@ static int process_parent(lua_State *L)
     return 1;
 }
 
+static int process_cpus(lua_State *L)
+{
+    cpu_set_t set;
+    lua_newtable(L);
+    if (sched_getaffinity(0, sizeof set, &set) != 0)
+        return 1;
+    for (int cpu = 0, count = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &set)) {
+            lua_pushinteger(L, cpu);
+            lua_rawseti(L, -2, ++count);
+        }
+    }
+    return 1;
+}
+
+static int process_bind(lua_State *L)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    for (int index = 1; index <= lua_gettop(L); index++)
+        CPU_SET(luaL_checkinteger(L, index), &set);
+    return luaL_fileresult(L, sched_setaffinity(0, sizeof set, &set) == 0, NULL);
+}
+
 int jr_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"in_child", process_in_child},
         {"abort", process_abort},
+        {"cpus", process_cpus},
+        {"bind", process_bind},
         {"user", process_user},
         {"parent", process_parent},
         {NULL, NULL},

@@ -120,19 +120,24 @@ JR_INLINE void jr_binary_at(const struct jr_binary *args, jr_int i, double real,
 }
 
 /* Interleaved partial sums: the order is fixed, and vector units can follow it. */
-#define JR_SUM_LANES 8
+#define JR_SUM_LANES 32
 
 JR_INLINE double jr_sum_reals(const void *data, jr_int first, jr_int step, jr_int length,
                               enum jr_dtype dtype)
 {
-    double lanes[JR_SUM_LANES] = {0};
+    double sum = 0;
     jr_int at = 0;
-    for (; at + JR_SUM_LANES <= length; at += JR_SUM_LANES) {
-        for (int lane = 0; lane < JR_SUM_LANES; lane++)
-            lanes[lane] += jr_load_real(data, first + (at + lane) * step, dtype);
+    if (length >= JR_SUM_LANES) {
+        double lanes[JR_SUM_LANES] = {0};
+        for (; at + JR_SUM_LANES <= length; at += JR_SUM_LANES) {
+            for (int lane = 0; lane < JR_SUM_LANES; lane++)
+                lanes[lane] += jr_load_real(data, first + (at + lane) * step, dtype);
+        }
+        for (int lane = 0; lane < 8; lane++)
+            lanes[lane] = (lanes[lane] + lanes[lane + 16]) + (lanes[lane + 8] + lanes[lane + 24]);
+        sum = ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +
+              ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7]));
     }
-    double sum = ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +
-                 ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7]));
     for (; at < length; at++)
         sum += jr_load_real(data, first + at * step, dtype);
     return sum;

@@ -175,6 +175,8 @@ settings.launch = {
     help = "where the ranks compute" },
   declare { key = "backend", type = "choice", choices = { "auto", "nccl", "mpi", "builtin", "gloo" },
     default = "auto", help = "what carries the collectives" },
+  declare { key = "bind", type = "choice", choices = { "none", "cores" }, default = "none",
+    help = "cores: keep each rank on its own share of the job's cores" },
   declare { key = "collective_timeout", type = "number", min = 0.001, max = LONGEST_WAIT, default = 600,
     takes = "SECONDS", help = "how long a collective may wait" },
   declare { key = "stall_timeout", type = "number", check = check_timeout, min = 0, max = LONGEST_WAIT,

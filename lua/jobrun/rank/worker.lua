@@ -101,6 +101,9 @@ function worker.enter(attempt, rank)
   local local_rank = rank - attempt.place.first + attempt.place.local_first
   local command, variables = words.for_rank(attempt.job.description, attempt.job, rank, local_rank)
   environment.export(attempt, rank, local_rank, variables)
+  if attempt.job.launch.bind == "cores" then
+    require "jobrun.rank.binding"(rank - attempt.place.first, attempt.place.count)
+  end
   if not command then
     return run_hooks(attempt, rank)
   end

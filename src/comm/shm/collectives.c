@@ -47,6 +47,11 @@ static int next_absent(const struct jr_wait *wait, int from)
     return lowest;
 }
 
+static struct jr_shm_message *messages_of(const struct jr_comm *comm, uint64_t number)
+{
+    return &((struct jr_shm_comm *)comm->state)->area->messages[number % 2 * (size_t)comm->size];
+}
+
 static struct step begin_step(const struct jr_comm *comm, const struct jr_call *call)
 {
     struct jr_shm_comm *shm = comm->state;
@@ -54,7 +59,7 @@ static struct step begin_step(const struct jr_comm *comm, const struct jr_call *
     return (struct step){{next_absent, .is_over = all_posted},
                          comm,
                          call,
-                         &shm->area->messages[number % 2 * (size_t)comm->size],
+                         messages_of(comm, number),
                          number,
                          0};
 }
@@ -178,6 +183,7 @@ bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct 
         mine->offset = in.offset;
     if (!finish_step(comm, &step, err) || !check_agreement(&step, err))
         return false;
+    jr_shm_reclaim(&messages_of(comm, step.number + 1)[comm->rank], is_inline && gives_input(call, comm->rank) ? input_bytes : 0);
     if (input_bytes == 0)
         return true;
 

@@ -66,3 +66,16 @@ static inline void jr_shm_put_inline(struct jr_shm_message *message, const void 
         memcpy(message->data + head, (const char *)data + head, bytes - head);
     memcpy(message->data, first, JR_CACHE_LINE - offsetof(struct jr_shm_message, data));
 }
+
+/* Takes a message's lines back from their readers while the caller is busy elsewhere, so that the
+ * next post costs one journey between cores and not two. */
+static inline void jr_shm_reclaim(const struct jr_shm_message *message, size_t bytes)
+{
+    for (const char *line = (const char *)message; line < message->data + bytes; line += JR_CACHE_LINE) {
+#ifdef __x86_64__
+        __asm__ volatile("prefetchw %0" : : "m"(*line));
+#else
+        __builtin_prefetch(line, 1);
+#endif
+    }
+}

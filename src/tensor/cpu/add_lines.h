@@ -94,7 +94,14 @@ JR_INLINE size_t add_lines(struct jr_combine args, enum jr_dtype dtype, bool ave
 
 JR_INLINE size_t add_lines_of(const struct jr_combine *args, enum jr_dtype dtype)
 {
-    return args->op == JR_AVG ? add_lines(*args, dtype, true) : add_lines(*args, dtype, false);
+    if (args->op == JR_AVG)
+        return add_lines(*args, dtype, true);
+    if (args->input_count != 2 || args->output_count != 2)
+        return add_lines(*args, dtype, false);
+    /* With two ranks the loops over them would cost as much as the sums. */
+    void *inputs[] = {args->inputs[0], args->inputs[1]};
+    void *outputs[] = {args->outputs[0], args->outputs[1]};
+    return add_lines((struct jr_combine){outputs, inputs, 2, 2, args->first, args->count, dtype, JR_SUM}, dtype, false);
 }
 
 /* Returns how many elements it has dealt with. */
