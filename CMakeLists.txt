@@ -21,6 +21,9 @@ macro(jobrun_find name package header)
   find_library(${name}_LIBRARY NAMES ${ARGN})
   if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
     include_directories(SYSTEM ${${name}_INCLUDE_DIR})
+    if(${name}_LIBRARY MATCHES "\\.a$")
+      list(APPEND static_packages ${package})
+    endif()
   else()
     list(APPEND missing "${name} (Debian: ${package})")
   endif()
@@ -52,6 +55,8 @@ add_compile_definitions(_GNU_SOURCE JR_VERSION="${PROJECT_VERSION}")
 # No fused multiply-adds: every instruction set must give the same bits.
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd -fno-plt)
 add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+# Bound once, and not again in each forked rank.
+add_link_options(-Wl,-z,now)
 if(JOBRUN_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -60,10 +65,14 @@ if(JOBRUN_SANITIZE OR JOBRUN_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# The Lua library, as bytecode.
+# The Lua library as bytecode, and the projects that `jobrun init` writes.
 add_executable(embed src/script/embed.c)
 target_link_libraries(embed PRIVATE ${Lua_LIBRARY} m ${CMAKE_DL_LIBS})
 file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua lua/jobrun/*.lua lua/networks/*.lua)
+foreach(file IN ITEMS starter/base.yaml starter/config.lua starter/networks/quadrant.lua
+                      pytorch/base.yaml pytorch/config.lua pytorch/train.py)
+  list(APPEND lua_files ../examples/${file})
+endforeach()
 list(TRANSFORM lua_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE lua_paths)
 add_custom_command(
   OUTPUT library.c
@@ -111,6 +120,10 @@ jobrun_add_isa(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   jobrun_add_isa(avx2 -mavx2 -mf16c)
   jobrun_add_isa(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
+endif()
+
+if(NOT JOBRUN_FUZZ AND NOT CMAKE_CROSSCOMPILING)
+  include(cmake/install.cmake)
 endif()
 
 enable_testing()

@@ -25,7 +25,9 @@ def sizes_of(name: str, ranks: int) -> list[int]:
     if name == "barrier":
         return [0]
     is_shared_out = name in ("allgather", "reduce_scatter", "alltoall")
-    return [size for size in SIZES if (size < 128 * MIB or name == "allreduce") and (size >= 4 * ranks or not is_shared_out)]
+    return [
+        size for size in SIZES if (size < 128 * MIB or name == "allreduce") and (size >= 4 * ranks or not is_shared_out)
+    ]
 
 
 def sample(commands: Mapping[str, Command], cases: list[str], folder: Path, rounds: int = ROUNDS) -> Samples:
@@ -58,14 +60,20 @@ def compare_collective(name: str, ranks: int, samples: Samples) -> None:
     label, is_allreduce = f"{name}, {ranks} ranks", name == "allreduce"
     report(f"{label}, geometric mean", statistics.geometric_mean(ratios), 2 if is_allreduce else 1.5)
     if name != "barrier":
-        report(f"{label}, worst above 1 KiB", min(r for r, size in zip(ratios, sizes) if size > KIB), 1 if is_allreduce else 0.9)
+        report(
+            f"{label}, worst above 1 KiB",
+            min(r for r, size in zip(ratios, sizes) if size > KIB),
+            1 if is_allreduce else 0.9,
+        )
     if is_allreduce:
         report(f"{label}, worst", min(ratios), 0.7)
 
 
 def compare_dtypes(command: Command, ranks: int, folder: Path) -> None:
     dtypes, sizes = ["float32", "float16", "bfloat16"], [64 * KIB, MIB, 16 * MIB, 128 * MIB]
-    ours = sample({"jobrun": command}, [f"allreduce_unread:{size}:{dtype}" for size in sizes for dtype in dtypes], folder)["jobrun"]
+    ours = sample(
+        {"jobrun": command}, [f"allreduce_unread:{size}:{dtype}" for size in sizes for dtype in dtypes], folder
+    )["jobrun"]
     for dtype in dtypes[1:]:
         for size in sizes:
             full, half = (statistics.median(ours[f"allreduce_unread:{size}:{each}"]) for each in ("float32", dtype))

@@ -41,7 +41,9 @@ def compare_launches(folder: Path) -> None:
 
 def measure_scaling(folder: Path) -> None:
     sizes = [16, 64, 256]
-    timings = compare({f"{ranks} ranks": launchers.with_collectives(ranks, folder)["jobrun"] for ranks in sizes}, 9, folder)
+    timings = compare(
+        {f"{ranks} ranks": launchers.with_collectives(ranks, folder)["jobrun"] for ranks in sizes}, 9, folder
+    )
     for ranks, timing in zip(sizes, timings.values()):
         job = start([JOBRUN, "-n", ranks, "waiting.lua"], folder)
         read_lines(job, 1)

@@ -68,7 +68,9 @@ def report_limit(what: str, value: float, limit: float, unit: str) -> None:
 
 
 def start(command: Command, folder: Path) -> "subprocess.Popen[str]":
-    return subprocess.Popen([str(word) for word in command], cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, text=True)
+    return subprocess.Popen(
+        [str(word) for word in command], cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, text=True
+    )
 
 
 def read_lines(process: "subprocess.Popen[str]", count: int) -> list[str]:

@@ -26,10 +26,19 @@ def together(commands: list[Command]) -> Command:
 def compare_allreduce(network: Network, folder: Path) -> None:
     leader, nodes = network.addresses[0], list(enumerate(network.wrappers))
     # Open MPI's remote shell: it enters the other namespace.
-    (folder / "enter").write_text(f'#!/bin/sh\nshift\nexec {shlex.join(network.wrappers[1])} unshare --uts sh -c "hostname far; $*"\n')
+    (folder / "enter").write_text(
+        f'#!/bin/sh\nshift\nexec {shlex.join(network.wrappers[1])} unshare --uts sh -c "hostname far; $*"\n'
+    )
     (folder / "enter").chmod(0o755)
     ours = [JOBRUN, "-q", "--nodes", 2, "--rendezvous", f"tcp://{leader}:29400"]
-    gloo = ["env", "WORLD_SIZE=2", f"MASTER_ADDR={leader}", "MASTER_PORT=29500", "GLOO_SOCKET_IFNAME=wire", "OMP_NUM_THREADS=1"]
+    gloo = [
+        "env",
+        "WORLD_SIZE=2",
+        f"MASTER_ADDR={leader}",
+        "MASTER_PORT=29500",
+        "GLOO_SOCKET_IFNAME=wire",
+        "OMP_NUM_THREADS=1",
+    ]
     open_mpi = ["mpirun.openmpi", "--allow-run-as-root", "--host", ",".join(network.addresses), "--bind-to", "none"]
     open_mpi += ["--mca", "plm_rsh_agent", str(folder / "enter"), "--mca", "pml", "ob1", "--mca", "btl", "self,tcp"]
     commands = {
@@ -48,7 +57,9 @@ def measure_joining(folder: Path) -> None:
     commands = {}
     for count in 16, 32, 64:
         flags = ["-q", "--nodes", count, "--rendezvous", f"tcp://127.0.0.1:{free_port()}"]
-        commands[f"{count} nodes"] = together([[JOBRUN, *flags, "--node-rank", node, launchers.JOB] for node in range(count)])
+        commands[f"{count} nodes"] = together(
+            [[JOBRUN, *flags, "--node-rank", node, launchers.JOB] for node in range(count)]
+        )
     report_limit("64 nodes join, allreduce and exit", compare(commands, 5, folder)["64 nodes"].median, 2, "s")
 
 

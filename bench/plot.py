@@ -12,7 +12,9 @@ def draw(panels: dict[str, dict[str, list[tuple[int, float]]]]) -> str:
     for axes, (title, curves) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items()):
         for program, points in curves.items():
             width = 2.5 if program == "jobrun" else 1.2
-            axes.loglog([size for size, _ in points], [seconds * 1e6 for _, seconds in points], label=program, linewidth=width)
+            axes.loglog(
+                [size for size, _ in points], [seconds * 1e6 for _, seconds in points], label=program, linewidth=width
+            )
         axes.set(title=title, xlabel="bytes", ylabel="microseconds per step")
         axes.minorticks_off()
         axes.grid(alpha=0.3)

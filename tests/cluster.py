@@ -27,7 +27,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def start_nodes(jobrun, counts, *arguments, rendezvous=None, wrappers=None, only=None, env=None):
+def start_nodes(jobrun, counts, *arguments, rendezvous=None, wrappers=None, only=None, env=None, command=()):
     """One jobrun for each count of ranks, the last node first."""
     rendezvous = rendezvous or f"tcp://127.0.0.1:{free_port()}"
     nodes = {}
@@ -35,7 +35,7 @@ def start_nodes(jobrun, counts, *arguments, rendezvous=None, wrappers=None, only
         flags = ["--nodes", len(counts), "--node-rank", index, "-n", counts[index], "--rendezvous", rendezvous]
         wrapper = wrappers[index] if wrappers else ()
         nodes[index] = jobrun.start(
-            *flags, *arguments, wrapper=wrapper, env={"JOBRUN_TOKEN": "hush-hush", **(env or {})}
+            *command, *flags, *arguments, wrapper=wrapper, env={"JOBRUN_TOKEN": "hush-hush", **(env or {})}
         )
     return [nodes[index] for index in sorted(nodes)]
 

@@ -63,7 +63,9 @@ def is_stopped(pid):
 def test_a_random_fault_ends_the_job_and_names_its_culprit(jobrun, request, seed):
     chance = random.Random(seed)
     kind, number = chance.choice(FAULTS)
-    counts = [chance.randint(1, 3) for _ in range(2)] if kind == "wire" or chance.random() < 0.5 else [chance.randint(2, 4)]
+    counts = (
+        [chance.randint(1, 3) for _ in range(2)] if kind == "wire" or chance.random() < 0.5 else [chance.randint(2, 4)]
+    )
     node = chance.randrange(len(counts))
     rank = sum(counts[:node]) + chance.randrange(counts[node])
     words = ["-q", "--dir", jobrun.dir, *TIME_OUTS, jobrun.job(JOB)]

@@ -209,7 +209,8 @@ def test_ranks_get_what_torchrun_gives_them(torch):
 @needs_torch
 def test_the_pytorch_example_trains_from_its_description(torch):
     torch.env["PATH"] = f"{PEERS}:{torch.env['PATH']}"
-    torch("--dir", torch.dir, "experiment.yaml", cwd=ROOT / "examples/pytorch")
+    torch("init", "--python", ".")
+    torch("--dir", torch.dir, "config.lua")
     losses = [json.loads(line)["loss"] for line in (torch.dir / "metrics.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0] / 10
 
@@ -324,7 +325,17 @@ def test_a_stall_shows_the_odd_rank_out(jobrun, python):
     """
     jobrun.write("train.py", script)
     jobrun(
-        "exec", "-n", 4, "--stall-timeout", 2, "--dir", jobrun.dir, "sh", "-c", f"{python} -u train.py; true", status=124
+        "exec",
+        "-n",
+        4,
+        "--stall-timeout",
+        2,
+        "--dir",
+        jobrun.dir,
+        "sh",
+        "-c",
+        f"{python} -u train.py; true",
+        status=124,
     )
     odd, rest = jobrun.status()["report"][1:3]
     assert odd.startswith("rank 2 on ") and "train.py:2: in load_batch" in odd

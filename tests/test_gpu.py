@@ -1,9 +1,10 @@
 """GPU jobs against the test double in tests/gpu. This is no evidence about real hardware."""
 
 import json
+import subprocess
 
 import pytest
-from harness import ROOT
+from harness import BINARY, ROOT
 
 ALLREDUCE = 'print(ctx.comm:allreduce(tensor.ones({ 4 }, "float32", ctx.device)):sum())'
 
@@ -156,3 +157,13 @@ def test_nccl_is_found_in_a_python_environment(gpu, double, variable, folder):
     path = gpu.folder / gpu.write(f"env/{folder}/libnccl.so.2", (double / "libnccl.so.2").read_bytes())
     job = gpu.job('print((require("jobrun.native.cuda").load "nccl"))')
     assert gpu.run(2, job, env={variable: str(gpu.folder / "env")}).out == f"{path}\n"
+
+
+def test_the_check_for_real_gpus_runs_through(gpu):
+    env = {**gpu.env, "JOBRUN": BINARY, "DOUBLE_GPUS": "1"}
+    out = subprocess.run(
+        [ROOT / "scripts/gpu-check", "max_bytes=4096"], env=env, stdout=subprocess.PIPE, text=True
+    ).stdout
+    assert out.count(" passed\n") == 8
+    assert out.splitlines()[-2].split()[0] == "4096"
+    assert out.endswith("all results are right\n")

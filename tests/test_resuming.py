@@ -85,7 +85,10 @@ def test_a_damaged_checkpoint_is_skipped_by_name(jobrun, name, damage):
 
 def test_a_runs_own_checkpoint_beats_the_given_one(jobrun):
     jobrun("--dir", "first", *EXAMPLE, "max_steps=10")
-    assert "finetuning from first/weights" in jobrun.run(1, *EXAMPLE, "checkpoint=first/w*", "finetune=1", "max_steps=3").out
+    assert (
+        "finetuning from first/weights"
+        in jobrun.run(1, *EXAMPLE, "checkpoint=first/w*", "finetune=1", "max_steps=3").out
+    )
     assert "resuming at step 3 from" in jobrun("resume", jobrun.dir, "max_steps=5").out
     assert "finetuning" in jobrun.log(0)
     assert "resuming at step 10 from" in jobrun("-n", 3, *EXAMPLE, "checkpoint=first/checkpoints/*", "max_steps=11").out

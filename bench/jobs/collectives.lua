@@ -38,7 +38,8 @@ local STEPS = {
 local function measure(ctx, name, bytes, dtype)
   local comm, loop = ctx.comm, assert(load(LOOP:format(table.unpack(STEPS[name]))))
   local count = bytes // #tensor.zeros({ 1 }, dtype):tobytes()
-  local input, out = tensor.zeros({ count }, dtype), tensor.zeros({ name:find("^allreduce") and count // comm.size or count }, dtype)
+  local input, out =
+    tensor.zeros({ count }, dtype), tensor.zeros({ name:find("^allreduce") and count // comm.size or count }, dtype)
   local best, repeats, rounds = math.huge, 1, 0
   loop(comm, input, out, count, 1)
   while rounds < ROUNDS do

@@ -9,7 +9,8 @@
 #define SECONDS_PER_ROUND 0.01
 
 enum kind { ALLREDUCE, BROADCAST, ALLGATHER, REDUCE_SCATTER, ALLTOALL, SENDRECV, BARRIER };
-static const char *const names[] = {"allreduce:", "broadcast:", "allgather:", "reduce_scatter:", "alltoall:", "sendrecv:", "barrier:"};
+static const char *const names[] = {"allreduce:", "broadcast:", "allgather:", "reduce_scatter:",
+                                    "alltoall:",  "sendrecv:",  "barrier:"};
 static int rank, ranks;
 
 static void fill(float *data, int count, float value)

@@ -72,8 +72,15 @@ function Comm:split(color, key) end
 
 local native = { methods = Comm }
 
----@return jobrun.Comm
-function native.join_world() end
+---@param transport? integer|string A listening socket, or the MPI module's path.
+---@return jobrun.Comm?
+---@return string? message
+function native.join_world(transport) end
+
+---@param world jobrun.Comm
+---@return boolean?
+---@return string? message
+function native.leave_world(world) end
 
 ---@param comm jobrun.Comm
 ---@param bytes string

@@ -2,11 +2,13 @@
 
 ---@class jobrun.NativeRank
 ---@field show_mark string Starts a line of stdout that is shown from any rank.
----@field start fun(collective_timeout: number) Begins to take signals.
+---@field start fun(collective_timeout: number, stop_signal: integer) Begins to take signals.
 ---@field call_interruptibly fun(work: function, handler: function): boolean, any As xpcall; once per rank.
 ---@field was_interrupted fun(): boolean
 ---@field report_failure fun(text: string, code?: integer): integer Returns the exit status.
 ---@field should_stop fun(comm: jobrun.Comm): boolean
+---@field note_stack fun() Puts the running Lua stack on the board.
+---@field set_step fun(step: integer)
 ---@field sleep fun(seconds: number)
 ---@field exec fun(words: string[]): string, integer Returns only on failure: the reason and a status.
 local native = {}

@@ -3,47 +3,47 @@
 ---@class jobrun.SupervisorEnd
 ---@field code integer
 ---@field signal? integer
----@field note string What it last gave to `note`.
+---@field dir string What it last gave to `note`, as with the next.
+---@field litter string
 
----@class jobrun.Group
----@field size integer
----@field log_dir? string Without one there are no logs and no labels.
----@field show_every_rank? boolean
----@field runs_programs? boolean
----@field stdin_rank integer
----@field stop_signal string
----@field grace number
----@field stall_timeout number 0 for none.
-
----@class jobrun.RankOutcome
+---@class jobrun.Member
 ---@field rank integer
----@field pid integer
----@field code integer
----@field signal? integer
----@field peak_kib integer
----@field was_killed boolean By the supervisor.
----@field log_error? string
----@field reported_code? integer
----@field report? string
+---@field label? string
+---@field reads_stdin boolean
+---@field shows_stdout boolean
+---@field labels_stdout? boolean
+---@field shows_stderr boolean
+---@field pid? integer Set by `spawn`.
 
----@class jobrun.Outcome
----@field ranks jobrun.RankOutcome[]
----@field first_failed? integer
----@field stop_signal? integer 9 if the front process was killed.
----@field stalled boolean
----@field grace_ran_out boolean
----@field left_processes boolean
+---@class jobrun.Event
+---@field kind "signal"|"exit"|"news"|"traceback"|"ready"
+---@field number integer A signal, a rank or a descriptor.
+---@field from_front? boolean
+---@field asks_to_stop? boolean
+---@field code? integer Of an exit, as are the next two.
+---@field signal? integer
+---@field peak_kib? integer
 
 ---@class jobrun.Supervisor
 ---@field max_ranks integer
+---@field max_world_size integer
+---@field signals table<string, integer>
 ---@field split fun(): jobrun.SupervisorEnd?, string? Forks: nothing in the supervisor, its end in front.
----@field note fun(text: string) Leaves word for the front process.
+---@field note fun(topic: "dir"|"litter", text: string) Leaves word for the front process.
 ---@field take_over fun() From here on a stop signal is handled, and doesn't end the supervisor.
----@field await_stop fun(seconds: number): integer? The signal, if one came.
 ---@field say fun(lines: string) To stderr, without blocking.
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.
 ---@field signal_name fun(number: integer): string?
----@field run fun(group: jobrun.Group, enter: (fun(rank: integer): integer)): jobrun.Outcome?, string?
+---@field spawn fun(members: jobrun.Member[], log_dir?: string, enter: (fun(rank: integer): integer)): string?
+---@field signal fun(rank: integer, number: integer, with_descendants?: boolean)
+---@field ask_stack fun(rank: integer, is_stopped: boolean)
+---@field hide_stderr fun(rank: integer)
+---@field last_words fun(rank: integer): string The end of its stderr.
+---@field silence fun(): number Seconds since any rank wrote.
+---@field close fun(): boolean, table<integer, string> Whether all descendants ended, and the logs' errors.
+---@field wait fun(seconds: number): jobrun.Event[]
+---@field watch fun(fd: integer, for_writing?: boolean)
+---@field unwatch fun(fd: integer)
 local supervisor = {}
 
 return supervisor

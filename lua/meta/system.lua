@@ -9,16 +9,22 @@
 ---@field matches fun(pattern: string, name: string): boolean A shell's rule, for one name.
 ---@field make_folder fun(path: string): boolean?, string?, integer?
 ---@field create_exclusively fun(path: string): boolean?, string?, integer?
+---@field is_writable fun(path: string): boolean
+---@field lock fun(path: string, only_test?: boolean): (integer|boolean)?, string? A descriptor; false if it is held.
+---@field sync fun(path: string): boolean?, string?, integer?
+---@field exchange fun(path: string, other: string): boolean?, string?, integer? Atomically.
+---@field read_link fun(path: string): string?, string?, integer?
 ---@field real_path fun(path: string): string?, string?, integer?
 ---@field home_of fun(user: string): string? Of this user, if the name is empty.
 ---@field setenv fun(name: string, value?: string): boolean?, string?, integer?
 ---@field host fun(): string
 ---@field pid fun(): integer
 ---@field clock fun(): number Monotonic seconds.
+---@field time fun(): number Seconds since 1970.
 ---@field cores fun(): integer Those that this process may use.
----@field free_port fun(): integer?, string?, integer?
+---@field free_port fun(wanted?: integer): integer?, string?, integer?
 ---@field random fun(): integer 32 bits from the kernel.
----@field terminal_width fun(): integer? Nil if stdout is no terminal.
+---@field terminal_width fun(fd?: integer): integer? Nil if that, or stdout, is no terminal.
 ---@field divert_stdout fun(to_stderr: boolean)
 ---@field built_in_modules fun(): string[]
 local system = {}

@@ -242,14 +242,23 @@ static int supervisor_unwatch(lua_State *L)
 int jr_open_supervisor(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"split", supervisor_split},         {"note", supervisor_note},
-        {"take_over", supervisor_take_over}, {"say", supervisor_say},
-        {"drain", supervisor_drain},         {"signal_name", supervisor_signal_name},
-        {"spawn", supervisor_spawn},         {"signal", supervisor_signal},
-        {"ask_stack", supervisor_ask_stack}, {"last_words", supervisor_last_words},
-        {"silence", supervisor_silence},     {"close", supervisor_close},
-        {"wait", supervisor_wait},           {"watch", supervisor_watch},
-        {"unwatch", supervisor_unwatch}, {"hide_stderr", supervisor_hide_stderr},     {NULL, NULL},
+        {"split", supervisor_split},
+        {"note", supervisor_note},
+        {"take_over", supervisor_take_over},
+        {"say", supervisor_say},
+        {"drain", supervisor_drain},
+        {"signal_name", supervisor_signal_name},
+        {"spawn", supervisor_spawn},
+        {"signal", supervisor_signal},
+        {"ask_stack", supervisor_ask_stack},
+        {"last_words", supervisor_last_words},
+        {"silence", supervisor_silence},
+        {"close", supervisor_close},
+        {"wait", supervisor_wait},
+        {"watch", supervisor_watch},
+        {"unwatch", supervisor_unwatch},
+        {"hide_stderr", supervisor_hide_stderr},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
     jr_set_integer(L, "max_ranks", JR_MAX_LOCAL_RANKS);

@@ -1,6 +1,8 @@
-/* A build tool: `embed OUTPUT.c FOLDER FILE...` compiles Lua files into the table of library.h. */
+/* A build tool: `embed OUTPUT.c FOLDER FILE...` compiles Lua files into the table of library.h.
+ * A file outside FOLDER becomes a module that is named by its path, and gives its text. */
 #include <lauxlib.h>
 #include <lua.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -10,6 +12,11 @@ static int write_bytes(lua_State *L, const void *bytes, size_t length, void *out
     for (size_t i = 0; i < length; i++)
         fprintf(out, "%d,%s", ((const unsigned char *)bytes)[i], i % 32 == 31 ? "\n" : "");
     return 0;
+}
+
+static bool is_text(const char *file)
+{
+    return strncmp(file, "../", 3) == 0;
 }
 
 /* Compiles from memory, so that tracebacks name "jobrun/x.lua" and not a path of the build machine.
@@ -27,6 +34,8 @@ static void write_code(lua_State *L, FILE *out, const char *folder, const char *
         luaL_addchar(&source, (char)byte);
     fclose(in);
     luaL_pushresult(&source);
+    if (is_text(file))
+        lua_pushfstring(L, "return [=====[%s]=====]", lua_tostring(L, -1));
     size_t length;
     const char *text = lua_tolstring(L, -1, &length);
     if (luaL_loadbufferx(L, text, length, lua_pushfstring(L, "=%s", file), "t") != LUA_OK)
@@ -49,7 +58,7 @@ static int write_library(lua_State *L)
     for (int i = 3; argv[i] != NULL; i++) {
         lua_pushlstring(L, argv[i], strlen(argv[i]) - strlen(".lua"));
         const char *name = luaL_gsub(L, luaL_gsub(L, lua_tostring(L, -1), "/init", ""), "/", ".");
-        fprintf(out, "{\"%s\", code%d, sizeof code%d},\n", name, i, i);
+        fprintf(out, "{\"%s\", code%d, sizeof code%d},\n", is_text(argv[i]) ? argv[i] : name, i, i);
         lua_settop(L, 2);
     }
     fputs("{0}};\n", out);

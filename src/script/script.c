@@ -8,6 +8,8 @@
 #include "script/bindings.h"
 #include "script/library.h"
 
+#define START_UP_KIB 800
+
 static const luaL_Reg c_modules[] = {
     {"jobrun.native.board", jr_open_board},
     {"jobrun.native.comm", jr_open_comm},
@@ -96,6 +98,9 @@ int jr_script_main(int argc, char **argv)
         fputs("jobrun: cannot start Lua\n", stderr);
         return 1;
     }
+    /* A credit, so that nothing is collected during start-up, where that would dirty shared pages.
+     */
+    lua_gc(L, LUA_GCSTEP, -START_UP_KIB);
     /* A write past `ulimit -f` then fails with a message. Unlike SIG_IGN, programs don't inherit
      * this. */
     signal(SIGXFSZ, do_nothing);

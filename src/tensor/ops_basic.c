@@ -127,7 +127,8 @@ bool jr_tensor_reduce_all(enum jr_reduce_op op, const struct jr_tensor *in,
 {
     if (op == JR_REDUCE_SUM && in->device->is_host) {
         void *sum = jr_is_floating(in->dtype) ? (void *)&result->real : &result->integer;
-        return in->device->kernels->reduce(&(struct jr_reduce){sum, in->data, {1, in->count, 1}, in->dtype, op}, err);
+        return in->device->kernels->reduce(
+            &(struct jr_reduce){sum, in->data, {1, in->count, 1}, in->dtype, op}, err);
     }
     struct jr_tensor wide = {0};
     bool done =

@@ -12,7 +12,9 @@ static lua_State *state;
 __attribute__((no_sanitize("coverage"))) static void count_line(lua_State *L, lua_Debug *frame)
 {
     lua_getinfo(L, "S", frame);
-    lines_run[(frame->srclen * 8191 + (size_t)frame->linedefined * 257 + (size_t)frame->currentline) % sizeof lines_run]++;
+    lines_run[(frame->srclen * 8191 + (size_t)frame->linedefined * 257 +
+               (size_t)frame->currentline) %
+              sizeof lines_run]++;
 }
 
 static void check(int status)

@@ -27,7 +27,7 @@ local function resolve(words, text)
   local request = require("jobrun.cli.arguments").parse("show", { "job.yaml", table.unpack(words) })
   local job = { text = text, lr = 0.1, flag = false, train = { sizes = { 1, 2 }, name = "a${lr}" } }
   job.options = { size = require("jobrun.option").pair { default = 3 } }
-  request.root = plain.to_trusted_node(job, { name = "job", layer = 1 })
+  request.root = plain.to_node(job, { source = { name = "job", layer = 1 }, has_templates = true, report = error })
   local runs = require("jobrun.job.plan").runs(require("jobrun.job.description").read(request))
   require("jobrun.data.yaml_writer").encode(runs[1].tree)
 end
@@ -36,18 +36,28 @@ local targets = {}
 
 local state = { a = { tensor.ones { 2 }, "\xff", math.huge }, [true] = tensor.zeros({ 1, 2 }, "int8") }
 local pieces = require("jobrun.checkpoint.safetensors").encode(state)
-targets.safetensors = { run = read_checkpoint, seeds = { pieces[1]:tobytes() .. pieces[2]:tobytes() .. pieces[3]:tobytes() } }
+targets.safetensors =
+  { run = read_checkpoint, seeds = { pieces[1]:tobytes() .. pieces[2]:tobytes() .. pieces[3]:tobytes() } }
 targets.torch = { run = read_checkpoint }
 
 targets.templates = {
-  seeds = { "${train.sizes.1}", "a${env:NO,${lr}}\\${b}", "${eval:max(lr * 2, #train.sizes)}${now:%Y}", "${latest:*}${run:dir}" },
+  seeds = {
+    "${train.sizes.1}",
+    "a${env:NO,${lr}}\\${b}",
+    "${eval:max(lr * 2, #train.sizes)}${now:%Y}",
+    "${latest:*}${run:dir}",
+  },
   run = function(bytes)
     resolve({ "+other=${text}" }, bytes)
   end,
 }
 
 targets.overrides = {
-  seeds = { "lr=1e-3\n--flag\n--train.sizes.2\n4", "+a.b = [1, {c: 'd'}]\nsize_h=2\n-n\n2", "--sweep\nsize=[1,2x3]\n--env\nA=1\n--\nx" },
+  seeds = {
+    "lr=1e-3\n--flag\n--train.sizes.2\n4",
+    "+a.b = [1, {c: 'd'}]\nsize_h=2\n-n\n2",
+    "--sweep\nsize=[1,2x3]\n--env\nA=1\n--\nx",
+  },
   run = function(bytes)
     local words = {}
     for word in bytes:gmatch("[^\n%z]+") do

@@ -1,6 +1,7 @@
 /* A strict stand-in for the NVIDIA driver, NCCL, cuBLAS and NVRTC, for tests only. It says nothing
  * about real hardware. Device addresses fault on the host, work waits until the stream is queried
- * twice, and misuse aborts. DOUBLE_GPUS, DOUBLE_MIB, DOUBLE_FAULT and DOUBLE_FAULT_RANK steer it.
+ * twice or the host sleeps, and misuse aborts. DOUBLE_GPUS, DOUBLE_MIB, DOUBLE_FAULT and
+ * DOUBLE_FAULT_RANK steer it.
  */
 #pragma once
 

@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ struct operation {
     _Alignas(16) char arguments[];
 };
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the stream and the allocations */
 static pid_t owner;
 static int device = -1;
 static struct allocation allocations[MOST_ALLOCATIONS];
@@ -80,9 +82,41 @@ void double_enqueue(CUstream stream, bool (*work)(void *arguments), const void *
     struct operation *operation = malloc(sizeof *operation + size);
     *operation = (struct operation){.work = work};
     memcpy(operation->arguments, arguments, size);
+    pthread_mutex_lock(&lock);
     *stream->end = operation;
     stream->end = &operation->next;
     stream->was_asked = false;
+    pthread_mutex_unlock(&lock);
+}
+
+static CUresult run_queue(CUstream stream)
+{
+    if (double_has_fault("launch"))
+        return 719;
+    pthread_mutex_lock(&lock);
+    for (struct operation *first; (first = stream->first) != NULL && first->work(first->arguments);
+         free(first)) {
+        stream->first = first->next;
+        stream->end = stream->first == NULL ? &stream->first : stream->end;
+    }
+    CUresult result = stream->first == NULL ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+/* A real GPU goes on while its host waits for a peer, and that peer may be waiting for this work.
+ */
+static void *run_while_host_sleeps(void *unused)
+{
+    for (;; usleep(500)) {
+        char state = 0;
+        FILE *file = the_stream.first != NULL ? fopen("/proc/self/stat", "re") : NULL;
+        if (file != NULL && fscanf(file, "%*d %*s %c", &state) == 1 && state == 'S')
+            run_queue(&the_stream);
+        if (file != NULL)
+            fclose(file);
+    }
+    return NULL;
 }
 
 CUresult cuStreamQuery(CUstream stream)
@@ -93,15 +127,7 @@ CUresult cuStreamQuery(CUstream stream)
         stream->waits++;
         return CUDA_ERROR_NOT_READY;
     }
-    if (double_has_fault("launch"))
-        return 719;
-    for (struct operation *first; (first = stream->first) != NULL; free(first)) {
-        if (!first->work(first->arguments))
-            return CUDA_ERROR_NOT_READY;
-        stream->first = first->next;
-        stream->end = stream->first == NULL ? &stream->first : stream->end;
-    }
-    return CUDA_SUCCESS;
+    return run_queue(stream);
 }
 
 __attribute__((destructor)) static void report_waits(void)
@@ -186,6 +212,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
     REQUIRE(double_device() >= 0);
     *stream = &the_stream;
+    REQUIRE(pthread_create(&(pthread_t){0}, NULL, run_while_host_sleeps, NULL) == 0);
     return CUDA_SUCCESS;
 }
 
@@ -201,11 +228,13 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
     REQUIRE(double_device() >= 0 && bytes > 0 && allocation_count < MOST_ALLOCATIONS);
     if (used_bytes + bytes > (size_t)setting("DOUBLE_MIB", 4096) << 20)
         return CUDA_ERROR_OUT_OF_MEMORY;
+    pthread_mutex_lock(&lock);
     struct allocation *one = &allocations[allocation_count++];
     *one = (struct allocation){
         mmap(NULL, bytes + GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
         calloc(bytes + GUARD, 1), bytes};
     memset(one->memory, 0xa5, bytes);
+    pthread_mutex_unlock(&lock);
     used_bytes += bytes;
     *address = (CUdeviceptr)one->address;
     return CUDA_SUCCESS;

@@ -53,7 +53,7 @@ static size_t bytes_of(const struct call *call)
 
 static const char *path_of(ncclComm_t comm, bool is_pair, int from, int to, long number)
 {
-    static char path[4096];
+    static _Thread_local char path[4096];
     snprintf(path, sizeof path, "%s/%s-%d-%d-%d-%ld", getenv("DOUBLE_DIR"), comm->name, is_pair,
              from, to, number);
     return path;
@@ -63,7 +63,7 @@ static void post(ncclComm_t comm, int to, const struct call *call, const void *d
 {
     char draft[4096];
     bool is_pair = call->kind == SEND;
-    snprintf(draft, sizeof draft, "%s/draft-%d", getenv("DOUBLE_DIR"), getpid());
+    snprintf(draft, sizeof draft, "%s/draft-%d-%p", getenv("DOUBLE_DIR"), getpid(), (void *)draft);
     FILE *file = fopen(draft, "wb");
     REQUIRE(file != NULL && fwrite(call, sizeof *call, 1, file) == 1 &&
             fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0);

@@ -13,7 +13,7 @@ local function path_for(ctx)
 end
 
 local function random_value(depth)
-  local leaves = { 0, -1, math.mininteger, 1.0, 1 / 3, math.huge, true, false, "", "é\n\"", "\xff\0", "$", "1" }
+  local leaves = { 0, -1, math.mininteger, 1.0, 1 / 3, math.huge, true, false, "", 'é\n"', "\xff\0", "$", "1" }
   if depth == 0 or math.random(3) == 1 then
     return leaves[math.random(#leaves)]
   end

@@ -92,6 +92,14 @@ function checkpoint.series(ctx, options)
   return require("jobrun.checkpoint.series")(ctx, options or {})
 end
 
+---Collective. Loads the run's own last checkpoint, or else the one that is given.
+---@param ctx jobrun.Context
+---@param options jobrun.StartOptions
+---@return jobrun.Saved? saved What was resumed; nil for a fresh start or a finetune.
+function checkpoint.start(ctx, options)
+  return require "jobrun.checkpoint.start"(ctx, options)
+end
+
 ---Gets the state of `math.random`, having set it if one is given.
 ---@param state? string
 ---@return string

@@ -66,10 +66,9 @@ local function load(saved, options, is_finetune)
   return skipped
 end
 
----Collective. The run's own last checkpoint beats the one that is given.
 ---@param ctx jobrun.Context
 ---@param options jobrun.StartOptions
----@return jobrun.Saved? saved What was resumed; nil for a fresh start or a finetune.
+---@return jobrun.Saved?
 return function(ctx, options)
   local saved = options.series:latest()
   local is_finetune = not saved and options.finetune

@@ -81,4 +81,11 @@ Shows a run's state and metrics, and while it runs, what each rank is doing.
     example = "jobrun init demo && cd demo && jobrun config.lua",
     switches = { "--python" },
   },
+  {
+    name = "generate",
+    summary = "print a JSON Schema, annotations or the manual page",
+    usage = "jobrun generate schema [CONFIG] | annotations | man",
+    about = "Prints a file for editors or for man. With CONFIG, the schema has that job's options too.",
+    example = "jobrun generate schema config.lua > jobrun.schema.json",
+  },
 }

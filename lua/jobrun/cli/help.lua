@@ -9,33 +9,37 @@ local help = {}
 
 local MOST_OTHER_KEYS = 200
 
----@param lines string[]
+---@alias jobrun.FlagHelp {usage: string, about: string}
+
 ---@param flag string
 ---@param takes? string
 ---@param about string
-local function add_flag(lines, flag, takes, about)
-  lines[#lines + 1] = ("  %s%s\n      %s\n"):format(flag, takes and " " .. takes or "", about)
+---@return jobrun.FlagHelp
+local function described(flag, takes, about)
+  return { usage = flag .. (takes and " " .. takes or ""), about = about }
 end
 
----@param lines string[]
-local function add_launch_flags(lines)
-  for _, setting in ipairs(settings.launch) do
+---@return jobrun.FlagHelp[]
+function help.launch_flags()
+  local flags = {}
+  for index, setting in ipairs(settings.launch) do
     local short = setting.key == "ranks_per_node" and "-n, " or setting.key == "quiet" and "-q, " or ""
     local default = setting.takes and setting.default and (" (default: %s)"):format(tree.word(setting.default))
-    add_flag(lines, short .. "--" .. setting.key:gsub("_", "-"), setting.takes, setting.help .. (default or ""))
+    flags[index] =
+      described(short .. "--" .. setting.key:gsub("_", "-"), setting.takes, setting.help .. (default or ""))
   end
-  add_flag(lines, "--sweep", "KEY=[VALUE,...]", "one run for each value; may be repeated")
-  add_flag(lines, "--version", nil, "jobrun's version")
+  flags[#flags + 1] = described("--sweep", "KEY=[VALUE,...]", "one run for each value; may be repeated")
+  flags[#flags + 1] = described("--version", nil, "jobrun's version")
+  return flags
 end
 
----@param lines string[]
-local function add_exec_flags(lines)
-  local flags = require "jobrun.exec.flags"
-  for _, name in ipairs(text.sorted_keys(flags)) do
-    if flags[name].help then
-      add_flag(lines, "--" .. name, flags[name].takes, flags[name].help)
-    end
+---@return jobrun.FlagHelp[]
+function help.exec_flags()
+  local all, flags = require "jobrun.exec.flags", {}
+  for _, name in ipairs(text.sorted_keys(all)) do
+    flags[#flags + 1] = all[name].help and described("--" .. name, all[name].takes, all[name].help)
   end
+  return flags
 end
 
 ---@param name string
@@ -50,14 +54,12 @@ function help.of_command(name)
   if name == "run" then
     lines[2] = "\nOther commands, each with its own --help:\n"
     for index = 2, #commands do
-      lines[#lines + 1] = ("  %-8s%s\n"):format(commands[index].name, commands[index].summary)
+      lines[#lines + 1] = ("  %-10s%s\n"):format(commands[index].name, commands[index].summary)
     end
   end
   lines[#lines + 1] = (name == "run" or name == "exec") and "\nFlags:\n" or nil
-  if name == "run" then
-    add_launch_flags(lines)
-  elseif name == "exec" then
-    add_exec_flags(lines)
+  for _, flag in ipairs(name == "run" and help.launch_flags() or name == "exec" and help.exec_flags() or {}) do
+    lines[#lines + 1] = ("  %s\n      %s\n"):format(flag.usage, flag.about)
   end
   return table.concat(lines)
 end
@@ -86,15 +88,14 @@ local function brief(node)
 end
 
 ---@param variant jobrun.Variant
----@return string[][]
-local function other_keys(variant)
+---@param most integer
+---@return string[][] rows Each key that is no option, with its value.
+function help.other_keys(variant, most)
   local rows, root = {}, tree.without(variant.root, settings.own_keys)
-  for _, name in ipairs(keypath.all(root, MOST_OTHER_KEYS * 10)) do
+  for _, name in ipairs(keypath.all(root, most * 10)) do
     local node = keypath.get(root, name)
     if node and not node.keys and not variant.declarations.by_name[name] then
-      rows[#rows + 1] = #rows == MOST_OTHER_KEYS and { "..." }
-        or #rows < MOST_OTHER_KEYS and { text.excerpt(name), brief(node) }
-        or nil
+      rows[#rows + 1] = #rows == most and { "..." } or #rows < most and { text.excerpt(name), brief(node) } or nil
     end
   end
   return rows
@@ -113,7 +114,7 @@ function help.of_job(request)
     local node = keypath.get(variant.root, option.name)
     rows[#rows + 1] = { option.name, type_of(option), default, node and brief(node) or "", option.help or "" }
   end
-  local others = other_keys(variant)
+  local others = help.other_keys(variant, MOST_OTHER_KEYS)
   return ("usage: jobrun [FLAG...] %s [KEY=VALUE...] [-- ARG...]\n\n"):format(text.shell_word(config))
     .. (#rows > 1 and text.columns(rows, "  ") or "This job declares no options.\n")
     .. (#others > 0 and "\nOther keys:\n" .. text.columns(others, "  ") or "")

@@ -3,27 +3,28 @@ local refusal = require "jobrun.base.refusal"
 
 local BAD_INPUT = 2
 
--- Each is a module of jobrun.cli, and returns a function from words to an exit status.
+-- Each names a module of jobrun.cli, which returns a function from words to an exit status.
 local COMMANDS = {
-  show = true,
-  exec = true,
-  submit = true,
-  resume = true,
-  status = true,
-  bench = true,
-  doctor = true,
-  init = true,
-  complete = true,
+  show = "show",
+  exec = "exec",
+  submit = "submit",
+  resume = "resume",
+  status = "status",
+  bench = "bench",
+  doctor = "doctor",
+  init = "new_project",
+  generate = "generate",
+  complete = "complete",
 }
 
 ---@param words string[]
 ---@return integer
 local function dispatch(words)
   local command = COMMANDS[words[1]] and table.remove(words, 1) or "run"
-  if words[1] == "--help" or words[1] == "-h" then
+  if (words[1] == "--help" or words[1] == "-h") and command ~= "complete" then
     return require("jobrun.cli.output")(require("jobrun.cli.help").of_command(command))
   end
-  return require("jobrun.cli." .. command)(words)
+  return require("jobrun.cli." .. (COMMANDS[command] or command))(words)
 end
 
 ---@param words string[]

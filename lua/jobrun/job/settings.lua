@@ -1,4 +1,4 @@
--- jobrun's own keys, declared once: checks, flags and --help all come from here.
+-- jobrun's own keys, declared once: checks, flags, --help, the schema and the annotations all come from here.
 local null = require("jobrun.data.scalar").null
 local option_types = require "jobrun.job.option_types"
 local supervisor = require "jobrun.native.supervisor"
@@ -18,7 +18,10 @@ local function check_ranks(node, option)
   if count then
     return count
   end
-  return mismatch(("a number from 1 to %d, auto, gpu or cpu"):format(option.max), tonumber(node.value) and tree.literal(tonumber(node.value), node) or node)
+  return mismatch(
+    ("a number from 1 to %d, auto, gpu or cpu"):format(option.max),
+    tonumber(node.value) and tree.literal(tonumber(node.value), node) or node
+  )
 end
 
 ---A word for the operating system.
@@ -143,6 +146,8 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---@class jobrun.Setting: jobrun.Option
 ---@field key? string Under `launch`.
 ---@field takes? string What its flag takes, for --help.
+---@field words? any[] Values that its check takes besides those of its type.
+---@field shown_as? string Its type for editors, where overrides must reach its check as text.
 
 ---@param fields table
 ---@return jobrun.Setting
@@ -162,6 +167,7 @@ local LONGEST_WAIT = 1e9
 ---@type jobrun.Setting[]
 settings.launch = {
   declare { key = "ranks_per_node", type = "string", check = check_ranks, min = 1, max = supervisor.max_ranks,
+    shown_as = "integer", words = { "auto", "gpu", "cpu" },
     default = "auto", takes = "N|auto|gpu|cpu", help = "ranks to start: one per GPU, or per core" },
   declare { key = "dir", type = "string", check = check_name, takes = "PATH",
     help = "the run directory (default: a new one under runs/NAME/)" },
@@ -179,7 +185,7 @@ settings.launch = {
     help = "cores: keep each rank on its own share of the job's cores" },
   declare { key = "collective_timeout", type = "number", min = 0.001, max = LONGEST_WAIT, default = 600,
     takes = "SECONDS", help = "how long a collective may wait" },
-  declare { key = "stall_timeout", type = "number", check = check_timeout, min = 0, max = LONGEST_WAIT,
+  declare { key = "stall_timeout", type = "number", check = check_timeout, min = 0, max = LONGEST_WAIT, words = { false, "off" },
     takes = "SECONDS", help = "how long all ranks may be silent (default: for ever)" },
   declare { key = "grace", type = "number", min = 0, max = LONGEST_WAIT, default = 30, takes = "SECONDS",
     help = "from a stop request to SIGKILL" },
@@ -208,32 +214,46 @@ settings.launch = {
     help = "never: start ranks even under another launcher" },
 }
 
----The top-level keys that mean something to jobrun.
-settings.own_keys = {
-  extends = true,
-  name = true,
-  network = true,
-  hooks = true,
-  command = true,
-  options = true,
-  seed = true,
-  sweep = true,
-  launch = true,
+-- stylua: ignore
+---@type jobrun.Setting[]
+settings.top_level = {
+  declare { name = "name", type = "string", check = check_name, help = "the run's name (default: the config's stem)" },
+  declare { name = "seed", type = "integer", help = "the master seed (default: drawn, and recorded)" },
+  declare { name = "network", type = "string", check = check_name, help = "runs the module networks.NAME" },
+  declare { name = "command", type = "list", check = check_command, help = "a program and its arguments, for each rank" },
 }
+
+-- stylua: ignore
+---The top-level keys that hold no single value, with their types for editors.
+settings.structure = {
+  { name = "extends", json = { "string", "array", "null" }, lua = "string|string[]", help = "files to merge under this one" },
+  { name = "hooks", json = { "string", "null" }, lua = "jobrun.Hooks|string", help = "functions, or a module that returns them" },
+  { name = "options", json = { "object", "null" }, lua = "table<string, table>", help = "declared options, by key" },
+  { name = "sweep", json = { "object", "string", "null" }, lua = "table<string, any>", help = "lists by key: one run for each combination" },
+  { name = "launch", json = { "object", "string", "null" }, lua = "jobrun.Launch", help = "the runner's settings" },
+}
+
+---The top-level keys that mean something to jobrun.
+---@type table<string, boolean>
+settings.own_keys = {}
+for _, keys in ipairs { settings.top_level, settings.structure } do
+  for _, key in ipairs(keys) do
+    settings.own_keys[key.name] = true
+  end
+end
 
 ---@param stem string The config's.
 ---@param seed integer For a job that gives none.
 ---@return jobrun.Option[]
 function settings.all(stem, seed)
-  local all = {
-    declare { name = "name", type = "string", check = check_name, default = stem },
-    declare { name = "seed", type = "integer", default = seed },
-    declare { name = "network", type = "string", check = check_name },
-    declare { name = "command", type = "list", check = check_command },
-  }
-  for _, setting in ipairs(settings.launch) do
-    all[#all + 1] = setting.key == "id" and declare { key = "id", type = "string", check = check_name, default = stem }
-      or setting
+  local all, defaults = {}, { name = stem, seed = seed, ["launch.id"] = stem }
+  for _, list in ipairs { settings.top_level, settings.launch } do
+    for _, setting in ipairs(list) do
+      local default = defaults[setting.name]
+      all[#all + 1] = default
+          and declare { name = setting.name, type = setting.type, check = setting.check, default = default }
+        or setting
+    end
   end
   return all
 end

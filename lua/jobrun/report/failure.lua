@@ -226,7 +226,8 @@ local function explain(outcome, launch)
   lines[#lines + 1] = is_mutual and places_of_calls(ranks) or nil
   lines[#lines + 1] = of_other_ranks(outcome, ranks, first)
   local code = first.reported_code or first.was_signalled and first.was_spared and 1 or first.code
-  return of_early_exit(ranks, first) or { state = "failed", code = code ~= 0 and code or 1, cause = cause, lines = lines }
+  return of_early_exit(ranks, first)
+    or { state = "failed", code = code ~= 0 and code or 1, cause = cause, lines = lines }
 end
 
 ---@param outcome jobrun.Outcome

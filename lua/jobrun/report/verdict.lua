@@ -31,7 +31,12 @@ end
 ---@param signal integer
 ---@return jobrun.Verdict
 function verdict.stopped_by(signal)
-  return verdict.without_culprit("stopped", 128 + signal, (signal == supervisor.signals.KILL and "jobrun was killed by " or "asked to stop by ") .. verdict.signal_name(signal))
+  return verdict.without_culprit(
+    "stopped",
+    128 + signal,
+    (signal == supervisor.signals.KILL and "jobrun was killed by " or "asked to stop by ")
+      .. verdict.signal_name(signal)
+  )
 end
 
 ---@param outcome jobrun.Outcome

@@ -55,7 +55,7 @@ end
 ---@param batches_per_epoch integer
 function Trainer:restore(batches_per_epoch)
   local opt = self.opt
-  local saved = require "jobrun.checkpoint.start"(self.ctx, {
+  local saved = checkpoint.start(self.ctx, {
     model = self.model,
     optimizer = self.optimizer,
     series = self.series,

@@ -56,12 +56,8 @@ static struct step begin_step(const struct jr_comm *comm, const struct jr_call *
 {
     struct jr_shm_comm *shm = comm->state;
     uint64_t number = ++shm->step;
-    return (struct step){{next_absent, .is_over = all_posted},
-                         comm,
-                         call,
-                         messages_of(comm, number),
-                         number,
-                         0};
+    return (struct step){
+        {next_absent, .is_over = all_posted}, comm, call, messages_of(comm, number), number, 0};
 }
 
 static bool finish_step(struct jr_comm *comm, struct step *step, struct jr_error *err)
@@ -183,7 +179,8 @@ bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct 
         mine->offset = in.offset;
     if (!finish_step(comm, &step, err) || !check_agreement(&step, err))
         return false;
-    jr_shm_reclaim(&messages_of(comm, step.number + 1)[comm->rank], is_inline && gives_input(call, comm->rank) ? input_bytes : 0);
+    jr_shm_reclaim(&messages_of(comm, step.number + 1)[comm->rank],
+                   is_inline && gives_input(call, comm->rank) ? input_bytes : 0);
     if (input_bytes == 0)
         return true;
 

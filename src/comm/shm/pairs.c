@@ -128,8 +128,7 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     struct jr_call sent = message->call;
     size_t bytes = jr_call_host_bytes(&sent);
     bool fits = sent.count == call->count && sent.dtype == call->dtype &&
-                sent.purpose == call->purpose &&
-                message->communicator == id_of(comm);
+                sent.purpose == call->purpose && message->communicator == id_of(comm);
     const void *data =
         jr_shm_is_inline(bytes) ? message->data : jr_arena_reach(message->offset, bytes, err);
     if (data == NULL)

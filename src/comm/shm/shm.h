@@ -14,7 +14,7 @@
 /* The first bytes of data share the header's cache line. */
 struct jr_shm_message {
     _Alignas(JR_CACHE_LINE) _Atomic uint64_t number; /* written last, to publish the rest */
-    uint64_t communicator; /* of a send */
+    uint64_t communicator;                           /* of a send */
     struct jr_call call;
     union {
         char data[JR_SHM_INLINE_BYTES];
@@ -71,7 +71,8 @@ static inline void jr_shm_put_inline(struct jr_shm_message *message, const void 
  * next post costs one journey between cores and not two. */
 static inline void jr_shm_reclaim(const struct jr_shm_message *message, size_t bytes)
 {
-    for (const char *line = (const char *)message; line < message->data + bytes; line += JR_CACHE_LINE) {
+    for (const char *line = (const char *)message; line < message->data + bytes;
+         line += JR_CACHE_LINE) {
 #ifdef __x86_64__
         __asm__ volatile("prefetchw %0" : : "m"(*line));
 #else

@@ -48,7 +48,8 @@ JR_INLINE words round_to_bfloat16(floats values)
 JR_INLINE words pack_lanes(struct lanes lanes, enum jr_dtype dtype)
 {
     if (dtype == JR_BFLOAT16)
-        return round_to_bfloat16(lanes.first) >> 16 | (round_to_bfloat16(lanes.second) & 0xffff0000U);
+        return round_to_bfloat16(lanes.first) >> 16 |
+               (round_to_bfloat16(lanes.second) & 0xffff0000U);
 #ifdef __F16C__
     if (dtype == JR_FLOAT16) {
         return (words)_mm256_set_m128i(_mm256_cvtps_ph(lanes.second, _MM_FROUND_TO_NEAREST_INT),
@@ -73,10 +74,12 @@ JR_INLINE size_t add_lines(struct jr_combine args, enum jr_dtype dtype, bool ave
     for (size_t at = args.first * size; at < args.first * size + bytes; at += JR_CACHE_LINE) {
         struct lanes sums[VECTORS];
         for (size_t v = 0; v < VECTORS; v++)
-            sums[v] = load_share((char *)args.inputs[0] + at + v * VECTOR_BYTES, dtype, averages, share);
+            sums[v] =
+                load_share((char *)args.inputs[0] + at + v * VECTOR_BYTES, dtype, averages, share);
         for (int input = 1; input < args.input_count; input++) {
             for (size_t v = 0; v < VECTORS; v++) {
-                struct lanes more = load_share((char *)args.inputs[input] + at + v * VECTOR_BYTES, dtype, averages, share);
+                struct lanes more = load_share((char *)args.inputs[input] + at + v * VECTOR_BYTES,
+                                               dtype, averages, share);
                 sums[v] = (struct lanes){sums[v].first + more.first, sums[v].second + more.second};
             }
         }
@@ -101,7 +104,9 @@ JR_INLINE size_t add_lines_of(const struct jr_combine *args, enum jr_dtype dtype
     /* With two ranks the loops over them would cost as much as the sums. */
     void *inputs[] = {args->inputs[0], args->inputs[1]};
     void *outputs[] = {args->outputs[0], args->outputs[1]};
-    return add_lines((struct jr_combine){outputs, inputs, 2, 2, args->first, args->count, dtype, JR_SUM}, dtype, false);
+    return add_lines(
+        (struct jr_combine){outputs, inputs, 2, 2, args->first, args->count, dtype, JR_SUM}, dtype,
+        false);
 }
 
 /* Returns how many elements it has dealt with. */

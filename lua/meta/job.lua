@@ -1,0 +1,39 @@
+---@meta
+-- Written by `jobrun generate annotations`.
+
+---@class jobrun.Launch
+---@field ranks_per_node? integer|"auto"|"gpu"|"cpu"|string # ranks to start: one per GPU, or per core
+---@field dir? string # the run directory (default: a new one under runs/NAME/)
+---@field env? table<string, any>|string # a variable for the ranks; may be repeated
+---@field print? "main"|"all"|string # whose stdout reaches the terminal
+---@field stdin? integer|string # the rank that reads the terminal
+---@field device? "auto"|"cuda"|"cpu"|string # where the ranks compute
+---@field backend? "auto"|"nccl"|"mpi"|"builtin"|"gloo"|string # what carries the collectives
+---@field bind? "none"|"cores"|string # cores: keep each rank on its own share of the job's cores
+---@field collective_timeout? number|string # how long a collective may wait
+---@field stall_timeout? number|false|"off"|string # how long all ranks may be silent (default: for ever)
+---@field grace? number|string # from a stop request to SIGKILL
+---@field max_restarts? integer|string # how often the ranks start again after a failure
+---@field stop_signal? "USR1"|"USR2"|"TERM"|"INT"|string # asks Lua ranks to stop, as TERM and INT do
+---@field id? string # names the job (default: the config's stem)
+---@field nodes? integer|string # machines, for a job that is started once on each
+---@field node_rank? integer|string # this machine's number
+---@field rendezvous? string # where several nodes meet
+---@field join_timeout? number|string # how long several nodes wait for each other
+---@field heartbeat_timeout? number|string # how long a node may be unheard before it counts as lost
+---@field interface? string # the network interface (default: the one that reaches node 0)
+---@field slurm? table<string, any>|string # a flag of sbatch, for `jobrun submit`; may be repeated
+---@field quiet? boolean|string # leave out jobrun's start and closing lines
+---@field attach? "auto"|"never"|string # never: start ranks even under another launcher
+
+---@class jobrun.Job
+---@field name? string # the run's name (default: the config's stem)
+---@field seed? integer|string # the master seed (default: drawn, and recorded)
+---@field network? string # runs the module networks.NAME
+---@field command? any[]|string # a program and its arguments, for each rank
+---@field extends? string|string[] # files to merge under this one
+---@field hooks? jobrun.Hooks|string # functions, or a module that returns them
+---@field options? table<string, table> # declared options, by key
+---@field sweep? table<string, any> # lists by key: one run for each combination
+---@field launch? jobrun.Launch # the runner's settings
+---@field [string] any # the job's own

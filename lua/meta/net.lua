@@ -1,0 +1,33 @@
+---@meta jobrun.native.net
+-- No call blocks. A failure is `nil, reason, errno`.
+
+---@class jobrun.Ends
+---@field address? string
+---@field port? integer
+---@field peer_address? string
+---@field peer_port? integer
+---@field peer_pid? integer On a Unix socket, as is the next.
+---@field peer_user? integer
+
+---@class jobrun.Net
+---@field EAGAIN integer
+---@field EADDRINUSE integer
+---@field listen fun(address: string, port?: integer): integer?, string?, integer? "" is any address; "@name" a Unix socket.
+---@field connect fun(address: string, port?: integer): integer?, string?, integer?
+---@field accept fun(listener: integer): integer?, string?, integer?
+---@field exit_of fun(pid: integer): integer? It can be read once the process has ended.
+---@field close fun(fd: integer)
+---@field bequeath fun(fd: integer, rank: integer) That rank inherits it.
+---@field read fun(fd: integer): string?, string? Empty if nothing has come.
+---@field write fun(fd: integer, bytes: string, skipped?: integer): integer?, string?
+---@field ends fun(fd: integer): jobrun.Ends
+---@field pass_descriptor fun(socket: integer, fd: integer): boolean?, string?
+---@field take_descriptor fun(socket: integer): integer?, string?, integer?
+---@field resolve fun(host: string): string[]?, string?
+---@field interfaces fun(): {name: string, address: string}[]
+---@field sign fun(key: string, text: string): string
+---@field verify fun(key: string, text: string, signature: string): boolean
+---@field share_by_pmix fun(word?: string): string?, string?
+local net = {}
+
+return net

@@ -1,0 +1,9 @@
+---@meta jobrun.native.network
+-- A failure is `nil, message`.
+
+---@class jobrun.NativeNetwork
+---@field options fun(path: string): string?, string? As YAML.
+---@field train fun(path: string, ctx: jobrun.Context, values: table<string, any>, log: function): boolean?, string?
+local network = {}
+
+return network

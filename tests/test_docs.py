@@ -1,0 +1,44 @@
+"""The manual's snippets run, and its links lead somewhere.
+
+A block whose first line is a comment with a file's name is written to that file. One fenced as `sh run` is run.
+"""
+
+import re
+import subprocess
+
+import pytest
+from harness import BINARY, PATIENCE, ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```sh run" in page.read_text()], ids=lambda page: page.stem
+)
+def test_snippets_run(jobrun, page):
+    env = {**jobrun.env, "PATH": f"{BINARY.parent}:{jobrun.env['PATH']}"}
+    for kind, text in BLOCK.findall(page.read_text()):
+        name = re.match(r"(?:--|#|/\*) ([\w/]+\.\w+)(?: \*/)?\n", text)
+        if kind == "sh run":
+            subprocess.run(["bash", "-e", "-c", text], cwd=jobrun.folder, env=env, check=True, timeout=PATIENCE)
+        elif name:
+            jobrun.write(name[1], text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)$", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], path
+
+
+def test_every_flag_is_in_the_manual(jobrun):
+    manual = (ROOT / "docs/command-line.md").read_text().replace("_", "-")
+    assert [
+        flag
+        for flag in re.findall(r"^  (?:-., )?--([a-z-]+)", jobrun("--help").out, re.MULTILINE)
+        if flag not in manual
+    ] == []
