@@ -19,13 +19,13 @@ def step(name: str, source: torch.Tensor, out: torch.Tensor, value: float) -> fl
         return value
     if name == "allreduce":
         dist.all_reduce(source.fill_(value))
-        return float(source.mean()) / ranks
+        return float(source.mean() / ranks)
     if name == "broadcast":
         dist.broadcast(source.fill_(value) if rank == 0 else source, 0)
         return float(source.mean())
     if name == "reduce_scatter":
         dist.reduce_scatter_tensor(out[:piece], source.fill_(value))
-        return float(out[:piece].mean()) / ranks
+        return float(out[:piece].mean() / ranks)
     if name == "allgather":
         dist.all_gather_into_tensor(out, source[:piece].fill_(value))
     elif name == "alltoall":

@@ -34,8 +34,8 @@ local OPTIONS = { metadata = true, all_ranks = true, stack_offset = true, namesp
 
 ---@class jobrun.Mllog
 ---@field path string
----@field private ctx jobrun.Context
----@field private benchmark string
+---@field package ctx jobrun.Context
+---@field package benchmark string
 local Log = {}
 Log.__index = Log
 

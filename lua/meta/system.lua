@@ -8,7 +8,7 @@
 ---@field list fun(folder: string): string[]?, string?, integer?
 ---@field matches fun(pattern: string, name: string): boolean A shell's rule, for one name.
 ---@field make_folder fun(path: string): boolean?, string?, integer?
----@field create_exclusively fun(path: string): boolean?, string?, integer?
+---@field create_exclusively fun(path: string, is_private?: boolean): boolean?, string?, integer?
 ---@field is_writable fun(path: string): boolean
 ---@field lock fun(path: string, only_test?: boolean): (integer|boolean)?, string? A descriptor; false if it is held.
 ---@field sync fun(path: string): boolean?, string?, integer?

@@ -70,7 +70,7 @@
 
 #define JR_GEMM(X, name, type) \
     X(cublasStatus_t, name, cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const type *, \
-      const type *, int, long long, const type *, int, long long, const type *, type *, int, long long, int)
+      const type *, int, long long, const type *, int, long long, const type *, type *, int, long long, int) /* NOLINT(bugprone-macro-parentheses) */
 #define JR_CUBLAS_FUNCTIONS(X) \
     X(cublasStatus_t, cublasCreate_v2, cublasHandle_t *) \
     X(cublasStatus_t, cublasSetStream_v2, cublasHandle_t, CUstream) \

@@ -25,4 +25,4 @@ enum jr_cuda_library { JR_DRIVER, JR_NCCL, JR_CUBLAS, JR_NVRTC, JR_LIBRARIES };
 void jr_cuda_search(enum jr_cuda_library library, const char *paths);
 
 /* Takes the first path that serves, and returns it. Else NULL, with what was wrong with each. */
-const char *jr_cuda_load(enum jr_cuda_library library, struct jr_error *err);
+const char *jr_cuda_load(enum jr_cuda_library which, struct jr_error *err);

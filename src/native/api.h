@@ -7,7 +7,7 @@
 /* What `error` returns. */
 extern struct jr_error jr_native_error;
 
-void jr_native_fill(struct jobrun *job, struct jr_comm *world);
+void jr_native_fill(struct jobrun *job, struct jr_comm *comm);
 
 /* dlpack.c */
 struct DLManagedTensor *jr_tensor_to_dlpack(const struct jr_tensor *tensor, struct jr_error *err);

@@ -84,8 +84,8 @@ static int raw_random_state(lua_State *L)
     void *state =
         lua_iscfunction(L, 1) && lua_getupvalue(L, 1, 1) != NULL ? lua_touserdata(L, -1) : NULL;
     size_t size = 4 * sizeof(uint64_t);
-    luaL_argcheck(L, state != NULL && lua_rawlen(L, -1) == size, 1,
-                  "that is not Lua's own math.random");
+    if (state == NULL || lua_rawlen(L, -1) != size)
+        jr_bad_argument(L, 1, "that is not Lua's own math.random");
     luaL_argcheck(L, given == NULL || length == size, 2, "that is no state of math.random");
     if (given != NULL)
         memcpy(state, given, size);

@@ -136,6 +136,7 @@ local appended = {}
 ---@return boolean? done
 ---@return string? reason
 function fs.append(path, content)
+  ---@type file*?, string?
   local file, reason = appended[path], nil
   if not file then
     file, reason = fs.open(path, "ab")

@@ -11,6 +11,7 @@ local Refusal = {
 
 ---@param format string
 ---@param ... any
+---@return any never So that it can end an `or`.
 function refusal.raise(format, ...)
   error(setmetatable({ text = format:format(...) }, Refusal))
 end

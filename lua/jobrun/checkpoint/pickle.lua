@@ -14,6 +14,7 @@ pickle.CUT_SHORT = "it is cut short: its pickle has no end"
 ---@field marks integer[]
 ---@field memo table<integer, any>
 ---@field memo_count integer
+---@field copied? integer Attributes, which a damaged file could repeat without end.
 ---@field build fun(name: string, arguments: any[]): any What a call gives; nil for an inert object.
 ---@field persistent fun(id: any): any
 

@@ -1,6 +1,7 @@
 -- Reads the files of torch.save, in the zip layout and the one before it.
 local pickle = require "jobrun.checkpoint.pickle"
 local refusal = require "jobrun.base.refusal"
+local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
 
 local torch = {}
@@ -96,7 +97,7 @@ local function interpreters(source, locate, allowance)
     if name == "torch._utils._rebuild_tensor_v2" or name == "torch._utils._rebuild_tensor" then
       local flags = type(arguments[7]) == "table" and arguments[7] or {}
       local built = rebuild(storages[arguments[1]] and storages[arguments[1]].own, table.unpack(arguments, 2, 4))
-      return flags.neg and type(built) == "userdata" and built:dtype() ~= "uint8" and built:mul(-1) or built
+      return flags.neg and tensor.is_tensor(built) and built:dtype() ~= "uint8" and built:mul(-1) or built
     elseif name == "torch._utils._rebuild_tensor_v3" then
       return { __class__ = "a tensor of " .. tostring(type(arguments[7]) == "table" and arguments[7].__name__) }
     elseif
@@ -156,6 +157,7 @@ function torch.from_zip(source)
     return find("data/" .. storage.key)
       or refusal.raise("it is damaged: the storage %s is missing", text.quote(storage.key))
   end
+  ---@cast entry -nil
   return (pickle.load(source:text(entry.offset, entry.length), 1, interpreters(source, locate, 4 * entry.length)))
 end
 
@@ -190,13 +192,14 @@ end
 ---@param source jobrun.CheckpointSource
 ---@return any
 function torch.from_legacy(source)
+  ---@type integer, string, table?, string?
   local length, head, found, problem = 1 << 17, "", nil, pickle.CUT_SHORT
   while problem == pickle.CUT_SHORT and #head < math.min(source.size, LONGEST_PICKLE) do
     length = length * 8
     head = source:text(0, math.min(length, source.size, LONGEST_PICKLE))
     found, problem = refusal.catch(survey_legacy, source, head)
   end
-  local layout = found or refusal.raise("%s", problem) or {}
+  local layout = found or refusal.raise("%s", problem)
   local function locate(storage)
     return layout.places[storage.key]
       or refusal.raise("it is damaged: the storage %s is missing", text.quote(storage.key))

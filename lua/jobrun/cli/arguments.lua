@@ -107,6 +107,7 @@ local function read_flag(request, words, name, typed)
         and ("; for the job's own key write %s=%s"):format(name, text.shell_word(typed or ""))
       refusal.raise("--%s takes %s, found %s%s", name, flag.takes, text.quote(typed or ""), hint or "")
     end
+    ---@cast key -nil
     table.insert(
       flag.setting and request.overrides or request.sweeps,
       override_of(words, flag.setting and ("launch.%s.%s"):format(name, key) or key, value)

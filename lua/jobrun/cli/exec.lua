@@ -57,6 +57,7 @@ local function rendezvous_of(given, is_attached)
   local address = require "jobrun.cluster.address"
   local endpoint, default_port =
     given["rdzv-endpoint"], DEFAULT_PORTS[given["main-py-relpath"] and "spark" or given["rdzv-backend"] or "static"]
+  ---@type string?, integer?
   local host, port = given["master-addr"], port_of(given["master-port"])
   if endpoint and endpoint ~= "" then
     host, port = address.split(endpoint)

@@ -93,11 +93,12 @@ end
 local function one_run(dir, flags)
   local status = read(dir)
     or refusal.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir))
-    or {}
   local ranks, names, values = ask_ranks(status, flags.stacks or false), metrics.last(dir)
   if flags.json then
-    status.ranks, status.metrics = ranks, plain.from_node { keys = names, fields = values }
-    return json_writer.encode(status, "  ") .. "\n"
+    local shown = status --[[@as table]]
+    shown.ranks, shown.metrics =
+      ranks, plain.from_node { keys = names, fields = values, source = { name = dir, layer = 0 } }
+    return json_writer.encode(shown, "  ") .. "\n"
   end
   local lines = {
     ("%s: %s%s"):format(

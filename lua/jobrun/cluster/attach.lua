@@ -80,6 +80,7 @@ end
 ---@return jobrun.Attachment
 function attach.read(candidates, parent)
   local launcher = innermost(candidates, parent)
+  ---@type table<string, any>
   local found = { name = launcher.name }
   for _, field in ipairs { "rank", "size", "local_rank", "local_size", "nodes" } do
     local written = launcher[field] and os.getenv(launcher[field]) or ""

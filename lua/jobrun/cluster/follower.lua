@@ -119,7 +119,8 @@ local function run_attempt(self, joined, start)
   local work = attempt.work(run, start, self.args, self.wiring)
   local part, before = attempt.part(start, work, joined.index, self.wiring, send), connection.on_message
   function connection.on_message(order)
-    return part.group.is_over and before(order) or part.obey(order)
+    local take = part.group.is_over and before or part.obey
+    take(order)
   end
   function connection.on_close()
     part.obey { kind = "end" }
@@ -142,7 +143,7 @@ end
 ---@return integer? code Nil if the leader was lost.
 local function serve(self, joined)
   local connection, has_passed_on_stop = assert(joined.link), false
-  connection:keep_alive(math.max(joined.heartbeat_timeout, 0.05))
+  connection:keep_alive(math.max(joined.heartbeat_timeout or 0, 0.05))
   while true do
     events.wait_until(function()
       return joined.inbox[1] or not connection.fd or events.is_orphaned or events.stop_signal and not has_passed_on_stop

@@ -57,7 +57,7 @@ local function listen_for_ranks(self)
   for index = 1, self.wiring.listeners and self.seat.ranks or 0 do
     local fd, reason = net.listen(self.bind)
     self.wiring.listeners[index] = fd or refusal.raise("cannot listen for the other nodes' ranks: %s", reason)
-    self.hello.ports[index] = net.ends(fd).port
+    self.hello.ports[index] = net.ends(self.wiring.listeners[index]).port
   end
 end
 
@@ -67,6 +67,7 @@ end
 ---@return string? problem
 local function doorsteps(self, found)
   local place, list = self.place, {}
+  ---@type string[]?, string?
   local addresses, problem = found and found.addresses or { place.socket }, "no sync file yet"
   if place.host then
     addresses, problem = net.resolve(place.host)

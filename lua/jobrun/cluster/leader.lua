@@ -18,13 +18,13 @@ local SECONDS_TO_PART = 2
 ---@field run jobrun.Run
 ---@field where string
 ---@field noun "node"|"rank"
----@field private members table<integer, {hello: table, link: jobrun.Link?, ends: table}>
----@field private count integer
----@field private has_started? boolean
+---@field package members table<integer, {hello: table, link: jobrun.Link?, ends: table, enlist: function?}>
+---@field package count integer
+---@field package has_started? boolean
 local Leader = {}
 Leader.__index = Leader
 
----@private
+---@package
 ---@param hello table
 ---@return integer? index
 ---@return string? reason
@@ -57,7 +57,7 @@ function Leader:choose_seat(hello)
   return nil, reason, not may_be_back
 end
 
----@private
+---@package
 ---@param index integer
 ---@param hello table
 ---@param connection jobrun.Link
@@ -86,7 +86,7 @@ function Leader:seat(index, hello, connection)
   end
 end
 
----@private
+---@package
 ---@return string
 function Leader:absentees()
   local missing = {}
@@ -111,7 +111,7 @@ local function number_for(numbers, key)
   return numbers[key]
 end
 
----@private
+---@package
 ---@return string? problem
 function Leader:draw_up_roster()
   local size, own = self.run.seat.size, self.members[0].hello

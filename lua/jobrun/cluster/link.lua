@@ -17,12 +17,12 @@ local BEATS_PER_TIMEOUT = 5
 ---@field on_message? fun(message: table)
 ---@field on_close? fun(reason: string) Not after `close`.
 ---@field reason? string Why it ended.
----@field private pieces string[]
----@field private held integer
----@field private needed integer
----@field private outbox string[]
----@field private sent integer Of the first frame there.
----@field private silent_beats integer
+---@field package pieces string[]
+---@field package held integer
+---@field package needed integer
+---@field package outbox string[]
+---@field package sent integer Of the first frame there.
+---@field package silent_beats integer
 local Link = {}
 Link.__index = Link
 
@@ -33,7 +33,7 @@ function Link:close()
   self.fd, self.outbox = nil, {}
 end
 
----@private
+---@package
 ---@param reason string
 function Link:fail(reason)
   if self.fd then
@@ -49,7 +49,7 @@ function Link:is_flushed()
 end
 
 ---A failure here is left for the reader to find, after the messages that came before it.
----@private
+---@package
 function Link:flush()
   local outbox = self.outbox
   while self.fd and outbox[1] do
@@ -79,12 +79,12 @@ end
 ---@param message table|string A message, or its frame.
 function Link:send(message)
   if self.fd then
-    table.insert(self.outbox, type(message) == "string" and message or link.frame(message))
+    table.insert(self.outbox, type(message) == "table" and link.frame(message) or message)
     self:flush()
   end
 end
 
----@private
+---@package
 ---@param bytes string
 ---@return integer used
 function Link:take_frames(bytes)
@@ -109,14 +109,14 @@ function Link:take_frames(bytes)
   return at - 1
 end
 
----@private
+---@package
 function Link:receive()
   if not self.fd then
     return
   end
   local bytes, reason = net.read(self.fd)
   if not bytes then
-    return self:fail(reason)
+    return self:fail(reason or "")
   end
   self.pieces[#self.pieces + 1], self.held = bytes, self.held + #bytes
   self.silent_beats = #bytes > 0 and 0 or self.silent_beats

@@ -94,6 +94,7 @@ local MAGIC = 0x3C85F7CE
 ---@return string
 function stores.torch(word, seconds, rank)
   local host, port = os.getenv("MASTER_ADDR") or "", math.tointeger(tonumber(os.getenv("MASTER_PORT")))
+  ---@type string, string?
   local who, problem = ("torchrun's store at %s:%s"):format(host, port), "the host is unknown"
   for _, address in ipairs(net.resolve(host) or {}) do
     local fd = net.connect(address, port)

@@ -25,7 +25,7 @@ function count.visible()
   if not known then
     local is_sound, result = require("jobrun.native.process").in_child(function()
       local gpus, problem = require("jobrun.gpu.libraries").devices()
-      return gpus and #gpus or error(problem, 0)
+      return gpus and tostring(#gpus) or error(problem, 0)
     end, PATIENCE_SECONDS)
     known = is_sound and { math.tointeger(tonumber(result)) } or { 0, result }
   end

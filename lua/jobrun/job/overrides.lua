@@ -227,8 +227,8 @@ function overrides.apply(context, override)
   end
   local whole, side = override.key:match("^(.*)%.([12])$")
   local pair = not context.prefix and context.declarations.by_name[whole]
-  local is_half = pair and pair.from and not (keypath.get(context.editor.root, whole) or {}).items
-  local target = locate(context, is_half and pair.from[tonumber(side)] or override.key)
+  local halves = pair and not (keypath.get(context.editor.root, whole) or {}).items and pair.from
+  local target = locate(context, halves and halves[tonumber(side)] or override.key)
   local respelled = not target.is_known
     and override.key:find("-", 1, true)
     and locate(context, (override.key:gsub("%-", "_")))

@@ -151,7 +151,7 @@ local function plan_run(job, combination, naming)
     return nil
   end
   habits.check_values(resolved, problems)
-  ---@type jobrun.Run
+  ---@type table
   local run = {
     tree = resolved,
     variant = variant,

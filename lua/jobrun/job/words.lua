@@ -13,6 +13,7 @@ local words = {}
 ---@return string[]? command
 ---@return jobrun.Node? variables
 function words.for_rank(job, run, rank, local_rank)
+  ---@type jobrun.Node?, jobrun.Node?
   local command, variables = run.tree.fields.command, run.tree.fields.launch.fields.env
   if select(4, tree.measure(run.tree)) then
     local input = { facts = run.facts, job_options = run.variant.declarations.by_name }
@@ -65,7 +66,7 @@ function words.adopt(run, theirs, facts)
   local job = run.description
   local input = { facts = adopted.facts, job_options = run.variant.declarations.by_name }
   local resolver = job:resolver(editor.root, job.own_declarations, input)
-  adopted.tree = resolver:resolve(resolver.root) or job.problems:raise_any()
+  adopted.tree = resolver:resolve(resolver.root) or job.problems:raise_any() or theirs
   adopted.launch, adopted.shown = plain.from_node(adopted.tree.fields.launch), theirs
   adopted.launch.interface, adopted.launch.bind = run.launch.interface, run.launch.bind
   return adopted

@@ -14,7 +14,7 @@ local tensor = require "jobrun.tensor"
 ---@alias jobrun.Moments {step: integer, exp_avg: jobrun.Tensor, exp_avg_sq: jobrun.Tensor}
 
 ---@class jobrun.AdamW: jobrun.AdamWOptions
----@field param_groups jobrun.ParameterGroup[]
+---@field param_groups jobrun.ParameterGroup[]|{order: jobrun.Parameter[]?} `order` is the model's own.
 ---@field lr_factor number Scales every group's rate; a schedule sets it.
 ---@field private parameters jobrun.Parameter[] Of all groups, in turn.
 ---@field private state table<jobrun.Parameter, jobrun.Moments>
@@ -32,7 +32,7 @@ end
 
 function AdamW:step()
   for _, group in ipairs(self.param_groups) do
-    local betas = group.betas or self.betas
+    local betas = group.betas or self.betas or DEFAULTS.betas
     local settings =
       { lr = (group.lr or self.lr) * self.lr_factor, beta1 = betas[1], beta2 = betas[2], eps = group.eps or self.eps }
     settings.weight_decay = group.weight_decay or self.weight_decay
@@ -79,7 +79,7 @@ function AdamW:numbers_in(groups)
   elseif #groups == 1 and #self.param_groups > 1 and self.param_groups.order then
     order = self.param_groups.order
   end
-  for index, parameter in ipairs(order) do
+  for index, parameter in ipairs(order or {}) do
     by_parameter[parameter] = numbers[index]
   end
   return by_parameter
@@ -91,8 +91,10 @@ function AdamW:load_state_dict(saved)
   local numbers = type(saved.param_groups) == "table" and self:numbers_in(saved.param_groups)
   for index, parameter in ipairs(self.parameters) do
     local name, own = parameter.name or tostring(index), self.state[parameter]
+    ---@type any
     local theirs = type(saved.state) == "table" and saved.state[numbers and numbers[parameter] or name]
     for _, moment in ipairs((theirs or not numbers) and { "exp_avg", "exp_avg_sq" } or {}) do
+      ---@type any
       local given = type(theirs) == "table" and theirs[moment]
       if not tensor.is_tensor(given) or table.concat(given:shape(), " ") ~= table.concat(own[moment]:shape(), " ") then
         error(("the optimizer's %s of %s is missing or misshapen"):format(moment, name), 0)

@@ -81,7 +81,7 @@ function last_words.read(text)
     last = last + 1
   end
   return {
-    lines = table.move(lines, from, first and math.min(last, #lines) or #lines, 1, {}),
+    lines = table.move(lines, from, first and math.min(last or 0, #lines) or #lines, 1, {}),
     has_traceback = first ~= nil,
     is_secondary = is_secondary,
   }

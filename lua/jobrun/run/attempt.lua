@@ -117,7 +117,7 @@ function attempt.work(run, start, args, wiring)
       return member
     end,
     enter = function(rank)
-      return worker.enter(facts, rank)
+      return worker.enter(facts --[[@as jobrun.Attempt]], rank)
     end,
   }
 end

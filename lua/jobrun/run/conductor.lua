@@ -35,16 +35,16 @@ local SECONDS_TO_GATHER = 0.05
 
 ---@class jobrun.Conductor: jobrun.Outcome
 ---@field work jobrun.Work
----@field private part jobrun.Part
----@field private followers? jobrun.Followers
----@field private pending integer Members that are not done.
----@field private surveys table<integer, fun(index: integer, answer?: table)>
----@field private survey_count integer
----@field private timers table<string, jobrun.Timer>
----@field private left integer[]
----@field private is_ending? boolean
----@field private is_looking? boolean
----@field private stopped_at_once? boolean
+---@field package part jobrun.Part
+---@field package followers? jobrun.Followers
+---@field package pending integer Members that are not done.
+---@field package surveys table<integer, fun(index: integer, answer?: table)>
+---@field package survey_count integer
+---@field package timers table<string, jobrun.Timer>
+---@field package left integer[]
+---@field package is_ending? boolean
+---@field package is_looking? boolean
+---@field package stopped_at_once? boolean
 local Conductor = {}
 Conductor.__index = Conductor
 
@@ -52,7 +52,7 @@ Conductor.__index = Conductor
 ---@type jobrun.Conductor?
 conductor.current = nil
 
----@private
+---@package
 ---@param order table
 function Conductor:order(order)
   if self.followers then
@@ -62,7 +62,7 @@ function Conductor:order(order)
 end
 
 ---Replaces an earlier timer of that name.
----@private
+---@package
 ---@param name string
 ---@param seconds number
 ---@param action fun()
@@ -89,13 +89,15 @@ function Conductor:survey(depth, on_result)
     if awaited[index] then
       answers[index], awaited[index], count = answer, false, count - 1
     end
-    return count == 0 and conclude()
+    if count == 0 then
+      conclude()
+    end
   end
   events.after(count > 0 and SECONDS_TO_ANSWER or 0, conclude)
   self:order { kind = "survey", id = id, depth = depth }
 end
 
----@private
+---@package
 ---@param patience? number
 function Conductor:end_all(patience)
   if not self.is_ending then
@@ -104,7 +106,7 @@ function Conductor:end_all(patience)
   end
 end
 
----@private
+---@package
 ---@param depth "stacks"|"autopsy"
 function Conductor:end_after_a_look(depth)
   self.is_looking = true
@@ -114,7 +116,7 @@ function Conductor:end_after_a_look(depth)
   end)
 end
 
----@private
+---@package
 ---@param message table
 function Conductor:take_failure(message)
   local at, is_first = system.clock() - message.age, not self.failure
@@ -136,7 +138,7 @@ function Conductor:take_failure(message)
   end
 end
 
----@private
+---@package
 ---@param index integer
 ---@param message table
 function Conductor:take_last_word(index, message)
@@ -153,16 +155,18 @@ function Conductor:take_last_word(index, message)
   end
 end
 
----@private
+---@package
 function Conductor:warn_of_hang()
   self:after("overdue", SECONDS_TO_GATHER, function()
     self:survey("stacks", function(survey)
-      return not self.failure and not self.is_ending and require("jobrun.report.hang").warn(survey, self.work.launch)
+      if not self.failure and not self.is_ending then
+        require("jobrun.report.hang").warn(survey, self.work.launch)
+      end
     end)
   end)
 end
 
----@private
+---@package
 ---@param seconds number
 function Conductor:watch_for_stall(seconds)
   local timeout = self.work.launch.stall_timeout

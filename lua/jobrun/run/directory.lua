@@ -43,7 +43,7 @@ local STATUS_KEYS = {
 
 ---@class jobrun.Status
 ---@field format? integer
----@field state "submitted"|"running"|"succeeded"|"failed"|"stopped"
+---@field state "submitted"|"running"|"succeeded"|"failed"|"stopped"|"died" The last is never stored.
 ---@field exit_code? integer
 ---@field attempts integer
 ---@field cause? jobrun.Cause
@@ -94,6 +94,7 @@ end
 local function store_description(run, dir)
   local content = ("# jobrun run, format %d\n"):format(FORMAT) .. yaml_writer.encode(run.tree)
   local before = run.earlier and fs.read(dir .. "/config.yaml")
+  ---@type boolean?, string?
   local done, reason = true, nil
   if before and before ~= content and run.earlier.attempts > 0 then
     done, reason = fs.replace(("%s/config.%d.yaml"):format(dir, run.earlier.attempts), before)
@@ -132,6 +133,7 @@ end
 ---@return jobrun.Status status
 ---@return integer lock A descriptor, which keeps other jobs out until it is closed.
 function directory.open(run, request)
+  ---@type boolean?, string?, integer?, (integer|boolean)?
   local done, reason, code, lock = true, nil, nil, nil
   if not run.earlier then
     done, reason, code = claim(run.dir)

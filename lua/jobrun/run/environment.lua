@@ -76,7 +76,7 @@ function environment.export(attempt, rank, local_rank, own)
   if run.launch.interface then
     export {
       GLOO_SOCKET_IFNAME = run.launch.interface,
-      NCCL_SOCKET_IFNAME = os.getenv("NCCL_SOCKET_IFNAME") or "=" .. run.launch.interface,
+      NCCL_SOCKET_IFNAME = os.getenv("NCCL_SOCKET_IFNAME") or ("=" .. run.launch.interface),
     }
   end
   for name, node in pairs(own and own.fields or {}) do

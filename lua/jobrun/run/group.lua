@@ -118,7 +118,7 @@ function Group:end_ranks(signal, patience)
     self:after("deaf", DEAF_SECONDS, function()
       local culprit = board.read().first_failed
       self:kill(function(rank)
-        return not board.rank(rank.rank).closing and (rank.rank ~= culprit or board.rank(culprit).report)
+        return not board.rank(rank.rank).closing and (rank.rank ~= culprit or board.rank(rank.rank).report)
       end)
     end)
   end

@@ -35,7 +35,9 @@ function inquiries.open()
   if listener then
     events.watch(listener, function()
       local fd = net.accept(listener)
-      return fd and answer(fd)
+      if fd then
+        answer(fd)
+      end
     end)
   end
   return setmetatable({ name = listener and name }, {

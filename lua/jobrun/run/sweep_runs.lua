@@ -65,6 +65,7 @@ function sweep_runs.run(runs, request, crew)
       crew = lifecycle.crew_of_one(run.seat.ranks)
     end
     notice.say { ("run %d of %d: %s"):format(number, #runs, text.excerpt(sweep.describe(run.combination), 400)) }
+    ---@type jobrun.Verdict?, string?
     local result, problem = { state = "succeeded", code = 0, lines = {} }, nil
     if not (run.earlier and run.earlier.state == "succeeded") then
       result, problem = refusal.catch(lifecycle.run, run, request, crew)

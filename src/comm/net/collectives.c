@@ -143,7 +143,7 @@ static bool reduce_large(struct job *job, char *data, size_t count)
 static bool allreduce(struct job *job, struct jr_span span, size_t pieces)
 {
     enum jr_dtype dtype = job->call->dtype;
-    jr_int count = (jr_int)(job->call->count * pieces);
+    jr_int count = (jr_int)job->call->count * (jr_int)pieces;
     size_t bytes = job->piece_bytes * pieces;
     bool averages = job->call->op == JR_AVG;
     if (averages && jr_is_floating(dtype)) {

@@ -64,8 +64,8 @@ static inline bool jr_transfer_is_done(const struct jr_transfer *transfer)
 bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
                  struct jr_error *err);
 
-/* Each sets jr_transport. The listener's port is on the board. */
-void jr_tcp_start(int listener);
+/* Each sets jr_transport. `fd` listens at the port that is on the board. */
+void jr_tcp_start(int fd);
 bool jr_mpi_start(const char *module, struct jr_error *err);
 
 /* For a rank that ends well. */
