@@ -65,7 +65,7 @@ static cublasStatus_t enqueue(cublasHandle_t handle, struct product p)
     cublasStatus_t name(cublasHandle_t handle, cublasOperation_t a_order,                          \
                         cublasOperation_t b_order, int m, int n, int k, const type *alpha,         \
                         const type *a, int lda, long long a_stride, const type *b, int ldb,        \
-                        long long b_stride, const type *beta, type *c, int ldc,                    \
+                        long long b_stride, const type *beta, type *c, int ldc, /* NOLINT */       \
                         long long c_stride, int batch)                                             \
     {                                                                                              \
         return enqueue(handle, (struct product){dtype,                                             \

@@ -40,7 +40,8 @@ void double_abort(const char *function, const char *condition)
 
 static long setting(const char *name, long fallback)
 {
-    return getenv(name) != NULL ? strtol(getenv(name), NULL, 10) : fallback;
+    const char *text = getenv(name);
+    return text != NULL ? strtol(text, NULL, 10) : fallback;
 }
 
 bool double_has_fault(const char *name)

@@ -102,7 +102,7 @@ static const char *train(const struct jobrun *given)
     double number;
     CHECK(job->boolean("crash", &crashes) && job->integer("size.2", &width) && width == 5);
     if (crashes)
-        *(volatile int *)NULL = 0;
+        *(volatile int *)NULL = 0; /* NOLINT(clang-analyzer-core.NullDereference) */
     CHECK(strcmp(job->text("name"), "c") == 0 && !job->number("name", &number) &&
           job->text("absent") == NULL);
     const char *problem = collectives();
