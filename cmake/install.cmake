@@ -27,7 +27,7 @@ install(FILES packaging/jobrun.bash RENAME jobrun DESTINATION share/bash-complet
 install(FILES packaging/_jobrun DESTINATION share/zsh/vendor-completions)
 install(FILES packaging/_jobrun DESTINATION share/zsh/site-functions)
 install(FILES README.md LICENSE NOTICES.md DESTINATION share/doc/jobrun)
-install(DIRECTORY docs DESTINATION share/doc/jobrun)
+install(DIRECTORY configs docs examples DESTINATION share/doc/jobrun)
 foreach(package IN LISTS static_packages)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} DESTINATION share/doc/jobrun/licenses OPTIONAL)
 endforeach()

@@ -224,7 +224,7 @@ def test_a_sweep_runs_on_all_nodes(jobrun):
             3,
             "never came, and is at:\n\t[C]: in sleep\n\tjob.lua:2",
         ),
-        ("if ctx.rank < 2 then ctx.comm:barrier() end", 1, 0, "rank 2 has exited"),
+        ("if ctx.rank < 2 then ctx.comm:barrier() end", 1, 2, "rank 2 has exited"),
         ("ctx.comm:allreduce(tensor.zeros { 4 + ctx.node_rank })", 1, None, "allreduce(5 x float32, sum)"),
     ],
 )

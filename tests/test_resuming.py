@@ -102,6 +102,7 @@ def test_checkpoints_span_nodes(jobrun):
 def test_a_live_run_is_not_resumed(jobrun):
     live = jobrun.start("--dir", jobrun.dir, jobrun.job('print "ready"; ctx:sleep(1000)'))
     jobrun.wait_for_logs(1)
+    (jobrun.dir / "rank0.log").unlink()
     assert "still running" in jobrun("resume", jobrun.dir, status=2).err
     assert "its own directory" in jobrun("resume", jobrun.dir, "--dir", "other", status=2).err
     assert jobrun.status()["state"] == "running"
@@ -150,3 +151,43 @@ def test_the_example_writes_a_full_mlperf_log(jobrun):
     shown = jobrun("status", jobrun.dir).out
     assert "accuracy 0." in shown
     assert len(shown.splitlines()) > 8
+
+
+def test_checkpoints_that_are_all_damaged_are_kept(jobrun):
+    jobrun.run(2, jobrun.job(COUNTING))
+    for path in jobrun.dir.glob("checkpoints/*/rank1.safetensors"):
+        path.unlink()
+    assert "starts afresh" in jobrun("resume", jobrun.dir).err
+    assert len(list(jobrun.dir.glob("checkpoints.damaged-*/*/state.safetensors"))) == 2
+
+
+def test_a_given_folder_is_checked_too(jobrun):
+    jobrun("--dir", "first", *EXAMPLE, "max_steps=10")
+    with open(jobrun.folder / "first/checkpoints/step-10/state.safetensors", "r+b") as file:
+        file.seek(-4, os.SEEK_END)
+        file.write(b"XXXX")
+    assert "is damaged" in jobrun(*EXAMPLE, "checkpoint=first/checkpoints/step-10", status=1).err
+    assert "resuming at step 7" in jobrun(*EXAMPLE, "checkpoint=first", "max_steps=8").out
+
+
+def test_another_batch_size_skips_no_data(jobrun):
+    jobrun.run(1, *EXAMPLE, "max_steps=40", "epochs=1")
+    with open(jobrun.dir / "metrics.jsonl", "a") as file:
+        file.write('{"step": 41, "lo')
+    jobrun("resume", jobrun.dir, "batch_size=10240", "max_steps=100")
+    steps = [json.loads(line)["step"] for line in (jobrun.dir / "metrics.jsonl").read_text().splitlines()[42:]]
+    assert steps == [41, 42, 43, 44, 44]
+    for name, samples in ("patchnet.log.1", 20480), ("patchnet.log", 60000):
+        assert mllog(jobrun.dir / name)[-2]["metadata"]["samples_count"] == samples
+
+
+def test_an_override_that_a_stored_value_misses_is_warned_of(jobrun):
+    jobrun.run(1, jobrun.write("c.yaml", "{lr: 1, lr2: 1, command: [echo, '${eval:lr * 2}']}"))
+    assert "`command` keeps what was worked out from the earlier lr" in jobrun("resume", jobrun.dir, "lr=5").err
+    assert "warning" not in jobrun("resume", jobrun.dir, "lr2=5").err
+
+
+def test_a_diverged_loss_from_python_is_shown(jobrun):
+    jobrun.run(1, jobrun.job(""))
+    (jobrun.dir / "metrics.jsonl").write_text('{"loss": 0.25}\n' + json.dumps({"loss": float("nan"), "note": "ok"}))
+    assert "loss nan, note ok" in jobrun("status", jobrun.dir).out

@@ -160,3 +160,9 @@ def test_the_manual_page_renders_with_every_flag(jobrun):
     shown = subprocess.run(["man", "--warnings", "-l", "-"], input=page, capture_output=True, text=True, check=True)
     assert "troff" not in shown.stderr
     assert all(flag in shown.stdout for flag in re.findall(r"--[a-z-]+", jobrun("--help").out))
+
+
+def test_slips_on_the_command_line_are_answered(jobrun):
+    assert "did you mean `jobrun status`?" in jobrun("stauts", status=2).err
+    assert jobrun("help", "exec").out == jobrun("exec", "--help").out
+    assert "'foo' is no collective" in jobrun("bench", "collectives=[foo]", status=2).err

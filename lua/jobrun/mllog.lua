@@ -1,4 +1,5 @@
 -- Logs in the format of MLPerf Training.
+local call_options = require "jobrun.base.call_options"
 local fs = require "jobrun.base.fs"
 local json_writer = require "jobrun.data.json_writer"
 local null = require("jobrun.data.scalar").null
@@ -24,7 +25,8 @@ do
 end
 
 local FIELDS = { "namespace", "time_ms", "event_type", "key", "value", "metadata" }
-local OPTIONS = { metadata = true, all_ranks = true, stack_offset = true, namespace = true }
+local OPTIONS = { metadata = "table", all_ranks = "boolean", stack_offset = "number", namespace = "string" }
+local FACTS = { org = "string", platform = "string", benchmark = "string", division = "string", status = "string" }
 
 ---@class jobrun.MllogOptions
 ---@field metadata? table
@@ -61,12 +63,7 @@ local function write(self, kind, key, value, options)
   if getmetatable(self) ~= Log or type(key) ~= "string" then
     error('a log\'s method is called with a colon, and takes a key such as "run_start"', 3)
   end
-  options = options or {}
-  for name in pairs(options) do
-    if not OPTIONS[name] then
-      error(("unknown option '%s'; there are metadata, all_ranks, stack_offset and namespace"):format(name), 3)
-    end
-  end
+  options = call_options.checked(options, OPTIONS, 3)
   if not (self.ctx.is_main or options.all_ranks) then
     return
   end
@@ -94,7 +91,7 @@ local function write(self, kind, key, value, options)
   end
 end
 
----An interval seldom has a value, so its options may stand in that place.
+---Many lines have no value, so the options may stand in that place.
 ---@param value any
 ---@param options? table
 ---@return any value
@@ -124,12 +121,12 @@ end
 ---@param value? any
 ---@param options? jobrun.MllogOptions
 function Log:event(key, value, options)
-  write(self, "POINT_IN_TIME", key, value, options)
+  write(self, "POINT_IN_TIME", key, with_optional_value(value, options))
 end
 
 ---@param facts {org: string, platform: string?, benchmark: string?, division: string?, status: string?}
 function Log:submission(facts)
-  if type(facts) ~= "table" or type(facts.org) ~= "string" then
+  if not call_options.checked(facts, FACTS, 2).org then
     error('submission takes at least { org = "NAME" }', 2)
   end
   local ctx = self.ctx
@@ -141,10 +138,7 @@ function Log:submission(facts)
   write(self, "POINT_IN_TIME", "submission_platform", ("%dx%s"):format(nodes, facts.platform or system.host()))
 end
 
----@type table<string, boolean>
-local is_open = {}
-
----Writes `<run dir>/<benchmark>.log`. A log holds one start, so an earlier one's is renamed.
+---Writes `<run dir>/<benchmark>.log`.
 ---@param ctx jobrun.Context
 ---@param benchmark string
 ---@return jobrun.Mllog
@@ -158,15 +152,7 @@ function mllog.open(ctx, benchmark)
   then
     error("mllog.open takes ctx and the benchmark's name", 2)
   end
-  local path, number = ("%s/%s.log"):format(ctx.dir, benchmark), 1
-  while fs.kind(path .. "." .. number) do
-    number = number + 1
-  end
-  if ctx.resumed and ctx.is_main and not is_open[path] then
-    os.rename(path, path .. "." .. number)
-  end
-  is_open[path] = true
-  return setmetatable({ ctx = ctx, benchmark = benchmark, path = path }, Log)
+  return setmetatable({ ctx = ctx, benchmark = benchmark, path = ("%s/%s.log"):format(ctx.dir, benchmark) }, Log)
 end
 
 return mllog

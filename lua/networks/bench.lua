@@ -185,15 +185,20 @@ local function measure_all(ctx, show)
   end
 end
 
+---Before any rank starts.
 ---@param opt table
----@param ctx jobrun.Context
----@return {train: function}
-function bench.new(opt, ctx)
+function bench.configure(opt)
   for _, name in ipairs(opt.collectives) do
     if not KINDS[name] then
       error(("'%s' is no collective; there are %s"):format(name, table.concat(NAMES, ", ")), 0)
     end
   end
+end
+
+---@param opt table
+---@param ctx jobrun.Context
+---@return {train: function}
+function bench.new(opt, ctx)
   local function train()
     local rows, wrong = {}, 0
     io.write(

@@ -97,15 +97,17 @@ static int system_create_exclusively(lua_State *L)
     return luaL_fileresult(L, fd >= 0 && close(fd) == 0, NULL);
 }
 
-/* A file system that has no locks counts as granting one. */
+/* A file system that has no locks counts as granting one. A folder can take only a shared lock. */
 static int system_lock(lua_State *L)
 {
     bool only_tests = lua_toboolean(L, 2);
     int fd = open(jr_check_c_string(L, 1), (only_tests ? O_RDONLY : O_WRONLY | O_CREAT) | O_CLOEXEC,
                   0666);
+    bool is_folder = fd < 0 && errno == EISDIR;
+    fd = is_folder ? open(lua_tostring(L, 1), O_RDONLY | O_CLOEXEC) : fd;
     if (fd < 0)
         return luaL_fileresult(L, 0, NULL);
-    struct flock lock = {.l_type = F_WRLCK};
+    struct flock lock = {.l_type = is_folder ? F_RDLCK : F_WRLCK};
     bool is_held = only_tests ? fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK
                               : fcntl(fd, F_OFD_SETLK, &lock) != 0 && errno == EAGAIN;
     if (is_held || only_tests) {

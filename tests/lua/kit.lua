@@ -55,6 +55,7 @@ function cases.what_cannot_be_stored_is_named_and_harms_nothing(ctx)
   loop.again = loop
   checkpoint.write(path_for(ctx), { good = true })
   check.fails("model.act: a function", checkpoint.write, path_for(ctx), { model = { act = print } })
+  check.fails("unknown option 'kep'", checkpoint.series, ctx, { kep = 1 })
   check.fails("contains itself", checkpoint.write, path_for(ctx), loop)
   check.fails("it is taken", checkpoint.write, path_for(ctx), { ["a.b"] = one, a = { b = one } })
   check.equal(checkpoint.read(path_for(ctx)), { good = true })
@@ -76,6 +77,9 @@ function cases.vectors_and_biases_do_not_decay()
     parameters[#parameters + 1] = { name = name, value = tensor.zeros(shape), requires_grad = name ~= "frozen" }
   end
   local found = {}
+  check.equal(#optim.weight_decay_groups({ { "a", tensor.zeros { 2 } } }, 1)[1].params, 1)
+  check.equal(#optim.weight_decay_groups({ a = tensor.zeros { 2, 2 } }, 1)[2].params, 1)
+  check.fails("takes model:named_parameters()", optim.weight_decay_groups, { 1 }, 1)
   for index, group in ipairs(optim.weight_decay_groups(parameters, 0.05)) do
     for _, parameter in ipairs(group.params) do
       found[parameter.name] = { index, group.weight_decay }

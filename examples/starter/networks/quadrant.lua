@@ -39,6 +39,9 @@ function quadrant.new(opt, ctx)
   local function train()
     local saved = checkpoint.start(ctx, { model = model, optimizer = optimizer, series = series })
     local step = saved and saved.step or 0
+    local function save()
+      series:save(step, { model = model:state_dict(), optimizer = optimizer:state_dict() })
+    end
     while step < opt.steps and not ctx:should_stop() do
       step = step + 1
       local points, labels = batch(ctx, step)
@@ -50,9 +53,10 @@ function quadrant.new(opt, ctx)
       ctx:log_metrics(step, { loss = loss })
       if step % 100 == 0 then
         print(("step %d: loss %.4f"):format(step, loss))
+        save()
       end
     end
-    series:save(step, { model = model:state_dict(), optimizer = optimizer:state_dict() })
+    save()
   end
   return { train = train }
 end

@@ -89,7 +89,7 @@ end
 ---@param options? {keep: integer?}
 ---@return jobrun.Series
 function checkpoint.series(ctx, options)
-  return require("jobrun.checkpoint.series")(ctx, options or {})
+  return require("jobrun.checkpoint.series").of_run(ctx, options)
 end
 
 ---Collective. Loads the run's own last checkpoint, or else the one that is given.

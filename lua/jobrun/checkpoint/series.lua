@@ -1,4 +1,5 @@
 -- A run's checkpoints, by step. Each is a folder of parts, and counts once its manifest is there.
+local call_options = require "jobrun.base.call_options"
 local checkpoint = require "jobrun.checkpoint"
 local fs = require "jobrun.base.fs"
 local raw = require "jobrun.native.raw"
@@ -20,6 +21,7 @@ Series.__index = Series
 ---@field step integer
 ---@field path string Its folder.
 ---@field state any
+---@field is_given? boolean It is not from this run's own directory.
 ---@field own? any This rank's part, if it saved one and the number of ranks is the same.
 
 ---@private
@@ -29,7 +31,7 @@ function Series:folder(step)
   return ("%s/step-%d"):format(self.root, step)
 end
 
----@private
+---@package
 ---@return integer[] steps The latest first.
 function Series:steps()
   local steps = {}
@@ -76,6 +78,9 @@ function Series:save(step, state, own)
   local ctx, folder = self.ctx, self:folder(step)
   -- A step that is saved again is built apart, so that the earlier one stays good meanwhile.
   local draft = ctx.comm:broadcast_value(fs.kind(folder .. "/" .. MANIFEST) and folder .. ".new" or folder)
+  if draft ~= folder and draft ~= folder .. ".new" then
+    error(("save: this rank is at step %d, and rank 0 at %s"):format(step, draft:match("(%d+)%D*$")), 2)
+  end
   local name = ("rank%d.safetensors"):format(ctx.rank)
   local sums = { [SHARED] = ctx.is_main and write_part(draft .. "/" .. SHARED, state) or nil }
   sums[name] = own and write_part(draft .. "/" .. name, own)
@@ -126,7 +131,10 @@ local function read_manifest(folder)
   if type(manifest) == "table" and math.type(manifest.format) and manifest.format > FORMAT then
     error(("%s is of format %d, which a later jobrun wrote; upgrade this one"):format(folder, manifest.format), 0)
   end
-  local is_sound = type(manifest) == "table" and type(manifest.crc32) == "table" and manifest.crc32[SHARED]
+  local is_sound = type(manifest) == "table"
+    and type(manifest.crc32) == "table"
+    and manifest.crc32[SHARED]
+    and math.type(manifest.step) == "integer"
   return is_sound and { manifest = manifest } or { problem = "it is incomplete" }
 end
 
@@ -143,12 +151,12 @@ local function open_part(folder, name, manifest)
   return nil, bytes and name .. " is damaged" or ("%s: %s"):format(name, reason)
 end
 
----@private
----@param step integer
+---@param ctx jobrun.Context
+---@param folder string
 ---@return jobrun.Saved? saved
 ---@return string? problem
-function Series:load(step)
-  local ctx, comm, folder = self.ctx, self.ctx.comm, self:folder(step)
+local function load(ctx, folder)
+  local comm = ctx.comm
   local found = comm:broadcast_value(ctx.is_main and read_manifest(folder))
   local manifest, name = found.manifest, ("rank%d.safetensors"):format(ctx.rank)
   if not manifest then
@@ -173,29 +181,65 @@ function Series:load(step)
     local state, reason = refusal.catch(checkpoint.decode, bytes)
     return state or error(("cannot read %s: %s"):format(folder, reason), 0)
   end
-  return { step = step, path = folder, state = decoded(shared), own = own and decoded(own) }
+  return { step = manifest.step, path = folder, state = decoded(shared), own = own and decoded(own) }
+end
+
+---@package
+---@return jobrun.Saved? saved
+---@return boolean has_damage One that was complete has been skipped.
+function Series:search()
+  local has_damage = false
+  for _, step in ipairs(self.ctx.comm:broadcast_value(self.ctx.is_main and self:steps())) do
+    local saved, problem = load(self.ctx, self:folder(step))
+    if saved then
+      return saved, has_damage
+    elseif self.ctx.is_main then
+      io.stderr:write(("skipping the checkpoint %s: %s\n"):format(self:folder(step), problem))
+      has_damage = has_damage or fs.kind(self:folder(step) .. "/" .. MANIFEST) ~= nil
+    end
+  end
+  return nil, has_damage
 end
 
 ---Collective. The latest checkpoint that is whole on every rank; later ones are named on stderr.
 ---@return jobrun.Saved?
 function Series:latest()
-  for _, step in ipairs(self.ctx.comm:broadcast_value(self.ctx.is_main and self:steps())) do
-    local saved, problem = self:load(step)
-    if saved then
-      return saved
-    elseif self.ctx.is_main then
-      io.stderr:write(("skipping the checkpoint %s: %s\n"):format(self:folder(step), problem))
-    end
+  local saved, has_damage = self:search()
+  -- A fresh start would overwrite what can still be rescued by hand.
+  if has_damage and not saved then
+    local kept = ("%s.damaged-%08x"):format(self.root, system.random())
+    assert(os.rename(self.root, kept))
+    io.stderr:write(("no checkpoint is whole, so the run starts afresh; they are kept in %s\n"):format(kept))
   end
+  self.ctx.comm:barrier()
+  return saved
 end
 
+local series = {}
+
 ---@param ctx jobrun.Context
----@param options {keep: integer?}
+---@param options? {keep: integer?}
 ---@return jobrun.Series
-return function(ctx, options)
-  local keep = options.keep or 3
+function series.of_run(ctx, options)
+  local keep = call_options.checked(options, { keep = "number" }, 2).keep or 3
   if type(ctx) ~= "table" or not ctx.comm or math.type(keep) ~= "integer" or keep < 1 then
     error("checkpoint.series takes ctx, and perhaps { keep = N } with N from 1", 2)
   end
   return setmetatable({ ctx = ctx, keep = keep, root = ctx.dir .. "/checkpoints" }, Series)
 end
+
+---Collective.
+---@param ctx jobrun.Context
+---@param folder string A step's; or another run's directory or its `checkpoints`, for the latest there.
+---@return jobrun.Saved? saved
+---@return string? problem
+function series.read(ctx, folder)
+  local root = fs.kind(folder .. "/checkpoints") and folder .. "/checkpoints" or folder
+  local other = setmetatable({ ctx = ctx, root = root }, Series)
+  if ctx.comm:broadcast_value(#other:steps() == 0) then
+    return load(ctx, folder)
+  end
+  return other:search() or nil, "it has no whole checkpoint"
+end
+
+return series

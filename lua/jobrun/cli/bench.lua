@@ -2,6 +2,7 @@
 local arguments = require "jobrun.cli.arguments"
 local fs = require "jobrun.base.fs"
 local system = require "jobrun.native.system"
+local tree = require "jobrun.data.tree"
 
 ---@param words string[]
 ---@return integer status
@@ -19,6 +20,9 @@ return function(words)
   local description = { name = "bench", network = "bench", launch = { dir = scratch } }
   request.command, request.root =
     "run", require("jobrun.data.plain").to_trusted_node(description, { name = "jobrun bench", layer = 1 })
+  local hooks = tree.map(request.root)
+  tree.put(hooks, "configure", { value = require("networks.bench").configure, source = hooks.source })
+  tree.put(request.root, "hooks", hooks)
   local status = require("jobrun.run.launcher").launch(request, function()
     return require("jobrun.job.plan").runs(require("jobrun.job.description").read(request))
   end)

@@ -17,9 +17,22 @@ local COMMANDS = {
   complete = "complete",
 }
 
+---@param word? string
+local function check_spelling(word)
+  if not (word or ""):find("^%l+$") or COMMANDS[word] or require("jobrun.base.fs").kind(word or "") then
+    return
+  end
+  local nearest = require("jobrun.base.spelling").nearest(word or "", require("jobrun.base.text").sorted_keys(COMMANDS))
+  if nearest and require("jobrun.base.fs").spelling_hint(word or "") == "" then
+    refusal.raise("there is no command or file '%s'; did you mean `jobrun %s`?", word, nearest)
+  end
+end
+
 ---@param words string[]
 ---@return integer
 local function dispatch(words)
+  words = words[1] == "help" and { COMMANDS[words[2]] and words[2] or "--help", "--help" } or words
+  check_spelling(words[1])
   local command = COMMANDS[words[1]] and table.remove(words, 1) or "run"
   if (words[1] == "--help" or words[1] == "-h") and command ~= "complete" then
     return require("jobrun.cli.output")(require("jobrun.cli.help").of_command(command))

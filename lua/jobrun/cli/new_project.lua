@@ -40,7 +40,7 @@ end
 ---@return integer status
 return function(words)
   local flags, operands = require("jobrun.cli.arguments").simple("init", words, { python = true }, 1)
-  local dir = operands[1] or refusal.raise "no folder given, as in `jobrun init demo`"
+  local dir = operands[1] ~= "" and operands[1] or refusal.raise "no folder given, as in `jobrun init demo`"
   local files = files_of(flags.python and "pytorch" or "starter")
   files[".gitignore"] = not fs.kind(fs.join(dir, ".gitignore")) and files[".gitignore"] or nil
   local names = text.sorted_keys(files)

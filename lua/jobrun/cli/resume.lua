@@ -7,7 +7,7 @@ return function(words)
   local request = arguments.parse("resume", words)
   for _, override in ipairs(request.overrides) do
     if override.key == "launch.dir" then
-      require("jobrun.base.refusal").raise "a run goes on in its own directory; to move it, copy that first"
+      require("jobrun.base.refusal").raise "a run goes on in its own directory, so resume takes no --dir"
     end
   end
   return arguments.answer_help(request)

@@ -131,9 +131,8 @@ local function one_run(dir, flags)
 end
 
 ---@param patterns string[]
----@param flags table<string, boolean>
----@return string
-local function recent_runs(patterns, flags)
+---@return jobrun.Status[]
+local function statuses_under(patterns)
   local all = {}
   for _, pattern in ipairs(patterns) do
     for _, path in ipairs(require("jobrun.base.glob").all(pattern .. "/status.json")) do
@@ -141,6 +140,13 @@ local function recent_runs(patterns, flags)
       all[#all + 1], (status or {}).dir = status, fs.split(path)
     end
   end
+  return all
+end
+
+---@param all jobrun.Status[]
+---@param flags table<string, boolean>
+---@return string
+local function recent_runs(all, flags)
   table.sort(all, function(a, b)
     return cell(a.started) .. a.dir > cell(b.started) .. b.dir
   end)
@@ -165,11 +171,7 @@ end
 return function(words)
   local flags, operands = require("jobrun.cli.arguments").simple("status", words, { json = true, stacks = true }, 1)
   local dir = operands[1]
-  local is_parent = dir
-    and not fs.kind(dir .. "/status.json")
-    and #require("jobrun.base.glob").all(dir .. "/*/status.json") > 0
-  return output(
-    dir and not is_parent and one_run(dir, flags)
-      or recent_runs(dir and { dir .. "/*" } or { "runs/*/*", "runs/*/*/*" }, flags)
-  )
+  local patterns = dir and { dir .. "/*", dir .. "/*/*", dir .. "/*/*/*" } or { "runs/*/*", "runs/*/*/*" }
+  local is_parent = dir and not fs.kind(dir .. "/status.json") and #statuses_under(patterns) > 0
+  return output(dir and not is_parent and one_run(dir, flags) or recent_runs(statuses_under(patterns), flags))
 end

@@ -12,10 +12,38 @@ local tree = require "jobrun.data.tree"
 
 local resumption = {}
 
+---@param node jobrun.Node
+---@param key string
+---@return boolean
+local function has_template_over(node, key)
+  for _, part in pairs(node.items or node.fields or {}) do
+    if has_template_over(part, key) then
+      return true
+    end
+  end
+  return tree.is_template(node) and node.value:find("%${[^}]*%f[%w_.]" .. key:gsub("%p", "%%%0") .. "%f[^%w_]") ~= nil
+end
+
+---The stored values are final, so an override doesn't reach those that were made from it.
+---@param merged jobrun.Node
+---@param overrides jobrun.Override[]
+local function warn_of_stale_values(merged, overrides)
+  for _, override in ipairs(overrides) do
+    local key = override.key == "launch.ranks_per_node" and "world_size" or override.key
+    for _, name in ipairs(merged.keys or {}) do
+      if name ~= "name" and has_template_over(merged.fields[name], key) then
+        local message = "jobrun: warning: `%s` keeps what was worked out from the earlier %s; override it too\n"
+        io.stderr:write(message:format(text.excerpt(name), text.excerpt(key)))
+      end
+    end
+  end
+end
+
 ---@param status jobrun.Status
 ---@param stored jobrun.Node
+---@param overrides jobrun.Override[]
 ---@return jobrun.Node
-local function with_code(status, stored)
+local function with_code(status, stored, overrides)
   local found = require("jobrun.job.problems").new()
   found.warn = function() end
   local merged = status.config
@@ -31,6 +59,9 @@ local function with_code(status, stored)
         merged and "no longer has it" or "is gone"
       )
     end
+  end
+  if merged then
+    warn_of_stale_values(merged, overrides)
   end
   if hooks and hooks.keys then
     tree.put(root, "hooks", hooks)
@@ -66,7 +97,7 @@ function resumption.plan(request, dir)
   if not stored.keys then
     refusal.raise("%s/config.yaml is damaged: it holds no description", dir)
   end
-  request.root, request.is_resumption = with_code(status, stored), true
+  request.root, request.is_resumption = with_code(status, stored, request.overrides), true
   request.command, request.config, request.invocation = "run", status.config, status.invocation
   request.args = #request.args > 0 and request.args or status.args or {}
   request.dir = fs.absolute(dir)
@@ -88,7 +119,7 @@ local function find_earlier(job)
     or keypath.get(draft.root, "launch.dir") and "**"
     or "runs/*"
   local found = {}
-  for _, pattern in ipairs { "/*/status.json", "/*/*/status.json" } do
+  for _, pattern in ipairs { "/*/status.json", "/*/*/status.json", "/.*/status.json", "/.*/*/status.json" } do
     for _, path in ipairs(glob.all(parent .. pattern)) do
       local status = refusal.catch(directory.read_status, (fs.split(path)))
       if status and status.slurm_job == os.getenv("SLURM_JOB_ID") and status.invocation == job.request.invocation then

@@ -20,14 +20,17 @@ local function shape_of(value)
   return "[" .. table.concat(value:shape(), ", ") .. "]"
 end
 
----DistributedDataParallel and torch.compile put these in front of every name.
+---DistributedDataParallel, torch.compile and Lightning put these in front of every name.
+local PREFIXES = { module = true, _orig_mod = true, model = true }
+
 ---@param weights table
+---@param own table
 ---@return table<string, any>
-local function without_prefixes(weights)
+local function without_prefixes(weights, own)
   local bare = {}
   for key, value in pairs(weights) do
     local name = tostring(key)
-    while name:find("^module%.") or name:find("^_orig_mod%.") do
+    while not own[name] and PREFIXES[name:match("^(.-)%.")] do
       name = name:match("%.(.*)$")
     end
     bare[name] = value
@@ -40,7 +43,8 @@ end
 ---@param options? {strict: boolean?} Unless `strict` is false, any difference raises and nothing is loaded.
 ---@return string[] differences
 function state_dict.load(model, weights, options)
-  local given, own = without_prefixes(weights), state_dict.of(model)
+  local own = state_dict.of(model)
+  local given = without_prefixes(weights, own)
   local missing, extra, misshapen, fitting = {}, {}, {}, {}
   for _, name in ipairs(text.sorted_keys(own)) do
     if not tensor.is_tensor(given[name]) then

@@ -89,6 +89,9 @@ end
 ---@param saved table
 function AdamW:load_state_dict(saved)
   local numbers = type(saved.param_groups) == "table" and self:numbers_in(saved.param_groups)
+  if numbers and not saved.param_groups[1].betas then
+    error("the optimizer there is no AdamW", 0)
+  end
   for index, parameter in ipairs(self.parameters) do
     local name, own = parameter.name or tostring(index), self.state[parameter]
     ---@type any
@@ -97,7 +100,13 @@ function AdamW:load_state_dict(saved)
       ---@type any
       local given = type(theirs) == "table" and theirs[moment]
       if not tensor.is_tensor(given) or table.concat(given:shape(), " ") ~= table.concat(own[moment]:shape(), " ") then
-        error(("the optimizer's %s of %s is missing or misshapen"):format(moment, name), 0)
+        error(
+          ("the optimizer there is no AdamW, or has other groups: its %s of %s is missing or misshapen"):format(
+            moment,
+            name
+          ),
+          0
+        )
       end
       own[moment]:copy_(given)
       own.step = math.floor(tensor.is_tensor(theirs.step) and theirs.step:get(1) or theirs.step)
@@ -163,6 +172,9 @@ return function(parameters, options)
         or not tensor.is_tensor(parameter.grad)
       then
         error(("optim.adamw: item %d is no parameter: it needs the tensors `value` and `grad`"):format(index), 2)
+      end
+      if self.state[parameter] then
+        error(("optim.adamw: %s is given twice"):format(parameter.name or "item " .. index), 2)
       end
       table.insert(self.parameters, parameter)
       self.state[parameter] =

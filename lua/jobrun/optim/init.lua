@@ -1,19 +1,39 @@
 -- The optimizer, its groups of parameters, and its schedule.
+local tensor = require "jobrun.tensor"
+
 local optim = { adamw = require "jobrun.optim.adamw" }
 
----@param named_parameters jobrun.Parameter[]
+---@param given any
+---@return jobrun.Parameter[]? parameters
+local function as_parameters(given)
+  if type(given) ~= "table" then
+    return nil
+  end
+  local list = {}
+  for index, key in ipairs(given[1] and given or require("jobrun.base.text").sorted_keys(given)) do
+    local item = given[1] and key or { key, given[key] }
+    item = type(item) == "table" and item[1] and { name = item[1], value = item[2] } or item
+    if type(item) ~= "table" or type(item.name) ~= "string" or not tensor.is_tensor(item.value) then
+      return nil
+    end
+    list[index] = item
+  end
+  return list
+end
+
+---@param named_parameters jobrun.Parameter[]|table Or `{ name, tensor }` pairs, or tensors by name.
 ---@param weight_decay number
 ---@return jobrun.ParameterGroup[] groups First the biases and other vectors, which don't decay; then the rest.
 function optim.weight_decay_groups(named_parameters, weight_decay)
-  if
-    type(named_parameters) ~= "table"
-    or type(weight_decay) ~= "number"
-    or next(named_parameters) and not named_parameters[1]
-  then
-    error("optim.weight_decay_groups takes model:named_parameters() and the weight decay", 2)
+  local parameters = as_parameters(named_parameters)
+  if not parameters or type(weight_decay) ~= "number" then
+    error(
+      "optim.weight_decay_groups takes model:named_parameters(), a list of { name = ..., value = tensor }; and the weight decay",
+      2
+    )
   end
   local groups, order = { { params = {}, weight_decay = 0 }, { params = {}, weight_decay = weight_decay } }, {}
-  for _, parameter in ipairs(named_parameters) do
+  for _, parameter in ipairs(parameters) do
     if parameter.requires_grad ~= false then
       local is_exempt = #parameter.value:shape() == 1 or parameter.name:find("%.bias$")
       table.insert(groups[is_exempt and 1 or 2].params, parameter)

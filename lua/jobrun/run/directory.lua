@@ -97,7 +97,11 @@ local function store_description(run, dir)
   ---@type boolean?, string?
   local done, reason = true, nil
   if before and before ~= content and run.earlier.attempts > 0 then
-    done, reason = fs.replace(("%s/config.%d.yaml"):format(dir, run.earlier.attempts), before)
+    local kept = ("%s/config.%d.yaml"):format(dir, run.earlier.attempts)
+    done, reason = fs.replace(kept, before)
+    if not run.launch.quiet then
+      require("jobrun.run.notice").say { "the changes stay in config.yaml; the earlier description is " .. kept }
+    end
   end
   if done and before ~= content then
     done, reason = fs.replace(dir .. "/config.yaml", content)
@@ -121,17 +125,17 @@ local function claim(dir)
   return system.create_exclusively(dir .. "/config.yaml")
 end
 
----The lock is on a file that every run has and none replaces.
+---The lock is on a file that every run has and none replaces; and, since logs get deleted, on the folder.
 ---@param dir string
 ---@return boolean
 function directory.is_live(dir)
-  return system.lock(dir .. "/rank0.log", true) == false
+  return system.lock(dir .. "/rank0.log", true) == false or system.lock(dir, true) == false
 end
 
 ---@param run jobrun.Run
 ---@param request jobrun.Request
 ---@return jobrun.Status status
----@return integer lock A descriptor, which keeps other jobs out until it is closed.
+---@return integer[] locks Descriptors, which keep other jobs out until they are closed.
 function directory.open(run, request)
   ---@type boolean?, string?, integer?, (integer|boolean)?
   local done, reason, code, lock = true, nil, nil, nil
@@ -139,7 +143,9 @@ function directory.open(run, request)
     done, reason, code = claim(run.dir)
   end
   local is_new = done and not run.earlier
-  if done then
+  if done and system.lock(run.dir, true) == false then
+    lock = false
+  elseif done then
     lock, reason = system.lock(run.dir .. "/rank0.log")
   end
   if code == system.EEXIST or lock == false then
@@ -170,8 +176,7 @@ function directory.open(run, request)
     invocation = request.invocation,
     slurm_job = os.getenv("SLURM_JOB_ID"),
     started = earlier.attempts ~= 0 and earlier.started or directory.timestamp(),
-  },
-    lock --[[@as integer]]
+  }, { lock, system.lock(run.dir) or nil }
 end
 
 ---@param status jobrun.Status

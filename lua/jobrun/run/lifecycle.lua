@@ -105,6 +105,9 @@ local function run_attempts(run, args, crew, status)
     if number == 0 and not launch.quiet then
       announce(run, start)
     end
+    if start.resumed and not run.runs_programs then
+      require("jobrun.run.earlier_logs").prepare(status.dir)
+    end
     local outcome = conductor.run(start, attempt.work(run, start, args, crew.wiring), crew.wiring, crew.followers)
     local result = verdict.of(outcome, launch, status.dir)
     local cannot_start = run.runs_programs and result.cause and result.cause.message:find("^cannot run ")
@@ -176,7 +179,7 @@ end
 ---@return jobrun.Verdict
 function lifecycle.run(run, request, crew)
   local began = system.clock()
-  local status, lock = directory.open(run, request)
+  local status, locks = directory.open(run, request)
   local inquiries <close> = require("jobrun.run.inquiries").open()
   status.socket = inquiries.name
   supervisor.note("dir", status.dir)
@@ -192,7 +195,9 @@ function lifecycle.run(run, request, crew)
   elseif problem and result.lines[1] ~= problem then
     table.insert(result.lines, 1, problem)
   end
-  events.close(lock)
+  for _, lock in ipairs(locks) do
+    events.close(lock)
+  end
   add_closing_line(run, status, result)
   notice.say(result.lines, result.state == "succeeded" and "good" or result.state == "failed" and "bad" or "warning")
   if crew.followers and not events.is_orphaned then

@@ -14,11 +14,25 @@ local function open(dir)
   return fs.kind(dir .. "/metrics.jsonl") == "file" and fs.open(dir .. "/metrics.jsonl", "rb") or nil
 end
 
+---@param line string
+---@return jobrun.Node?
+local function parse(line)
+  return (refusal.catch(json_reader.read, line, { name = "", layer = 0, is_data = true }))
+end
+
+---Python writes these bare, and a loss that has diverged must not go unseen.
+---@param before string
+---@param word string
+---@return string
+local function quote_float(before, word)
+  return before .. (({ NaN = '"nan"', Infinity = '"inf"', ["-Infinity"] = '"-inf"' })[word] or word)
+end
+
 ---@param content? string
 ---@param visit fun(record: jobrun.Node)
 local function each_record(content, visit)
   for line in (content or ""):gmatch("[^\n]+") do
-    local node = refusal.catch(json_reader.read, line, { name = "", layer = 0, is_data = true })
+    local node = parse(line) or parse((line:gsub("([:,%[]%s*)(%-?[NI]%a+)", quote_float)))
     if node and node.keys then
       visit(node)
     end

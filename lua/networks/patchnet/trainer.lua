@@ -20,8 +20,9 @@ local KEYS = mllog.constants
 ---@field series jobrun.Series
 ---@field log jobrun.Mllog
 ---@field step integer Steps taken.
+---@field epoch_size integer
 ---@field saved_step? integer
----@field position {seed: integer, epoch: integer, batch: integer} The epoch it is in, and its batches done.
+---@field position {seed: integer, epoch: integer, batch: integer, batch_size: integer} The epoch it is in, and its batches done.
 local Trainer = {}
 Trainer.__index = Trainer
 
@@ -64,10 +65,12 @@ function Trainer:restore(batches_per_epoch)
     skip_mismatched = opt.skip_mismatched,
   })
   self.step = saved and saved.step or 0
-  self.saved_step = saved and saved.path:sub(1, #self.ctx.dir) == self.ctx.dir and saved.step or nil
+  self.saved_step = saved and not saved.is_given and saved.step or nil
   -- PyTorch's checkpoints have no position, so theirs follows from the step.
-  self.position = saved and saved.state.sampler
+  local position = saved and saved.state.sampler
     or { seed = self.ctx.seed, epoch = self.step // batches_per_epoch + 1, batch = self.step % batches_per_epoch }
+  position.batch = position.batch * (position.batch_size or opt.batch_size) // opt.batch_size
+  position.batch_size, self.position = opt.batch_size, position
 end
 
 ---@param training patchnet.Split
@@ -118,8 +121,10 @@ end
 
 ---@return jobrun.MllogOptions
 function Trainer:progress_so_far()
-  local epoch = math.min(self.position.epoch, self.opt.epochs)
-  return { metadata = { epoch_num = epoch, samples_count = self.step * self.opt.batch_size } }
+  local position = self.position
+  local samples = (position.epoch - 1) * self.epoch_size
+    + math.min(position.batch * position.batch_size, self.epoch_size)
+  return { metadata = { epoch_num = math.min(position.epoch, self.opt.epochs), samples_count = samples } }
 end
 
 ---@param test patchnet.Split
@@ -165,6 +170,7 @@ function Trainer:train()
   local training = data.load(opt.data, "train", opt.input_resolution, ctx.device)
   log:event(KEYS.TRAIN_SAMPLES, training.size)
   log:event(KEYS.EVAL_SAMPLES, test.size)
+  self.epoch_size = training.size
   self:restore((training.size - 1) // opt.batch_size + 1)
   local stopped = self:fit(training)
   self:save()
