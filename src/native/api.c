@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "comm/nccl.h"
 #include "comm/values.h"
 #include "cuda/gpu.h"
@@ -153,8 +154,13 @@ static bool receive_from(struct jobrun_comm *comm, struct jobrun_tensor *tensor,
 
 static bool split(struct jobrun_comm *comm, int color, int key, struct jobrun_comm **child)
 {
-    return exists(comm) &&
-           jr_comm_split((struct jr_comm *)comm, color, key, (struct jr_comm **)child, err);
+    /* They last as long as the rank, which this tells a leak checker. */
+    static struct jr_buffer children;
+    if (!exists(comm) ||
+        !jr_comm_split((struct jr_comm *)comm, color, key, (struct jr_comm **)child, err))
+        return false;
+    jr_buffer_append(&children, child, sizeof(void *));
+    return true;
 }
 
 static void place_in(const struct jobrun_comm *comm, int *rank, int *size)

@@ -84,7 +84,12 @@ static void enter_rank(int rank, void *context)
         fprintf(stderr, "jobrun: internal error: %s\n", lua_tostring(L, -1));
         exit(1);
     }
-    exit((int)lua_tointeger(L, -1));
+    int status = (int)lua_tointeger(L, -1);
+    if (status == 0)
+        exit(0);
+    /* After a failure, libraries' exit handlers may wait for peers that are gone. */
+    fflush(NULL);
+    _exit(status);
 }
 
 static void read_member(lua_State *L, struct jr_member *member)

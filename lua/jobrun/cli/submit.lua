@@ -43,10 +43,10 @@ end
 ---@return string
 local function submit(runs, request, script)
   for _, run in ipairs(runs) do
-    local status, lock = directory.open(run, request)
+    local status, locks = directory.open(run, request)
     status.state, status.slurm_job = "submitted", nil
     local problem = directory.write_status(status)
-    require("jobrun.native.net").close(lock)
+    directory.unlock(locks)
     if problem then
       refusal.raise("%s", problem)
     end

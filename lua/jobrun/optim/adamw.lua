@@ -174,7 +174,7 @@ return function(parameters, options)
         error(("optim.adamw: item %d is no parameter: it needs the tensors `value` and `grad`"):format(index), 2)
       end
       if self.state[parameter] then
-        error(("optim.adamw: %s is given twice"):format(parameter.name or "item " .. index), 2)
+        error(("optim.adamw: %s is given twice"):format(parameter.name or ("item " .. index)), 2)
       end
       table.insert(self.parameters, parameter)
       self.state[parameter] =

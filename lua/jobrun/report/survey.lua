@@ -111,7 +111,8 @@ local function ask_for_stacks(group, states, depth)
       rank.was_signalled = true
       supervisor.hide_stderr(rank.rank)
       require("jobrun.native.process").abort(python)
-    elseif not is_python then
+    elseif not is_python and not board.rank(rank.rank).report then
+      -- One that has failed has left the stack that matters.
       supervisor.ask_stack(rank.rank, states[index].state == "stopped")
     end
   end

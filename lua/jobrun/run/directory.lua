@@ -179,6 +179,13 @@ function directory.open(run, request)
   }, { lock, system.lock(run.dir) or nil }
 end
 
+---@param locks integer[]
+function directory.unlock(locks)
+  for _, lock in ipairs(locks) do
+    require("jobrun.native.net").close(lock)
+  end
+end
+
 ---@param status jobrun.Status
 ---@return string
 function directory.status_text(status)

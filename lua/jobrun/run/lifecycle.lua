@@ -195,9 +195,7 @@ function lifecycle.run(run, request, crew)
   elseif problem and result.lines[1] ~= problem then
     table.insert(result.lines, 1, problem)
   end
-  for _, lock in ipairs(locks) do
-    events.close(lock)
-  end
+  directory.unlock(locks)
   add_closing_line(run, status, result)
   notice.say(result.lines, result.state == "succeeded" and "good" or result.state == "failed" and "bad" or "warning")
   if crew.followers and not events.is_orphaned then
