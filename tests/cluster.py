@@ -77,6 +77,13 @@ class Network:
             run("ip", "-n", name, "address", "add", f"{address}/24", "dev", "wire")
             for device in "lo", "wire":
                 run("ip", "-n", name, "link", "set", device, "up")
+        # The kernel reports the carrier up to a second later, and UCX passes over a link without it.
+        for name in self.names:
+            wait_until(
+                lambda name=name: (
+                    b"state UP" in run("ip", "-n", name, "link", "show", "wire", capture_output=True).stdout
+                )
+            )
 
     def cut(self):
         rules = "".join(

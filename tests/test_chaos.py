@@ -26,7 +26,7 @@ JOB = f"""
 """
 # A busy machine must not look like the fault.
 SECONDS = 4 if IS_SANITIZED else 2
-TIME_OUTS = ["--collective-timeout", SECONDS, "--heartbeat-timeout", SECONDS / 2, "--join-timeout", SECONDS]
+TIME_OUTS = ["--heartbeat-timeout", SECONDS / 2, "--join-timeout", SECONDS]
 FAULTS = [
     ("rank", SIGKILL),
     ("rank", SIGKILL),
@@ -69,6 +69,7 @@ def test_a_random_fault_ends_the_job_and_names_its_culprit(jobrun, request, seed
     node = chance.randrange(len(counts))
     rank = sum(counts[:node]) + chance.randrange(counts[node])
     words = ["-q", "--dir", jobrun.dir, *TIME_OUTS, jobrun.job(JOB)]
+    words += ["--collective-timeout", SECONDS] if (kind, number) == ("rank", SIGSTOP) else []
     if kind == "wire":
         if not HAS_NAMESPACES:
             pytest.skip("a partition needs root, iproute2 and nftables")

@@ -218,7 +218,7 @@ def test_the_pytorch_example_trains_from_its_description(torch):
 @needs_torch
 def test_ten_jobs_at_once_need_no_port(torch):
     script = torch.write("train.py", GLOO + "    assert total() == 2; leave()")
-    for job in [torch.start("exec", "-n", 2, script) for _ in range(10)]:
+    for job in [torch.start("exec", "-n", 2, script, wrapper=["nice"]) for _ in range(10)]:
         torch.finish(job)
 
 

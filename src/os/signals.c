@@ -51,6 +51,15 @@ void jr_signals_restore_defaults(void)
     }
 }
 
+void jr_signals_defer_for_ranks(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, JR_SIGNAL_INTERRUPT);
+    sigaddset(&signals, JR_SIGNAL_STACK);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 void jr_signals_unblock_all(void)
 {
     sigset_t none;

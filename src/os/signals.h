@@ -30,6 +30,9 @@ void jr_signal_handle(int number, void (*handler)(int, siginfo_t *, void *), int
 /* Default actions for all that a supervisor handles or ignores. The mask stays as it is. */
 void jr_signals_restore_defaults(void);
 
+/* Before a fork: the last two above would kill a rank that has no handlers yet. */
+void jr_signals_defer_for_ranks(void);
+
 void jr_signals_unblock_all(void);
 
 /* Around a library's start: the threads that it makes then never take this process's signals. */

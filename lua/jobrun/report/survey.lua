@@ -7,7 +7,7 @@ local system = require "jobrun.native.system"
 
 local survey = {}
 
-local SECONDS_FOR_LUA_STACKS, SECONDS_FOR_PYTHON_STACKS = 0.1, 0.5
+local SECONDS_BETWEEN_LOOKS, MOST_SECONDS_FOR_STACKS = 0.1, 1.5
 
 ---@class jobrun.RankState
 ---@field rank integer
@@ -98,9 +98,9 @@ end
 ---@param group jobrun.Group
 ---@param states jobrun.RankState[]
 ---@param depth string
----@return number? seconds Until they can be read.
+---@return jobrun.LocalRank[]? asked
 local function ask_for_stacks(group, states, depth)
-  local is_python = group.work.runs_programs
+  local is_python, asked = group.work.runs_programs, {}
   if depth == "state" or is_python and depth ~= "autopsy" then
     return nil
   end
@@ -111,12 +111,22 @@ local function ask_for_stacks(group, states, depth)
       rank.was_signalled = true
       supervisor.hide_stderr(rank.rank)
       require("jobrun.native.process").abort(python)
+      asked[#asked + 1] = rank
     elseif not is_python and not board.rank(rank.rank).report then
       -- One that has failed has left the stack that matters.
       supervisor.ask_stack(rank.rank, states[index].state == "stopped")
+      asked[#asked + 1] = rank
     end
   end
-  return is_python and SECONDS_FOR_PYTHON_STACKS or SECONDS_FOR_LUA_STACKS
+  return asked
+end
+
+---@param group jobrun.Group
+---@param rank integer
+---@return string[]?
+local function stack_of(group, rank)
+  return group.work.runs_programs and python_frames(supervisor.last_words(rank))
+    or survey.frames(board.rank(rank, true).stack)
 end
 
 ---One member's answer.
@@ -129,22 +139,32 @@ function survey.take(group, order)
   for index, rank in ipairs(group.ranks) do
     answer.ranks[index] = state_of(rank)
   end
-  local seconds = ask_for_stacks(group, answer.ranks, order.depth)
-  if not seconds then
+  local asked, deadline = ask_for_stacks(group, answer.ranks, order.depth), system.clock() + MOST_SECONDS_FOR_STACKS
+  if not asked then
     return group.send(answer)
   end
   local function conclude()
-    if group.before_closing[conclude] then
-      group.before_closing[conclude] = nil
-      for _, state in ipairs(answer.ranks) do
-        state.stack = group.work.runs_programs and python_frames(supervisor.last_words(state.rank))
-          or survey.frames(board.rank(state.rank, true).stack)
-      end
-      group.send(answer)
+    group.before_closing[conclude] = nil
+    for _, state in ipairs(answer.ranks) do
+      state.stack = stack_of(group, state.rank)
     end
+    group.send(answer)
+  end
+  local function look()
+    if not group.before_closing[conclude] then
+      return
+    end
+    for _, rank in ipairs(system.clock() < deadline and asked or {}) do
+      -- A Python has said all only once it has ended.
+      if not rank.exit and (group.work.runs_programs or not board.rank(rank.rank, true).stack) then
+        events.after(SECONDS_BETWEEN_LOOKS, look)
+        return
+      end
+    end
+    conclude()
   end
   group.before_closing[conclude] = true
-  events.after(seconds, conclude)
+  events.after(SECONDS_BETWEEN_LOOKS, look)
 end
 
 ---@param entries jobrun.RosterEntry[]
