@@ -3,8 +3,7 @@
 ---@class jobrun.SupervisorEnd
 ---@field code integer
 ---@field signal? integer
----@field dir string What it last gave to `note`, as with the next.
----@field litter string
+---@field dir string What it last gave to `note`.
 
 ---@class jobrun.Member
 ---@field rank integer
@@ -29,7 +28,7 @@
 ---@field max_world_size integer
 ---@field signals table<string, integer>
 ---@field split fun(): jobrun.SupervisorEnd?, string? Forks: nothing in the supervisor, its end in front.
----@field note fun(topic: "dir"|"litter", text: string) Leaves word for the front process.
+---@field note fun(topic: "dir"|"litter"|"draft", text: string) Word for the front process; the last two are files to remove.
 ---@field take_over fun() From here on a stop signal is handled, and doesn't end the supervisor.
 ---@field say fun(lines: string) To stderr, without blocking.
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.

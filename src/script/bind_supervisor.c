@@ -32,13 +32,12 @@ static int supervisor_split(lua_State *L)
     lua_newtable(L);
     set_exit(L, result.wait_status);
     jr_set_string(L, "dir", result.notes[JR_NOTE_DIR]);
-    jr_set_string(L, "litter", result.notes[JR_NOTE_LITTER]);
     return 1;
 }
 
 static int supervisor_note(lua_State *L)
 {
-    static const char *const topics[] = {"dir", "litter", NULL};
+    static const char *const topics[] = {"dir", "litter", "draft", NULL};
     jr_guard_note((enum jr_note)luaL_checkoption(L, 1, NULL, topics), jr_check_c_string(L, 2));
     return 0;
 }

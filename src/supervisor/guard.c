@@ -1,6 +1,7 @@
 #include "supervisor/guard.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -70,12 +71,19 @@ static int stop_signal_in(const siginfo_t *info)
     return jr_signal_asks_to_stop(number) ? number : 0;
 }
 
+static void remove_litter(void)
+{
+    unlink(notes[JR_NOTE_DRAFT]);
+    unlink(notes[JR_NOTE_LITTER]);
+}
+
 static void end_at_once(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)context;
     int stop_signal = stop_signal_in(info);
     if (stop_signal != 0) {
         jr_end_descendants(NULL);
+        remove_litter();
         _exit(128 + stop_signal);
     }
 }
@@ -129,6 +137,7 @@ bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
     sigaddset(&signals, SIGCHLD);
     result->wait_status = relay_until_exit(supervisor, &signals);
     jr_end_descendants(is_not_the_jobs);
+    remove_litter();
     for (int topic = 0; topic < JR_NOTES; topic++)
         snprintf(result->notes[topic], PATH_MAX, "%s", notes[topic]);
     return true;
@@ -136,7 +145,12 @@ bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
 
 void jr_guard_note(enum jr_note topic, const char *text)
 {
-    snprintf(notes[topic], PATH_MAX, "%s", text);
+    /* The first byte goes last, so that a kill never leaves part of a path to be removed. */
+    notes[topic][0] = '\0';
+    atomic_signal_fence(memory_order_seq_cst);
+    snprintf(notes[topic] + 1, PATH_MAX - 1, "%s", *text != '\0' ? text + 1 : "");
+    atomic_signal_fence(memory_order_seq_cst);
+    notes[topic][0] = *text;
 }
 
 void jr_guard_defer_signals(void)

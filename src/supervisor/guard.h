@@ -9,7 +9,7 @@
 
 /* Paths that the front process needs if the supervisor is killed: the run directory, and a file to
  * remove. */
-enum jr_note { JR_NOTE_DIR, JR_NOTE_LITTER, JR_NOTES };
+enum jr_note { JR_NOTE_DIR, JR_NOTE_LITTER, JR_NOTE_DRAFT, JR_NOTES };
 
 struct jr_guard_result {
     bool in_supervisor;

@@ -64,7 +64,8 @@ function invitation.to_file(path, written)
   end
   fs.make_folders((fs.split(path)))
   local draft = ("%s.%08x.tmp"):format(path, system.random())
-  supervisor.note("litter", draft)
+  supervisor.note("draft", draft)
+  supervisor.note("litter", path)
   local done, reason = system.create_exclusively(draft, true)
   if done then
     done, reason = fs.replace(path, written .. "\n", draft)
@@ -72,7 +73,6 @@ function invitation.to_file(path, written)
   if not done then
     refusal.raise("cannot write the sync file %s: %s", path, reason)
   end
-  supervisor.note("litter", path)
 end
 
 ---Leaves a later job's file alone.

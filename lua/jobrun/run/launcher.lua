@@ -64,9 +64,6 @@ function launcher.launch(request, make_plan)
     io.stderr:write("jobrun: ", problem, "\n")
     return 1
   elseif ending then
-    if ending.litter ~= "" then
-      os.remove(ending.litter)
-    end
     if ending.signal then
       report_lost_supervisor(ending)
     end
