@@ -33,11 +33,11 @@ def bare(ranks: int) -> dict[str, Command]:
     }
 
 
-def with_collectives(ranks: int, folder: Path, bound: bool = False) -> dict[str, Command]:
+def with_collectives(ranks: int, folder: Path) -> dict[str, Command]:
     """Each wants the cases after it; with none it makes one allreduce."""
     launchers = bare(ranks)
     return {
-        "jobrun": [JOBRUN, "-q", "-n", ranks, *(["--bind", "cores"] if bound else []), JOB, "--"],
+        "jobrun": [JOBRUN, "-q", "-n", ranks, JOB, "--"],
         **{name: [*launchers[name], folder / name] for name in COMPILERS},
         "gloo": [*launchers["torchrun"][:-1], GLOO],
     }

@@ -174,6 +174,12 @@ class Slurm:
     def wait(self):
         wait_until(lambda: self.ask("squeue", "--noheader") == "", "Slurm's queue to empty")
 
+    def requeue(self, number):
+        self.ask("scontrol", "requeue", number)
+        wait_until(lambda: self.ask("squeue", "--noheader", "--format=%T", "--jobs", number) == "PENDING\n", "the requeue")
+        # Slurm would wait two minutes. Not at once: a node refuses a job in the second in which it killed it.
+        self.ask("scontrol", "update", f"job={number}", "StartTime=now+2")
+
     def batch(self, jobrun, script, *flags):
         jobrun.write("batch.sh", f"#!/bin/bash\n{script.replace('jobrun', str(BINARY))}\n")
         run(*self.wrapper(jobrun, "sbatch", "--output=batch.out", *flags, "batch.sh"), env=jobrun.env)

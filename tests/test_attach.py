@@ -237,11 +237,7 @@ class TestUnderSlurm:
             .rstrip(",")
         )
         jobrun.wait_for_logs(2)
-        slurm.ask("scontrol", "requeue", number)
-        # Slurm would hold it back for two minutes.
-        wait_until(
-            lambda: slurm.ask("scontrol", "update", f"job={number}", "StartTime=now") == "" and "again" in jobrun.log(1)
-        )
+        slurm.requeue(number)
         slurm.wait()
         assert (jobrun.log(1), jobrun.status()["attempts"]) == ("ready\nagain\n", 2)
 

@@ -16,9 +16,11 @@ DUMP = """
     import json, os, sys
     json.dump({"argv": sys.argv[1:], **os.environ}, open(f"{os.environ.get('OUT', 'out')}{os.environ['RANK']}.json", "w"))
 """
+# These scripts leave by os._exit, also after an error: gloo's threads can deadlock while Python shuts down.
 GLOO = """
-    import os, sys, time, torch, torch.distributed as dist
+    import atexit, os, sys, time, torch, torch.distributed as dist
     dist.init_process_group("gloo")
+    atexit.register(os._exit, 1)
     rank = dist.get_rank()
     def total():
         t = torch.ones(1); dist.all_reduce(t); return int(t)
@@ -257,7 +259,7 @@ def test_a_rank_that_raises_is_blamed_though_its_peers_exit_first(torch, nodes):
         "train.py",
         GLOO
         + """\
-    import atexit, socket, stat
+    import socket
     def linger():
         for fd in map(int, os.listdir("/proc/self/fd")):
             try: (peer := socket.socket(fileno=os.dup(fd))).getpeername() and peer.shutdown(socket.SHUT_RDWR)

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 
-/* Paths that the front process needs if the supervisor is killed: the run directory, and a file to
- * remove. */
+/* Paths that the front process needs if the supervisor is killed: the run directory, and the sync
+ * file and its draft, to remove. */
 enum jr_note { JR_NOTE_DIR, JR_NOTE_LITTER, JR_NOTE_DRAFT, JR_NOTES };
 
 struct jr_guard_result {
