@@ -176,7 +176,9 @@ class Slurm:
 
     def requeue(self, number):
         self.ask("scontrol", "requeue", number)
-        wait_until(lambda: self.ask("squeue", "--noheader", "--format=%T", "--jobs", number) == "PENDING\n", "the requeue")
+        wait_until(
+            lambda: self.ask("squeue", "--noheader", "--format=%T", "--jobs", number) == "PENDING\n", "the requeue"
+        )
         # Slurm would wait two minutes. Not at once: a node refuses a job in the second in which it killed it.
         self.ask("scontrol", "update", f"job={number}", "StartTime=now+2")
 

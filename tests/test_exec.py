@@ -344,6 +344,22 @@ def test_a_stall_shows_the_odd_rank_out(jobrun, python):
     assert rest.startswith("ranks 0, 1 and 3 are at:") and "train.py:3: in all_reduce" in rest
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_stall_blames_a_rank_that_raised_and_hangs_in_shutting_down(jobrun, nodes):
+    script = """
+        import atexit, faulthandler, os, time
+        if os.environ["RANK"] == "1":
+            atexit.register(lambda: (faulthandler.disable(), time.sleep(1000)))
+            raise ValueError("bad batch")
+        print("up"); time.sleep(1000)
+    """
+    words = ["-n", 2 // nodes, "--stall-timeout", 3, "--dir", jobrun.dir, jobrun.write("train.py", script)]
+    jobrun.env["PYTHON_EXEC"] = sys.executable
+    for node in start_two_nodes(jobrun, *words) if nodes == 2 else [jobrun.start("exec", *words)]:
+        assert "raised an error, and did not exit: ValueError: bad batch" in jobrun.finish(node, 124).err
+    assert jobrun.status()["cause"]["rank"] == 1
+
+
 TRAPS = """
     import os, signal, sys, time
     for number in signal.SIGUSR1, signal.SIGUSR2: signal.signal(number, lambda n, _: print(signal.Signals(n).name))

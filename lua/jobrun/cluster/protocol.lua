@@ -20,6 +20,7 @@ local STATE = {
   calls = "integer?",
   step = "integer?",
   stack = TEXTS,
+  raised = "string?",
   kept_others_waiting = "number?",
 }
 

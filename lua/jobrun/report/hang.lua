@@ -79,7 +79,7 @@ function hang.explain(survey)
   local absent, waiting = split_ranks(survey)
   local lines = {}
   local strays = grouped(absent, function(state)
-    return state.state .. table.concat(state.stack or {}, "\n")
+    return state.state .. (state.raised or table.concat(state.stack or {}, "\n"))
   end)
   add_groups(lines, strays, function(group)
     local state, stack = group.first, group.first.stack or {}
@@ -89,7 +89,10 @@ function hang.explain(survey)
       text.ranks(group.numbers),
       #group.numbers == 1 and " on " .. state.host or "",
       #facts > 0 and (" (%s)"):format(table.concat(facts, ", ")) or "",
-      #waiting > 0 and " never came" or #stack == 0 and " gave no stack" or "",
+      #waiting > 0 and " never came"
+        or state.raised and " raised an error, and did not exit: " .. state.raised
+        or #stack == 0 and " gave no stack"
+        or "",
       #stack > 0
           and ("%s at:\n\t%s"):format(
             #waiting > 0 and ", and " .. (#group.numbers == 1 and "is" or "are")
@@ -110,6 +113,11 @@ function hang.explain(survey)
       return ("%s %s in %s"):format(text.ranks(group.numbers), #group.numbers == 1 and "waits" or "wait", group.key)
     end
   )
+  for _, group in ipairs(strays) do
+    if group.first.raised then
+      return lines, group.first
+    end
+  end
   local stands_out = #waiting > 0 or #strays > 1 and #strays[1].numbers < #strays[2].numbers
   return lines, stands_out and strays[1] and strays[1].first or nil
 end

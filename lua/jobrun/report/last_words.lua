@@ -5,6 +5,7 @@ local last_words = {}
 
 local TRACEBACK = "Traceback (most recent call last)"
 local MOST_PLAIN_LINES = 5
+local LONGEST_EXCEPTION = 200
 -- More output than this after a traceback means that the program went on.
 local MOST_LINES_AFTER = 30
 
@@ -91,6 +92,14 @@ end
 ---@return jobrun.LastWords
 function last_words.of(rank)
   return last_words.read(supervisor.last_words(rank))
+end
+
+---@param rank integer One of this supervisor's.
+---@return string? line The one that ends its last traceback.
+function last_words.exception_of(rank)
+  local lines = last_words.lines(supervisor.last_words(rank))
+  local first, last = find_traceback(lines)
+  return first and lines[last] and require("jobrun.base.text").excerpt(lines[last], LONGEST_EXCEPTION)
 end
 
 return last_words

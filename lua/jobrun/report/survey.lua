@@ -22,6 +22,7 @@ local SECONDS_BETWEEN_LOOKS, MOST_SECONDS_FOR_STACKS = 0.1, 1.5
 ---@field calls? integer
 ---@field step? integer
 ---@field stack? string[] Innermost first.
+---@field raised? string The exception that a program without a stack printed last.
 ---@field kept_others_waiting? number Seconds, added up over the ranks that waited.
 
 ---@class jobrun.Survey
@@ -147,6 +148,10 @@ function survey.take(group, order)
     group.before_closing[conclude] = nil
     for _, state in ipairs(answer.ranks) do
       state.stack = stack_of(group, state.rank)
+      -- A Python that hangs while it shuts down has no stack left to give.
+      if group.work.runs_programs and not state.stack and state.state ~= "exited" then
+        state.raised = require("jobrun.report.last_words").exception_of(state.rank)
+      end
     end
     group.send(answer)
   end
