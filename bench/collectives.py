@@ -80,6 +80,14 @@ def compare_dtypes(command: Command, ranks: int, folder: Path) -> None:
             report(f"{dtype} against float32, {size} bytes, {ranks} ranks", full / half, 0.8)
 
 
+def compare_with_memory(command: Command, ranks: int, folder: Path) -> None:
+    size = SIZES[-1]
+    ours = sample({"jobrun": command}, [f"copy:{size}", f"allreduce:{size}"], folder)["jobrun"]
+    for case, seconds in ours.items():
+        # Each rank passes over its bytes four times: the refill, a read and a write, and the sum.
+        print(f"{case}, {ranks} ranks: {4 * size * ranks / statistics.median(seconds) / 1e9:.1f} GB/s through memory")
+
+
 def main(words: list[str], folder: Path) -> None:
     launchers.build_programs(folder)
     names, curves = [name for name in NAMES if name in words] or NAMES, {}
@@ -93,6 +101,7 @@ def main(words: list[str], folder: Path) -> None:
             compare_collective(name, ranks, samples)
             if name == "allreduce":
                 compare_dtypes(commands["jobrun"], ranks, folder)
+                compare_with_memory(commands["jobrun"], ranks, folder)
                 curves[f"allreduce, {ranks} ranks"] = {
                     program: [(size, statistics.median(by_case[f"allreduce:{size}"])) for size in SIZES]
                     for program, by_case in samples.items()

@@ -1,11 +1,10 @@
 """`jobrun show` beside Hydra; how its cost grows; and how soon it refuses what passes a limit."""
 
 import json
-import sys
 import tempfile
 from pathlib import Path
 
-from measure import JOBRUN, PEER_PROGRAMS, Command, compare, report, run
+from measure import JOBRUN, PEER_PROGRAMS, PEERS, Command, compare, report, run
 from oversized import OVERSIZED
 
 
@@ -27,7 +26,7 @@ def against_hydra(folder: Path) -> None:
             (folder / tool / f"{name}.yaml").write_text((link if base else "") + keys)
     commands: dict[str, Command] = {
         "jobrun show": [JOBRUN, "show", "--json", "jobrun/experiment.yaml", "train.key5=2"],
-        "Hydra": [sys.executable, PEER_PROGRAMS / "hydra_show.py", folder / "hydra", "train.key5=2"],
+        "Hydra": [PEERS / "python", PEER_PROGRAMS / "hydra_show.py", folder / "hydra", "train.key5=2"],
     }
     ours, theirs = compare(commands, 20, folder).values()
     if not json.loads(ours.output).items() >= json.loads(theirs.output).items():

@@ -27,6 +27,8 @@ local STEPS = {
   },
   -- To compare dtypes, whose sums cost differently.
   allreduce_unread = { "comm:allreduce(input:fill(value))", "input:get(count) ~= value * ranks" },
+  -- A local copy in the collective's place: what the memory allows.
+  copy = { "out:copy_(input:fill(value))", "out:sum() ~= count * value" },
   barrier = { "comm:barrier()", "false" },
 }
 
