@@ -41,14 +41,26 @@ local function values_of(rank, count, dtype, op)
   return values
 end
 
-local function reduced(size, count, dtype, op)
+local known_results = {}
+
+local function combined(size, count, dtype, op)
+  local key = ("%d %d %s %s"):format(size, count, dtype == "uint8", op)
+  if known_results[key] then
+    return known_results[key]
+  end
   local result, combine = table.move(values_of(0, count, dtype, op), 1, count, 1, {}), COMBINE[op]
+  known_results[key] = result
   for rank = 1, size - 1 do
     local values = values_of(rank, count, dtype, op)
     for index = 1, count do
       result[index] = combine(result[index], values[index])
     end
   end
+  return result
+end
+
+local function reduced(size, count, dtype, op)
+  local result = table.move(combined(size, count, dtype, op), 1, count, 1, {})
   for index = 1, op == "avg" and count or 0 do
     local mean = result[index] / size
     result[index] = dtype:find "int" and math.modf(mean) or mean
