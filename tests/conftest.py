@@ -19,6 +19,10 @@ def pytest_addoption(parser):
 def pytest_sessionstart(session):
     if not BINARY.is_file():
         raise pytest.UsageError(f"{BINARY} is missing; run scripts/build")
+    # `nohup` and `&` leave these ignored, which jobrun would inherit. It can't inherit a handler.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -78,6 +78,15 @@ def test_a_stop_signal_ends_the_job_after_teardown(jobrun, number):
     assert "down" in jobrun.log(1)
 
 
+def test_a_job_under_nohup_outlives_a_hangup(jobrun):
+    job = jobrun.job('print "ready"; repeat ctx:sleep(0.01) until io.open "go"; ctx:sleep(0.2); print "went on"')
+    process = jobrun.start("-n", 2, "--dir", jobrun.dir, job, wrapper=["nohup"], start_new_session=True)
+    jobrun.wait_for_logs(2)
+    os.killpg(process.pid, signal.SIGHUP)
+    jobrun.write("go", "")
+    assert jobrun.finish(process).out == "ready\nwent on\n"
+
+
 @pytest.mark.parametrize("victim", ["jobrun", "jobrun:node", "jobrun:rank1"])
 def test_sigkill_to_any_process_leaves_nothing(jobrun, victim):
     process = start_idle(jobrun)
