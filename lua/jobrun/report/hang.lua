@@ -72,6 +72,35 @@ end
 
 local CONDITIONS = { stopped = "stopped by a signal", exited = "exited", unreachable = "its node doesn't answer" }
 
+---@param group jobrun.RankGroup
+---@return string
+local function name_of(group)
+  local state, is_one = group.first, #group.numbers == 1
+  local facts = { is_one and state.pid and "pid " .. state.pid or nil }
+  facts[#facts + 1] = CONDITIONS[state.state]
+  return text.ranks(group.numbers)
+    .. (is_one and " on " .. state.host or "")
+    .. (#facts > 0 and (" (%s)"):format(table.concat(facts, ", ")) or "")
+end
+
+---@param group jobrun.RankGroup
+---@param others_wait boolean
+---@param most_frames integer
+---@return string
+local function whereabouts(group, others_wait, most_frames)
+  local stack, raised = group.first.stack or {}, group.first.raised
+  if #stack > 0 then
+    return ("%s %s at:\n\t%s"):format(
+      others_wait and " never came, and" or "",
+      #group.numbers == 1 and "is" or "are",
+      table.concat(stack, "\n\t", 1, math.min(#stack, most_frames))
+    )
+  elseif others_wait then
+    return " never came"
+  end
+  return raised and " raised an error, and did not exit: " .. raised or " gave no stack"
+end
+
 ---@param survey jobrun.Survey
 ---@return string[] lines
 ---@return jobrun.RankState? culprit
@@ -82,26 +111,7 @@ function hang.explain(survey)
     return state.state .. (state.raised or table.concat(state.stack or {}, "\n"))
   end)
   add_groups(lines, strays, function(group)
-    local state, stack = group.first, group.first.stack or {}
-    local facts = { state.pid and #group.numbers == 1 and "pid " .. state.pid or nil }
-    facts[#facts + 1] = CONDITIONS[state.state]
-    return ("%s%s%s%s%s"):format(
-      text.ranks(group.numbers),
-      #group.numbers == 1 and " on " .. state.host or "",
-      #facts > 0 and (" (%s)"):format(table.concat(facts, ", ")) or "",
-      #waiting > 0 and " never came"
-        or state.raised and " raised an error, and did not exit: " .. state.raised
-        or #stack == 0 and " gave no stack"
-        or "",
-      #stack > 0
-          and ("%s at:\n\t%s"):format(
-            #waiting > 0 and ", and " .. (#group.numbers == 1 and "is" or "are")
-              or #group.numbers == 1 and " is"
-              or " are",
-            table.concat(stack, "\n\t", 1, math.min(#stack, #strays > 2 and 2 or MOST_FRAMES))
-          )
-        or ""
-    )
+    return name_of(group) .. whereabouts(group, #waiting > 0, #strays > 2 and 2 or MOST_FRAMES)
   end)
   add_groups(
     lines,

@@ -130,6 +130,19 @@ local function stack_of(group, rank)
     or survey.frames(board.rank(rank, true).stack)
 end
 
+---@param group jobrun.Group
+---@param asked jobrun.LocalRank[]
+---@return boolean
+local function all_have_answered(group, asked)
+  for _, rank in ipairs(asked) do
+    -- A Python has said all only once it has ended.
+    if not rank.exit and (group.work.runs_programs or not board.rank(rank.rank, true).stack) then
+      return false
+    end
+  end
+  return true
+end
+
 ---One member's answer.
 ---@param group jobrun.Group
 ---@param order {id: integer, depth: string}
@@ -159,14 +172,11 @@ function survey.take(group, order)
     if not group.before_closing[conclude] then
       return
     end
-    for _, rank in ipairs(system.clock() < deadline and asked or {}) do
-      -- A Python has said all only once it has ended.
-      if not rank.exit and (group.work.runs_programs or not board.rank(rank.rank, true).stack) then
-        events.after(SECONDS_BETWEEN_LOOKS, look)
-        return
-      end
+    if system.clock() >= deadline or all_have_answered(group, asked) then
+      conclude()
+    else
+      events.after(SECONDS_BETWEEN_LOOKS, look)
     end
-    conclude()
   end
   group.before_closing[conclude] = true
   events.after(SECONDS_BETWEEN_LOOKS, look)
