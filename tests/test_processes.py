@@ -78,6 +78,14 @@ def test_a_stop_signal_ends_the_job_after_teardown(jobrun, number):
     assert "down" in jobrun.log(1)
 
 
+def test_the_stop_signal_can_be_chosen(jobrun):
+    loop = 'ctx:should_stop(); print "ready"; repeat ctx:sleep(0.01) until ctx:should_stop(); print "saved"'
+    process = start_idle(jobrun, loop, "launch.stop_signal=USR2")
+    process.send_signal(signal.SIGUSR2)
+    assert jobrun.finish(process, 128 + signal.SIGUSR2).out == "ready\nsaved\n"
+    assert jobrun.status()["state"] == "stopped"
+
+
 def test_a_job_under_nohup_outlives_a_hangup(jobrun):
     job = jobrun.job('print "ready"; repeat ctx:sleep(0.01) until io.open "go"; ctx:sleep(0.2); print "went on"')
     process = jobrun.start("-n", 2, "--dir", jobrun.dir, job, wrapper=["nohup"], start_new_session=True)
