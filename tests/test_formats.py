@@ -74,6 +74,8 @@ def test_no_tag_runs_and_a_run_warns_once(jobrun):
         ("c.yaml", "a: [${b}]", "quote a template"),
         ("c.yaml", "a: 1\nb: caf\xe9".encode("latin-1"), "c.yaml:2: the byte 0xE9 is not UTF-8"),
         ("c.yaml", "a: 1".encode("utf-32"), "UTF-32"),
+        ("c.yaml", "a: 1\nb: 2".encode("utf-16")[:-1], "c.yaml:2: this is not UTF-16LE"),
+        ("c.lua", "\n\nreturn { a = '\ud800' }".encode("utf-16-be", "surrogatepass"), "c.lua:3: this is not UTF-16BE"),
         ("c.json", '{\n"a": 1,\n}', "c.json:3: JSON allows no comma"),
         ("c.json", '{\n// why\n"a": 1}', "c.json:2: JSON has no comments"),
         ("c.json", "{“a”: 1}", "curly quotes"),

@@ -181,7 +181,7 @@ def test_save_result_joins_in_rank_order(jobrun):
     """)
     jobrun.run(3, job)
     parts = [json.loads((jobrun.folder / f"new/folder/out_rank_{r}.json").read_text()) for r in range(3)]
-    assert parts[0] == [{"rank": 0, "text": 'é\n"\0\xff', "by_class": {"0": 0.5}}, 2**62]
+    assert parts[0] == [{"rank": 0, "text": 'é\n"\0\\xFF', "by_class": {"0": 0.5}}, 2**62]
     assert parts[1] == []
     assert json.loads((jobrun.folder / "new/folder/out.json").read_text()) == parts[0] + parts[2]
 
@@ -236,3 +236,16 @@ def test_bound_ranks_share_out_the_cpus_that_the_job_was_given(jobrun, ranks):
     shares = [[int(cpu) for cpu in jobrun.log(rank).split()] for rank in range(ranks)]
     assert set(sum(shares, [])) == set(given)
     assert ranks == 1 or all(len(share) == 1 for share in shares)
+
+
+def test_stray_bytes_in_metrics_logs_and_a_report_fail_nothing(jobrun):
+    body = r"""
+        ctx:log_metrics(1, { ["caf\xe9"] = 1, ["caf\xe8"] = "é\xed\xa0\x80" })
+        require("jobrun.mllog").open(ctx, "bench"):event("note", "caf\xe9")
+        error("caf\xe9", 0)
+    """
+    assert r"failed: caf\xE9" in jobrun.run(1, jobrun.job(body), status=1).err
+    shown = json.loads(jobrun("status", "--json", jobrun.dir).out)
+    assert shown["metrics"] == {"step": 1, r"caf\xE9": 1, r"caf\xE8": r"é\xED\xA0\x80"}
+    assert shown["cause"]["message"].startswith(r"caf\xE9")
+    assert r'"caf\\xE9"' in (jobrun.dir / "bench.log").read_text()

@@ -7,6 +7,7 @@
 ---@field kind fun(path: string, link_itself?: boolean): ("file"|"folder"|"other")?, string?, integer?
 ---@field list fun(folder: string): string[]?, string?, integer?
 ---@field matches fun(pattern: string, name: string): boolean A shell's rule, for one name.
+---@field to_utf8 fun(bytes: string, encoding: string): string?, (boolean|string) The text up to any bad byte, and whether that is all.
 ---@field make_folder fun(path: string): boolean?, string?, integer?
 ---@field create_exclusively fun(path: string, is_private?: boolean): boolean?, string?, integer?
 ---@field is_writable fun(path: string): boolean

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <iconv.h>
 #include <limits.h>
 #include <locale.h>
 #include <pwd.h>
@@ -83,6 +84,26 @@ static int system_matches(lua_State *L)
     uselocale(before);
     lua_pushboolean(L, matches);
     return 1;
+}
+
+/* No encoding that jobrun reads takes more than twice its bytes as UTF-8. */
+static int system_to_utf8(lua_State *L)
+{
+    size_t length;
+    char *from = (char *)luaL_checklstring(L, 1, &length);
+    const char *encoding = jr_check_c_string(L, 2);
+    luaL_Buffer text;
+    size_t room = 2 * length;
+    char *start = luaL_buffinitsize(L, &text, room);
+    char *to = start;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return luaL_fileresult(L, 0, NULL);
+    bool is_whole = iconv(converter, &from, &length, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    luaL_pushresultsize(&text, (size_t)(to - start));
+    lua_pushboolean(L, is_whole);
+    return 2;
 }
 
 static int system_make_folder(lua_State *L)
@@ -264,6 +285,7 @@ int jr_open_system(lua_State *L)
         {"kind", system_kind},
         {"list", system_list},
         {"matches", system_matches},
+        {"to_utf8", system_to_utf8},
         {"make_folder", system_make_folder},
         {"create_exclusively", system_create_exclusively},
         {"is_writable", system_is_writable},

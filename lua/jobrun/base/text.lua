@@ -11,6 +11,22 @@ function text.trim(value)
   return first and value:match("^.*%S", first) or ""
 end
 
+---Writes each byte that is no part of a UTF-8 character as \xE9, so that none is lost or guessed at.
+---@param value string
+---@param backslash? string As the format around the text spells one.
+---@return string
+function text.escape_stray_bytes(value, backslash)
+  local pieces, from = {}, 1
+  while true do
+    local _, stray = utf8.len(value, from)
+    if not stray then
+      return table.concat(pieces) .. value:sub(from)
+    end
+    pieces[#pieces + 1] = ("%s%sx%02X"):format(value:sub(from, stray - 1), backslash or "\\", value:byte(stray))
+    from = stray + 1
+  end
+end
+
 ---Users' text, made safe for one line of a terminal.
 ---@param value string
 ---@param longest? integer

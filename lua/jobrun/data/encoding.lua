@@ -1,5 +1,6 @@
 -- Turns a file's bytes, as an editor saved them, into UTF-8.
 local refusal = require "jobrun.base.refusal"
+local system = require "jobrun.native.system"
 
 local encoding = {}
 
@@ -22,21 +23,17 @@ function encoding.line(content, number)
 end
 
 ---@param bytes string
----@param order "<"|">"
+---@param form "UTF-16LE"|"UTF-16BE"
+---@param name string
 ---@return string
-local function from_utf16(bytes, order)
-  local characters = setmetatable({}, {
-    __index = function(known, unit)
-      known[unit] = utf8.char((string.unpack(order .. "I2", unit)))
-      return known[unit]
-    end,
-  })
-  local content = bytes:gsub("..", characters):gsub("(\xED[\xA0-\xAF].)(\xED[\xB0-\xBF].)", function(high, low)
-    local upper, lower = utf8.codepoint(high, 1, 1, true), utf8.codepoint(low, 1, 1, true)
-    return utf8.char(0x10000 + (upper - 0xD800 << 10) + lower - 0xDC00)
-  end)
-  -- Half a unit at the end must not pass for a letter.
-  return #bytes % 2 == 1 and content .. "\xFF" or content
+local function converted(bytes, form, name)
+  local content, is_whole = system.to_utf8(bytes, form)
+  if not content then
+    refusal.raise("%s: the file is %s, which this system's iconv lacks; save it as UTF-8", name, form)
+  elseif not is_whole then
+    refusal.raise("%s:%d: this is not %s; save the file as UTF-8", name, encoding.line_at(content, #content + 1), form)
+  end
+  return assert(content)
 end
 
 ---Drops a byte-order mark, and converts UTF-16.
@@ -47,9 +44,9 @@ function encoding.decode(bytes, name)
   if bytes:find("^\xFF\xFE%z%z") or bytes:find("^%z%z\xFE\xFF") then
     refusal.raise("%s: the file is UTF-32; save it as UTF-8", name)
   elseif bytes:find("^\xFF\xFE") or bytes:find("^[^%z]%z[^%z]%z") then
-    bytes = from_utf16(bytes, "<")
+    bytes = converted(bytes, "UTF-16LE", name)
   elseif bytes:find("^\xFE\xFF") or bytes:find("^%z[^%z]%z[^%z]") then
-    bytes = from_utf16(bytes, ">")
+    bytes = converted(bytes, "UTF-16BE", name)
   end
   return bytes:find("^\xEF\xBB\xBF") and bytes:sub(4) or bytes
 end

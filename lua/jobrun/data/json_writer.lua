@@ -1,6 +1,7 @@
 -- Plain data as JSON.
 local plain = require "jobrun.data.plain"
 local scalar = require "jobrun.data.scalar"
+local text = require "jobrun.base.text"
 
 local json_writer = {}
 
@@ -12,20 +13,13 @@ local ESCAPES = setmetatable({ ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", [
   end,
 })
 
----Bytes that aren't UTF-8 are written as the Latin-1 characters of the same number.
 ---@param value string
 ---@return string
 local function quote(value)
-  value = value:gsub('[%c"\\]', ESCAPES)
-  local pieces, from = { '"' }, 1
-  while true do
-    local _, bad = utf8.len(value, from)
-    if not bad then
-      return table.concat(pieces) .. value:sub(from) .. '"'
-    end
-    pieces[#pieces + 1] = value:sub(from, bad - 1) .. ESCAPES[value:sub(bad, bad)]
-    from = bad + 1
+  if not utf8.len(value) then
+    value = text.escape_stray_bytes(value)
   end
+  return '"' .. value:gsub('[%c"\\]', ESCAPES) .. '"'
 end
 
 ---@param value any
