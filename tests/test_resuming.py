@@ -141,6 +141,22 @@ def test_mlperf_lines_name_their_caller(jobrun):
     assert (rest[-1]["event_type"], rest[-1]["metadata"]) == ("INTERVAL_START", {"file": "job.lua", "lineno": 5})
 
 
+def test_mlperf_lines_hold_nan_as_pythons_logger_writes_it(jobrun):
+    body = (
+        'require("jobrun.mllog").open(ctx, "resnet"):event("loss", 0 / 0, { metadata = { range = { -1 / 0, 1 / 0 } } })'
+    )
+    jobrun.run(1, jobrun.job(body))
+    line = (jobrun.dir / "resnet.log").read_text()
+    assert line == f":::MLLOG {json.dumps(json.loads(line[9:]))}\n"
+    assert '"value": NaN' in line
+    assert '"range": [-Infinity, Infinity]' in line
+
+
+def test_a_mistyped_option_of_an_mlperf_line_is_no_value(jobrun):
+    body = 'require("jobrun.mllog").open(ctx, "resnet"):start("run_start", { "first", metadata = {} })'
+    assert "unknown option '1'" in jobrun.run(1, jobrun.job(body), status=1).err
+
+
 def test_the_example_writes_a_full_mlperf_log(jobrun):
     jobrun.run(2, *EXAMPLE)
     records = mllog(jobrun.dir / "patchnet.log")

@@ -85,7 +85,7 @@ local function write(self, kind, key, value, options)
   }
   record.value = value == nil and null or value
   local _, reason =
-    fs.append(self.path, ":::MLLOG " .. harmless(json_writer.encode(plain.ordered(FIELDS, record))) .. "\n")
+    fs.append(self.path, ":::MLLOG " .. harmless(json_writer.encode_for_python(plain.ordered(FIELDS, record))) .. "\n")
   if reason then
     error(("cannot write %s: %s"):format(self.path, reason), 3)
   end
@@ -97,8 +97,12 @@ end
 ---@return any value
 ---@return table? options
 local function with_optional_value(value, options)
-  if not options and type(value) == "table" and OPTIONS[next(value)] then
-    return nil, value
+  if not options and type(value) == "table" then
+    for name in pairs(value) do
+      if OPTIONS[name] then
+        return nil, value
+      end
+    end
   end
   return value, options
 end
@@ -141,8 +145,12 @@ end
 ---Writes `<run dir>/<benchmark>.log`.
 ---@param ctx jobrun.Context
 ---@param benchmark string
+---@param options? nil
 ---@return jobrun.Mllog
-function mllog.open(ctx, benchmark)
+function mllog.open(ctx, benchmark, options)
+  if type(options) == "table" and next(options) then
+    error("mllog.open takes no options; give them to each line", 2)
+  end
   if
     type(ctx) ~= "table"
     or not ctx.dir

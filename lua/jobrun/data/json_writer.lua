@@ -6,6 +6,8 @@ local text = require "jobrun.base.text"
 local json_writer = {}
 
 local DEEPEST = 200
+local AS_TEXT = { nan = '"nan"', inf = '"inf"', ["-inf"] = '"-inf"' }
+local AS_IN_PYTHON = { nan = "NaN", inf = "Infinity", ["-inf"] = "-Infinity" }
 
 local ESCAPES = setmetatable({ ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t" }, {
   __index = function(_, byte)
@@ -23,13 +25,14 @@ local function quote(value)
 end
 
 ---@param value any
+---@param non_finite table<string, string>
 ---@return string?
-local function encode_scalar(value)
+local function encode_scalar(value, non_finite)
   if type(value) == "string" then
     return quote(value)
   elseif type(value) == "number" then
     local number = scalar.format_number(value)
-    return number:find("%d") and number or '"' .. number .. '"'
+    return non_finite[number] or number
   elseif value == nil or value == scalar.null then
     return "null"
   end
@@ -55,6 +58,7 @@ end
 ---@field pieces string[]
 ---@field path (string|integer)[]
 ---@field indent? string
+---@field non_finite table<string, string>
 
 ---@param out jobrun.JsonOutput
 ---@param problem string
@@ -68,7 +72,7 @@ end
 ---@param margin string What starts a line at this depth.
 local function write(out, value, margin)
   local pieces, depth = out.pieces, #out.path + 1
-  local encoded = encode_scalar(value)
+  local encoded = encode_scalar(value, out.non_finite)
   if encoded then
     pieces[#pieces + 1] = encoded
     return
@@ -97,14 +101,29 @@ local function write(out, value, margin)
   pieces[#pieces + 1] = (out.indent and length > 0 and margin or "") .. (keys and "}" or "]")
 end
 
+---@param value any
+---@param indent? string
+---@param non_finite table<string, string>
+---@return string
+local function encode(value, indent, non_finite)
+  local out = { pieces = {}, path = {}, indent = indent, non_finite = non_finite }
+  write(out, value, "\n")
+  return table.concat(out.pieces)
+end
+
 ---Raises on what is no plain data.
 ---@param value any
 ---@param indent? string Without it, the result is one line.
 ---@return string
 function json_writer.encode(value, indent)
-  local out = { pieces = {}, path = {}, indent = indent }
-  write(out, value, "\n")
-  return table.concat(out.pieces)
+  return encode(value, indent, AS_TEXT)
+end
+
+---One line as Python's `json.dumps` writes it, with NaN and Infinity bare, which is not strictly JSON.
+---@param value any
+---@return string
+function json_writer.encode_for_python(value)
+  return encode(value, nil, AS_IN_PYTHON)
 end
 
 return json_writer
