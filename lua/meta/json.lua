@@ -13,4 +13,9 @@ function jansson.parse(text, is_strict) end
 ---@return integer
 function jansson.count_nodes(text) end
 
+---Lines have one shape if they differ only in their numbers.
+---@param lines string
+---@return integer[] starts Of each shape's last line, in the order in which the shapes first came.
+function jansson.last_of_each_shape(lines) end
+
 return jansson

@@ -3,7 +3,12 @@
 
 ---@class jobrun.System
 ---@field version string
+---@field EACCES integer
 ---@field EEXIST integer
+---@field ELOOP integer
+---@field ENAMETOOLONG integer
+---@field ENOENT integer
+---@field ENOTDIR integer
 ---@field kind fun(path: string, link_itself?: boolean): ("file"|"folder"|"other")?, string?, integer?
 ---@field list fun(folder: string): string[]?, string?, integer?
 ---@field matches fun(pattern: string, name: string): boolean A shell's rule, for one name.

@@ -97,10 +97,51 @@ static int json_count_nodes(lua_State *L)
     return 1;
 }
 
+/* Copies a line without its numbers. Returns where the next starts. */
+static const char *copy_shape(const char *at, const char *end, char **shape)
+{
+    bool in_string = false;
+    for (bool is_escaped = false; at < end && *at != '\n'; at++) {
+        in_string ^= *at == '"' && !is_escaped;
+        is_escaped = *at == '\\' && !is_escaped;
+        if (in_string || !((*at >= '0' && *at <= '9') || *at == '.' || *at == '-' || *at == 'e'))
+            *(*shape)++ = *at;
+    }
+    return at < end ? at + 1 : end;
+}
+
+static int json_last_of_each_shape(lua_State *L)
+{
+    enum { TEXT = 1, ROOM, NUMBERS, STARTS };
+    size_t length;
+    const char *text = luaL_checklstring(L, TEXT, &length);
+    lua_settop(L, TEXT);
+    char *shape = lua_newuserdatauv(L, length, 0);
+    lua_newtable(L);
+    lua_newtable(L);
+    for (const char *line = text, *next; line < text + length; line = next) {
+        char *shape_end = shape;
+        next = copy_shape(line, text + length, &shape_end);
+        lua_pushlstring(L, shape, (size_t)(shape_end - shape));
+        lua_pushvalue(L, -1);
+        lua_rawget(L, NUMBERS);
+        lua_Integer number =
+            lua_isnil(L, -1) ? (lua_Integer)lua_rawlen(L, STARTS) + 1 : lua_tointeger(L, -1);
+        lua_pop(L, 1);
+        lua_pushinteger(L, number);
+        lua_rawset(L, NUMBERS);
+        lua_pushinteger(L, line - text + 1);
+        lua_rawseti(L, STARTS, number);
+    }
+    return 1;
+}
+
 int jr_open_json(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"parse", json_parse}, {"count_nodes", json_count_nodes}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"parse", json_parse},
+                                         {"count_nodes", json_count_nodes},
+                                         {"last_of_each_shape", json_last_of_each_shape},
+                                         {NULL, NULL}};
     luaL_newmetatable(L, document_type.name);
     lua_pushcfunction(L, document_close);
     lua_setfield(L, -2, "__gc");

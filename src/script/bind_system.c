@@ -60,15 +60,16 @@ static int system_list(lua_State *L)
         return luaL_fileresult(L, 0, NULL);
     lua_newtable(L);
     lua_Integer count = 0;
-    for (const struct dirent *entry; (entry = readdir(*folder)) != NULL;) {
+    for (const struct dirent *entry; errno = 0, (entry = readdir(*folder)) != NULL;) {
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) {
             lua_pushstring(L, entry->d_name);
             lua_seti(L, -2, ++count);
         }
     }
+    int results = errno == 0 ? 1 : luaL_fileresult(L, 0, NULL);
     closedir(*folder);
     *folder = NULL;
-    return 1;
+    return results;
 }
 
 /* In UTF-8 whatever the user's locale, so that `?` stands for one accented letter everywhere. */
@@ -311,7 +312,11 @@ int jr_open_system(lua_State *L)
     luaL_newlib(L, functions);
     lua_pushliteral(L, JR_VERSION);
     lua_setfield(L, -2, "version");
-    lua_pushinteger(L, EEXIST);
-    lua_setfield(L, -2, "EEXIST");
+    jr_set_integer(L, "EACCES", EACCES);
+    jr_set_integer(L, "EEXIST", EEXIST);
+    jr_set_integer(L, "ELOOP", ELOOP);
+    jr_set_integer(L, "ENAMETOOLONG", ENAMETOOLONG);
+    jr_set_integer(L, "ENOENT", ENOENT);
+    jr_set_integer(L, "ENOTDIR", ENOTDIR);
     return 1;
 }

@@ -1,4 +1,5 @@
--- Paths, and whole files. A failure is `nil, reason`, and the reason doesn't repeat the path.
+-- Paths, and whole files. A failure is `nil, reason, errno`, and the reason doesn't repeat the path.
+local refusal = require "jobrun.base.refusal"
 local system = require "jobrun.native.system"
 
 local fs = {}
@@ -38,15 +39,59 @@ function fs.expand_home(path)
   return home and home .. rest or path
 end
 
+---@param code? integer
+---@return boolean is_proof There is nothing of that name. Any other error says nothing of that.
+function fs.means_absent(code)
+  return code == system.ENOENT or code == system.ENOTDIR or code == system.ENAMETOOLONG
+end
+
+---Nil on any failure, so only for where it does no harm to take that for absence; else see `look`.
 ---@param path string
 ---@param link_itself? boolean
 ---@return "file"|"folder"|"other"? kind
 ---@return string? reason
+---@return integer? code
 function fs.kind(path, link_itself)
   if path:find("\0", 1, true) then
-    return nil, "the name has a zero byte"
+    return nil, "the name has a zero byte", system.ENOENT
   end
   return system.kind(path, link_itself)
+end
+
+---@param path string
+---@param link_itself? boolean
+---@return "file"|"folder"|"other"|false|nil kind False if there is nothing of that name.
+---@return string? reason
+---@return integer? code
+function fs.look(path, link_itself)
+  local kind, reason, code = fs.kind(path, link_itself)
+  if fs.means_absent(code) then
+    return false
+  end
+  return kind, reason, code
+end
+
+---Refuses if it can't be known.
+---@param path string
+---@param link_itself? boolean
+---@return "file"|"folder"|"other"|false kind
+function fs.exists(path, link_itself)
+  local kind, reason = fs.look(path, link_itself)
+  if kind == nil then
+    refusal.raise("cannot look at %s: %s", path, reason)
+  end
+  return kind or false
+end
+
+---@param folder string
+---@return string[]? names None if there is no such folder.
+---@return string? reason
+function fs.list(folder)
+  local names, reason, code = system.list(folder)
+  if fs.means_absent(code) then
+    return {}
+  end
+  return names, reason
 end
 
 fs.is_writable = system.is_writable
@@ -75,22 +120,24 @@ end
 ---@param mode openmode
 ---@return file*? file
 ---@return string? reason
+---@return integer? code
 function fs.open(path, mode)
   if path:find("\0", 1, true) then
-    return nil, "the name has a zero byte"
+    return nil, "the name has a zero byte", system.ENOENT
   end
-  local file, message = io.open(path, mode)
-  return file, message and message:sub(#path + 3)
+  local file, message, code = io.open(path, mode)
+  return file, message and message:sub(#path + 3), code
 end
 
 ---@param path string
 ---@param most? integer Stop once there are more bytes than this.
 ---@return string? content
 ---@return string? reason
+---@return integer? code
 function fs.read(path, most)
-  local file <close>, reason = fs.open(path, "rb")
+  local file <close>, reason, code = fs.open(path, "rb")
   if not file then
-    return nil, reason
+    return nil, reason, code
   end
   local pieces, size = {}, 0
   while not most or size <= most do

@@ -1,17 +1,33 @@
 -- Reads metrics.jsonl. Other programs may write there too, so a line that is no object is passed over.
 local fs = require "jobrun.base.fs"
+local jansson = require "jobrun.native.json"
 local json_reader = require "jobrun.data.json_reader"
 local refusal = require "jobrun.base.refusal"
+local text = require "jobrun.base.text"
 
 local metrics = {}
 
-local TAIL_BYTES = 1024 * 1024
+local BLOCK_BYTES = 1024 * 1024
 local SAMPLES, SAMPLE_BYTES = 500, 2048
+
+---@param dir string
+---@param reason? string
+local function warn_if(dir, reason)
+  if reason then
+    io.stderr:write(("jobrun: warning: cannot read %s/metrics.jsonl: %s\n"):format(dir, reason))
+  end
+end
 
 ---@param dir string
 ---@return file*?
 local function open(dir)
-  return fs.kind(dir .. "/metrics.jsonl") == "file" and fs.open(dir .. "/metrics.jsonl", "rb") or nil
+  local file
+  local kind, reason = fs.look(dir .. "/metrics.jsonl")
+  if kind == "file" then
+    file, reason = fs.open(dir .. "/metrics.jsonl", "rb")
+  end
+  warn_if(dir, reason)
+  return file
 end
 
 ---@param line string
@@ -28,33 +44,70 @@ local function quote_float(before, word)
   return before .. (({ NaN = '"nan"', Infinity = '"inf"', ["-Infinity"] = '"-inf"' })[word] or word)
 end
 
----@param content? string
----@param visit fun(record: jobrun.Node)
-local function each_record(content, visit)
-  for line in (content or ""):gmatch("[^\n]+") do
-    local node = parse(line) or parse((line:gsub("([:,%[]%s*)(%-?[NI]%a+)", quote_float)))
-    if node and node.keys then
-      visit(node)
-    end
+---@param line string
+---@return jobrun.Node? record
+local function record_of(line)
+  local node = parse(line)
+  if not node then
+    local quoted = line:gsub("([:,%[]%s*)(%-?[NI]%a+)", quote_float)
+    node = parse(text.escape_stray_bytes(quoted, "\\\\"))
   end
+  return node and node.keys and node or nil
 end
 
----The last value of each metric, from the end of the file.
+---Lines that differ only in their numbers have the same names, so the last of them is enough, if it is sound.
+---@param block string Whole lines.
+---@return {record: jobrun.Node, start: integer}[]
+local function telling_records(block)
+  local found, is_enough = {}, true
+  for _, start in ipairs(jansson.last_of_each_shape(block)) do
+    local line = block:match("^[^\n]*", start)
+    local record = record_of(line)
+    if record then
+      table.insert(found, { record = record, start = start })
+    elseif line:find("^%s*{.*}%s*$") then
+      is_enough = false
+    end
+  end
+  if not is_enough then
+    found = {}
+    for start, line in block:gmatch("()([^\n]+)") do
+      local record = record_of(line)
+      if record then
+        table.insert(found, { record = record, start = start })
+      end
+    end
+  end
+  return found
+end
+
+---The last value of each metric.
 ---@param dir string
 ---@return string[] names
 ---@return table<string, jobrun.Node> values
 function metrics.last(dir)
   local names, values = {}, {}
   local file <close> = open(dir)
-  each_record(
-    file and file:seek("set", math.max(0, (file:seek("end") or 0) - TAIL_BYTES)) and file:read("a"),
-    function(record)
-      for _, name in ipairs(record.keys) do
-        names[#names + 1] = not values[name] and name or nil
-        values[name] = record.fields[name]
+  while file do
+    local block, reason = file:read(BLOCK_BYTES)
+    if not block then
+      warn_if(dir, reason)
+      break
+    end
+    local rest, problem = file:read("L")
+    warn_if(dir, problem)
+    local starts = {}
+    for _, last in ipairs(telling_records(block .. (rest or ""))) do
+      for _, name in ipairs(last.record.keys) do
+        if not values[name] then
+          table.insert(names, name)
+        end
+        if last.start > (starts[name] or 0) then
+          values[name], starts[name] = last.record.fields[name], last.start
+        end
       end
     end
-  )
+  end
   return names, values
 end
 
@@ -71,14 +124,17 @@ function metrics.series(dir, name)
     local content = file
       and file:seek("set", is_long and (size - SAMPLE_BYTES) * sample // SAMPLES or 0)
       and file:read(is_long and SAMPLE_BYTES or size)
-    each_record(content, function(record)
-      local step, value = (record.fields.step or {}).value, (record.fields[name] or {}).value
+    for line in (content or ""):gmatch("[^\n]+") do
+      local fields = (record_of(line) or {}).fields or {}
+      local step, value = (fields.step or {}).value, (fields[name] or {}).value
       step = type(step) == "number" and step or #points + 1
-      while type(value) == "number" and points[#points] and points[#points].step >= step do
-        points[#points] = nil
+      if type(value) == "number" then
+        while points[#points] and points[#points].step >= step do
+          points[#points] = nil
+        end
+        points[#points + 1] = { step = step, value = value }
       end
-      points[#points + 1] = type(value) == "number" and { step = step, value = value } or nil
-    end)
+    end
   end
   return points
 end
@@ -91,7 +147,7 @@ function metrics.text(node)
   elseif math.type(node.value) == "float" then
     return ("%.6g"):format(node.value)
   end
-  return require("jobrun.base.text").excerpt(
+  return text.excerpt(
     type(node.value) == "string" and node.value or require("jobrun.data.yaml_writer").inline(node),
     40
   )
