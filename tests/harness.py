@@ -22,6 +22,8 @@ IS_SANITIZED = BINARY.is_file() and b"__asan_init" in BINARY.read_bytes()
 HAS_NAMESPACES = os.geteuid() == 0 and shutil.which("ip") and shutil.which("nft")
 # Only there to turn a hang into a failure.
 PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))
+# Root may read any file, unless it gives that up.
+AS_A_USER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
 OWN_KEYS = ("name", "seed", "launch")
 
 

@@ -18,9 +18,15 @@ end
 
 ---Every match, in natural order; perhaps none.
 ---@param pattern string
----@return string[]
+---@return string[]? paths
+---@return string? message
 function files.glob(pattern)
-  return plain.list(glob.all(checked(pattern)))
+  local matches, problem, forbidden = glob.all(checked(pattern))
+  if problem then
+    return nil, ("cannot search for '%s': %s"):format(pattern, problem)
+  end
+  glob.warn_of(pattern, forbidden)
+  return plain.list(matches)
 end
 
 ---The only match.
@@ -43,8 +49,13 @@ end
 
 ---@param path string
 ---@return "file"|"folder"|"other"|nil kind Nil if there is nothing of that name.
+---@return string? message If that can't be known.
 function files.kind(path)
-  return (fs.kind(fs.expand_home(checked(path))))
+  local kind, reason = fs.look(fs.expand_home(checked(path)))
+  if reason then
+    return nil, ("cannot look at %s: %s"):format(path, reason)
+  end
+  return kind or nil
 end
 
 ---A file's bytes.

@@ -170,7 +170,9 @@ static void close_member(struct jr_member *member)
         jr_log_write(&member->log, texts->report, strnlen(texts->report, sizeof texts->report));
         jr_log_write(&member->log, "\n", 1);
     }
-    close(member->log.fd);
+    /* NFS reports a full disk only now. */
+    if (member->log.fd >= 0 && close(member->log.fd) != 0 && member->log.error == 0)
+        member->log.error = errno;
     member->is_alive = false;
 }
 

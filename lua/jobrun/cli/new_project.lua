@@ -45,7 +45,7 @@ return function(words)
   files[".gitignore"] = not fs.kind(fs.join(dir, ".gitignore")) and files[".gitignore"] or nil
   local names = text.sorted_keys(files)
   for _, name in ipairs(names) do
-    if fs.kind(fs.join(dir, name), true) then
+    if fs.exists(fs.join(dir, name), true) then
       refusal.raise("%s is there already, so nothing was written; give another folder", fs.join(dir, name))
     end
   end

@@ -58,8 +58,12 @@ end
 ---@param path string
 ---@param written string
 function invitation.to_file(path, written)
-  local content = fs.kind(path) == "file" and fs.read(path, LONGEST) or ""
-  if fs.kind(path) and (fs.kind(path) ~= "file" or content ~= "" and not content:find("^jobrun")) then
+  local kind, content = fs.exists(path), ""
+  if kind == "file" then
+    local read, reason = fs.read(path, LONGEST)
+    content = read or refusal.raise("cannot read the sync file %s: %s; remove it, or choose another", path, reason)
+  end
+  if kind and (kind ~= "file" or content ~= "" and not content:find("^jobrun%d+,")) then
     refusal.raise("%s is no sync file of jobrun's, and would be replaced; remove it, or choose another", path)
   end
   fs.make_folders((fs.split(path)))

@@ -2,6 +2,7 @@
 -- that it extends, and last among those built in.
 local file = require "jobrun.data.file"
 local fs = require "jobrun.base.fs"
+local refusal = require "jobrun.base.refusal"
 local system = require "jobrun.native.system"
 local text = require "jobrun.base.text"
 local traceback = require "jobrun.base.traceback"
@@ -11,6 +12,18 @@ local modules = {}
 ---@type string[]
 local folders = {}
 local is_searched = {}
+
+---A module that can't be looked at must not give way to another of its name.
+---@param path string
+---@param folder string One that is closed to this user, as the working directory may be, has no modules.
+---@return boolean
+local function is_file(path, folder)
+  local kind, reason, code = fs.look(path)
+  if kind == nil and not (code == system.EACCES and not fs.kind(folder .. "/.")) then
+    refusal.raise("cannot look at %s: %s", path, reason)
+  end
+  return kind == "file"
+end
 
 ---@param name string
 ---@param may_be_native? boolean
@@ -22,7 +35,7 @@ function modules.find(name, may_be_native)
   for _, folder in ipairs((name .. "."):find("^jobrun%.") and {} or folders) do
     for _, ending in ipairs { ".lua", "/init.lua", may_be_native and ".so" or nil } do
       local path = fs.join(folder, name:gsub("%.", "/") .. ending)
-      if fs.kind(path) == "file" then
+      if is_file(path, folder) then
         return path, tried
       end
       tried[#tried + 1] = ending == ".lua" and path or nil
