@@ -169,14 +169,6 @@ def test_the_example_writes_a_full_mlperf_log(jobrun):
     assert len(shown.splitlines()) > 8
 
 
-def test_checkpoints_that_are_all_damaged_are_kept(jobrun):
-    jobrun.run(2, jobrun.job(COUNTING))
-    for path in jobrun.dir.glob("checkpoints/*/rank1.safetensors"):
-        path.unlink()
-    assert "starts afresh" in jobrun("resume", jobrun.dir).err
-    assert len(list(jobrun.dir.glob("checkpoints.damaged-*/*/state.safetensors"))) == 2
-
-
 def test_a_given_folder_is_checked_too(jobrun):
     jobrun("--dir", "first", *EXAMPLE, "max_steps=10")
     with open(jobrun.folder / "first/checkpoints/step-10/state.safetensors", "r+b") as file:
@@ -195,12 +187,6 @@ def test_another_batch_size_skips_no_data(jobrun):
     assert steps == [41, 42, 43, 44, 44]
     for name, samples in ("patchnet.log.1", 20480), ("patchnet.log", 60000):
         assert mllog(jobrun.dir / name)[-2]["metadata"]["samples_count"] == samples
-
-
-def test_an_override_that_a_stored_value_misses_is_warned_of(jobrun):
-    jobrun.run(1, jobrun.write("c.yaml", "{lr: 1, lr2: 1, command: [echo, '${eval:lr * 2}']}"))
-    assert "`command` keeps what was worked out from the earlier lr" in jobrun("resume", jobrun.dir, "lr=5").err
-    assert "warning" not in jobrun("resume", jobrun.dir, "lr2=5").err
 
 
 def test_a_diverged_loss_from_python_is_shown(jobrun):

@@ -10,15 +10,16 @@
 ---@field ENOENT integer
 ---@field ENOTDIR integer
 ---@field kind fun(path: string, link_itself?: boolean): ("file"|"folder"|"other")?, string?, integer?
+---@field info fun(path: string): {modified: number, is_private: boolean}?, string?, integer?
 ---@field list fun(folder: string): string[]?, string?, integer?
 ---@field matches fun(pattern: string, name: string): boolean A shell's rule, for one name.
 ---@field to_utf8 fun(bytes: string, encoding: string): string?, (boolean|string) The text up to any bad byte, and whether that is all.
 ---@field make_folder fun(path: string): boolean?, string?, integer?
----@field create_exclusively fun(path: string, is_private?: boolean): boolean?, string?, integer?
+---@field create_exclusively fun(path: string): boolean?, string?, integer?
+---@field write_new fun(path: string, content: string, is_private?: boolean): boolean?, string?, integer? And syncs it.
 ---@field is_writable fun(path: string): boolean
 ---@field lock fun(path: string, only_test?: boolean): (integer|boolean)?, string? A descriptor; false if it is held.
 ---@field sync fun(path: string): boolean?, string?, integer?
----@field exchange fun(path: string, other: string): boolean?, string?, integer? Atomically.
 ---@field read_link fun(path: string): string?, string?, integer?
 ---@field real_path fun(path: string): string?, string?, integer?
 ---@field home_of fun(user: string): string? Of this user, if the name is empty.

@@ -54,17 +54,19 @@ static bool read_whole(struct jr_tensor *out, int fd, struct jr_shape shape, str
     return true;
 }
 
-bool jr_raw_open(struct jr_tensor *out, const char *path, struct jr_error *err)
+bool jr_raw_open(struct jr_tensor *out, const char *path, bool may_map, int *open_error,
+                 struct jr_error *err)
 {
     struct stat info;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    *open_error = fd < 0 ? errno : 0;
     bool done = false;
     if (fd < 0 || fstat(fd, &info) != 0) {
         jr_error_set(err, "%s", strerror(errno));
     } else if (!S_ISREG(info.st_mode)) {
         jr_error_set(err, "it is not a regular file");
     } else {
-        done = ((size_t)info.st_size >= MAPPED_FROM_BYTES ? map : read_whole)(
+        done = (may_map && (size_t)info.st_size >= MAPPED_FROM_BYTES ? map : read_whole)(
             out, fd, (struct jr_shape){1, {info.st_size}}, err);
     }
     close(fd);

@@ -3,9 +3,10 @@
 
 #include "tensor/tensor.h"
 
-/* A file as uint8. A large one is mapped: its pages are read when touched, and changes stay
- * private. */
-bool jr_raw_open(struct jr_tensor *out, const char *path, struct jr_error *err);
+/* A file as uint8. A large one may be mapped: its pages are read when touched, and changes stay
+ * private. `open_error` gets the errno if it can't be opened, and otherwise 0. */
+bool jr_raw_open(struct jr_tensor *out, const char *path, bool may_map, int *open_error,
+                 struct jr_error *err);
 
 struct jr_raw_layout {
     jr_int offset, length; /* the bytes that it may lie in */

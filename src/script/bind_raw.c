@@ -8,11 +8,6 @@
 #include "format/raw.h"
 #include "script/tensor_handle.h"
 
-static int return_tensor(lua_State *L, bool done, const struct jr_error *err)
-{
-    return done ? 1 : jr_return_failure(L, err);
-}
-
 static const struct jr_tensor *check_bytes(lua_State *L)
 {
     const struct jr_tensor *bytes = jr_check_tensor(L, 1);
@@ -25,7 +20,13 @@ static int raw_open(lua_State *L)
 {
     struct jr_error err;
     const char *path = jr_check_c_string(L, 1);
-    return return_tensor(L, jr_raw_open(jr_push_tensor(L), path, &err), &err);
+    bool may_map = !lua_toboolean(L, 2);
+    int open_error;
+    if (jr_raw_open(jr_push_tensor(L), path, may_map, &open_error, &err))
+        return 1;
+    int results = jr_return_failure(L, &err);
+    lua_pushinteger(L, open_error);
+    return results + 1;
 }
 
 static int raw_extract(lua_State *L)

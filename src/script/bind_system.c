@@ -16,6 +16,7 @@
 
 #include "os/clock.h"
 #include "os/descriptors.h"
+#include "os/io.h"
 #include "os/machine.h"
 #include "script/bindings.h"
 #include "script/library.h"
@@ -27,6 +28,23 @@ static int system_kind(lua_State *L)
     if ((lua_toboolean(L, 2) ? lstat(path, &info) : stat(path, &info)) != 0)
         return luaL_fileresult(L, 0, NULL);
     lua_pushstring(L, S_ISREG(info.st_mode) ? "file" : S_ISDIR(info.st_mode) ? "folder" : "other");
+    return 1;
+}
+
+/* It opens the file, since NFS then asks its server. */
+static int system_info(lua_State *L)
+{
+    struct stat info;
+    int fd = open(jr_check_c_string(L, 1), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_known = fd >= 0 && fstat(fd, &info) == 0;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    if (!is_known)
+        return luaL_fileresult(L, 0, NULL);
+    lua_newtable(L);
+    jr_set_number(L, "modified", (double)info.st_mtim.tv_sec + (double)info.st_mtim.tv_nsec * 1e-9);
+    jr_set_boolean(L, "is_private", (info.st_mode & (S_IRWXG | S_IRWXO)) == 0);
     return 1;
 }
 
@@ -114,9 +132,23 @@ static int system_make_folder(lua_State *L)
 
 static int system_create_exclusively(lua_State *L)
 {
-    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                  lua_toboolean(L, 2) ? 0600 : 0666);
+    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return luaL_fileresult(L, fd >= 0 && close(fd) == 0, NULL);
+}
+
+static int system_write_new(lua_State *L)
+{
+    size_t length;
+    const char *content = luaL_checklstring(L, 2, &length);
+    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                  lua_toboolean(L, 3) ? 0600 : 0666);
+    if (fd < 0)
+        return luaL_fileresult(L, 0, NULL);
+    if (jr_write_all(fd, content, length) && (fsync(fd) == 0 || errno == EINVAL))
+        return luaL_fileresult(L, close(fd) == 0, NULL);
+    int results = luaL_fileresult(L, 0, NULL);
+    close(fd);
+    return results;
 }
 
 /* A file system that has no locks counts as granting one. A folder can take only a shared lock. */
@@ -130,8 +162,9 @@ static int system_lock(lua_State *L)
     if (fd < 0)
         return luaL_fileresult(L, 0, NULL);
     struct flock lock = {.l_type = is_folder ? F_RDLCK : F_WRLCK};
-    bool is_held = only_tests ? fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK
-                              : fcntl(fd, F_OFD_SETLK, &lock) != 0 && errno == EAGAIN;
+    bool is_held = only_tests
+                       ? fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK
+                       : fcntl(fd, F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES);
     if (is_held || only_tests) {
         close(fd);
         lua_pushboolean(L, !is_held);
@@ -147,14 +180,6 @@ static int system_sync(lua_State *L)
     int results = luaL_fileresult(L, fd >= 0 && (fsync(fd) == 0 || errno == EINVAL), NULL);
     close(fd);
     return results;
-}
-
-static int system_exchange(lua_State *L)
-{
-    return luaL_fileresult(L,
-                           renameat2(AT_FDCWD, jr_check_c_string(L, 1), AT_FDCWD,
-                                     jr_check_c_string(L, 2), RENAME_EXCHANGE) == 0,
-                           NULL);
 }
 
 static int system_read_link(lua_State *L)
@@ -284,15 +309,16 @@ int jr_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"kind", system_kind},
+        {"info", system_info},
         {"list", system_list},
         {"matches", system_matches},
         {"to_utf8", system_to_utf8},
         {"make_folder", system_make_folder},
         {"create_exclusively", system_create_exclusively},
+        {"write_new", system_write_new},
         {"is_writable", system_is_writable},
         {"lock", system_lock},
         {"sync", system_sync},
-        {"exchange", system_exchange},
         {"read_link", system_read_link},
         {"real_path", system_real_path},
         {"home_of", system_home_of},

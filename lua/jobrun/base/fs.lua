@@ -1,8 +1,11 @@
 -- Paths, and whole files. A failure is `nil, reason, errno`, and the reason doesn't repeat the path.
+local drafts = require "jobrun.base.drafts"
 local refusal = require "jobrun.base.refusal"
 local system = require "jobrun.native.system"
 
 local fs = {}
+
+local PIECE_BYTES = 65536
 
 ---@param folder string
 ---@param name string
@@ -141,37 +144,65 @@ function fs.read(path, most)
   end
   local pieces, size = {}, 0
   while not most or size <= most do
-    local piece, problem = file:read(65536)
+    local piece, problem = file:read(PIECE_BYTES)
     if problem then
       return nil, problem
     elseif not piece then
       break
     end
     pieces[#pieces + 1], size = piece, size + #piece
+    if #piece < PIECE_BYTES then
+      break
+    end
   end
   return table.concat(pieces)
 end
 
----Readers see the old content or the new, never a part.
+---A file, a link or an empty folder.
+---@param path string
+---@return boolean? done
+---@return string? reason
+---@return integer? code
+function fs.remove(path)
+  local done, message, code = os.remove(path)
+  return done, message and message:sub(#path + 3), code
+end
+
+---Readers see the old content or the new, never a part; also after a power cut.
 ---@param path string
 ---@param content string
+---@param is_private? boolean Only its owner can read it.
 ---@param draft? string Where it is written first.
 ---@return boolean? done
 ---@return string? reason
-function fs.replace(path, content, draft)
-  draft = draft or ("%s.%08x.tmp"):format(path, system.random())
-  local file, reason = fs.open(draft, "wb")
-  if not file then
-    return nil, reason
+function fs.replace(path, content, is_private, draft)
+  if path:find("\0", 1, true) then
+    return nil, "the name has a zero byte"
   end
-  local _, write_problem = file:write(content)
-  local _, close_problem = file:close()
-  reason = write_problem or close_problem or select(2, os.rename(draft, path))
-  if reason then
+  draft = draft or drafts.path_for(path)
+  local done, reason = system.write_new(draft, content, is_private)
+  if done then
+    done, reason = os.rename(draft, path)
+  end
+  if not done then
     os.remove(draft)
-    return nil, reason
   end
-  return true
+  return done, reason
+end
+
+---Renames a file to the first free of PATH.1, PATH.2 and so on.
+---@param path string
+---@return boolean? done
+---@return string? reason
+function fs.set_aside(path)
+  for number = 1, math.maxinteger do
+    local kind, reason = fs.look(path .. "." .. number, true)
+    if kind == false then
+      return os.rename(path, path .. "." .. number)
+    elseif not kind then
+      return nil, reason
+    end
+  end
 end
 
 ---@type table<string, file*>
@@ -197,11 +228,22 @@ end
 
 ---With all that is in it. Links are removed, and not followed.
 ---@param path string
+---@return boolean? done
+---@return string? reason The first.
 function fs.remove_folder(path)
-  for _, name in ipairs(fs.kind(path, true) == "folder" and system.list(path) or {}) do
-    fs.remove_folder(path .. "/" .. name)
+  local names, problem = {}, nil
+  if fs.kind(path, true) == "folder" then
+    names, problem = fs.list(path)
   end
-  os.remove(path)
+  for _, name in ipairs(names or {}) do
+    local _, reason = fs.remove_folder(path .. "/" .. name)
+    problem = problem or reason
+  end
+  local done, reason, code = fs.remove(path)
+  if done or fs.means_absent(code) then
+    return true
+  end
+  return nil, problem or reason
 end
 
 ---Makes the folder and its missing parents.
@@ -216,8 +258,12 @@ function fs.make_folders(path)
     local folder = path:sub(1, stop - 1)
     if system.kind(folder) ~= "folder" then
       local made, reason, code = system.make_folder(folder)
-      if not made and system.kind(folder) ~= "folder" then
-        return nil, code == system.EEXIST and folder .. " is not a folder" or reason
+      -- On NFS a folder that another node has just made may still be remembered as absent.
+      local kind = made and "folder" or system.kind(folder)
+      if kind and kind ~= "folder" then
+        return nil, folder .. " is not a folder"
+      elseif not kind and code ~= system.EEXIST then
+        return nil, reason
       end
     end
   end

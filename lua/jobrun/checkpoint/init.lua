@@ -1,4 +1,5 @@
 -- Checkpoints: nested tables of tensors and plain data. docs/checkpoints.md has the formats.
+local drafts = require "jobrun.base.drafts"
 local fs = require "jobrun.base.fs"
 local raw = require "jobrun.native.raw"
 local refusal = require "jobrun.base.refusal"
@@ -13,17 +14,30 @@ local function check_path(path)
   end
 end
 
----The file is whole and on the disk when this returns; if it raises, any earlier one is as it was.
----@param path string
----@param state table
-function checkpoint.write(path, state)
-  check_path(path)
-  local pieces, problem = refusal.catch(require("jobrun.checkpoint.safetensors").encode, state)
-  if pieces then
-    problem = select(2, checkpoint.write_pieces(path, pieces))
+---Equal for processes that can see each other in /proc.
+---@return string
+local function machine_tag()
+  local boot = fs.read("/proc/sys/kernel/random/boot_id") or tostring(system.random())
+  local namespace = system.read_link("/proc/self/ns/pid") or tostring(system.random())
+  return boot:match("^%x*") .. "-" .. namespace:match("%d+")
+end
+
+---@type table<string, boolean>
+local swept = {}
+
+---Removes the drafts of processes on this machine that are gone. One that can't be removed does no harm here.
+---@param folder string
+---@param machine string
+local function sweep_once(folder, machine)
+  if swept[folder] then
+    return
   end
-  if problem then
-    error(("cannot write %s: %s"):format(path, problem), 2)
+  swept[folder] = true
+  for _, name in ipairs(system.list(folder) or {}) do
+    local writer_machine, pid = (drafts.writer_of(name) or ""):match("^(.+)%-(%d+)$")
+    if writer_machine == machine and fs.look("/proc/" .. pid) == false then
+      os.remove(fs.join(folder, name))
+    end
   end
 end
 
@@ -31,12 +45,12 @@ end
 ---@param pieces jobrun.Tensor[]
 ---@return boolean? done
 ---@return string? reason
-function checkpoint.write_pieces(path, pieces)
-  local folder, name = fs.split(path)
-  -- Hidden, so that no pattern takes a draft that a kill left behind.
-  local draft = fs.join(folder, (".%s.%08x.tmp"):format(name:sub(1, 200), system.random()))
+local function write_pieces(path, pieces)
+  local folder, machine = fs.split(path), machine_tag()
+  local draft = drafts.path_for(path, ("%s-%d"):format(machine, system.pid()))
   local done, reason = fs.make_folders(folder)
   if done then
+    sweep_once(folder, machine)
     done, reason = raw.write(draft, pieces)
   end
   if done then
@@ -47,6 +61,23 @@ function checkpoint.write_pieces(path, pieces)
     return nil, reason
   end
   return system.sync(folder)
+end
+
+---The file is whole and on the disk when this returns; if it raises, any earlier one is whole too.
+---@param path string
+---@param state table
+function checkpoint.write(path, state, ...)
+  check_path(path)
+  if type((...)) == "table" and next((...)) then
+    error("checkpoint.write takes a path and one table; put all that is to be stored in it", 2)
+  end
+  local pieces, problem = refusal.catch(require("jobrun.checkpoint.safetensors").encode, state)
+  if pieces then
+    problem = select(2, write_pieces(path, pieces))
+  end
+  if problem then
+    error(("cannot write %s: %s"):format(path, problem), 2)
+  end
 end
 
 ---@param bytes jobrun.Tensor A whole file.
@@ -72,8 +103,11 @@ end
 ---Reads safetensors or a file of torch.save, told apart by content. Nothing in the file runs.
 ---@param path string
 ---@return any state Its tensors are on the CPU.
-function checkpoint.read(path)
+function checkpoint.read(path, ...)
   check_path(path)
+  if type((...)) == "table" and next((...)) then
+    error("checkpoint.read takes no options; its tensors are on the CPU", 2)
+  end
   local state
   local bytes, problem = raw.open(path)
   if bytes then

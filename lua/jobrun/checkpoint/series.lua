@@ -1,19 +1,20 @@
--- A run's checkpoints, by step. Each is a folder of parts, and counts once its manifest is there.
+-- A run's checkpoints, by step. Each rank writes its parts, and the step counts once rank 0 has added the manifest.
 local call_options = require "jobrun.base.call_options"
 local checkpoint = require "jobrun.checkpoint"
 local fs = require "jobrun.base.fs"
 local raw = require "jobrun.native.raw"
 local refusal = require "jobrun.base.refusal"
-local system = require "jobrun.native.system"
-local tensor = require "jobrun.tensor"
-
-local FORMAT = 1
-local SHARED, MANIFEST = "state.safetensors", "complete.json"
+local search = require "jobrun.checkpoint.search"
+local steps = require "jobrun.checkpoint.steps"
+local text = require "jobrun.base.text"
+local together = require "jobrun.checkpoint.together"
 
 ---@class jobrun.Series
 ---@field private ctx jobrun.Context
 ---@field private keep integer
 ---@field private root string
+---@field private loaded? jobrun.Manifest A kill may have left it under the name of its draft.
+---@field private warned table<string, boolean>
 local Series = {}
 Series.__index = Series
 
@@ -23,47 +24,117 @@ Series.__index = Series
 ---@field state any
 ---@field is_given? boolean It is not from this run's own directory.
 ---@field own? any This rank's part, if it saved one and the number of ranks is the same.
+---@field missing? integer[] The ranks that saved a part, and have lost it.
 
----@private
----@param step integer
----@return string
-function Series:folder(step)
-  return ("%s/step-%d"):format(self.root, step)
-end
-
----@package
----@return integer[] steps The latest first.
-function Series:steps()
-  local steps = {}
-  for _, name in ipairs(system.list(self.root) or {}) do
-    steps[#steps + 1] = math.tointeger(tonumber(name:match("^step%-(%d+)$")))
-  end
-  table.sort(steps, function(a, b)
-    return a > b
-  end)
-  return steps
-end
+---How a step is going to be saved.
+---@class jobrun.Saving
+---@field step integer
+---@field generation integer
+---@field draft? string
+---@field probe? string See `steps.claim_disk`.
 
 ---@param path string
 ---@param state table
 ---@return integer checksum
 local function write_part(path, state)
-  checkpoint.write(path, state)
-  return raw.checksum(assert(raw.open(path)))
+  local done, problem = pcall(checkpoint.write, path, state)
+  if not done then
+    refusal.raise("%s", tostring(problem))
+  end
+  local bytes, reason = raw.open(path)
+  return raw.checksum(bytes or refusal.raise("cannot read %s back: %s", path, reason))
 end
 
----Later steps than this one were skipped as damaged, and are left until they are reached again.
+---On rank 0. A step that is saved again is built apart, so that the earlier version stays good meanwhile.
 ---@private
 ---@param step integer
----@return integer[] steps
-function Series:outdated(step)
-  local steps, kept = {}, 0
-  for _, other in ipairs(self:steps()) do
-    local is_complete = fs.kind(self:folder(other) .. "/" .. MANIFEST) ~= nil
-    kept = kept + (other <= step and is_complete and 1 or 0)
-    steps[#steps + 1] = other < step and (kept > self.keep or not is_complete) and other or nil
+---@return jobrun.Saving
+function Series:prepare(step)
+  local earlier = steps.versions(self.root, steps.list(self.root).folders[step])[1]
+  return {
+    step = step,
+    generation = earlier and steps.generation(earlier) + 1 or 1,
+    draft = earlier and steps.name(step, "new"),
+    probe = self.ctx.nodes > 1 and steps.claim_disk(self.root) or nil,
+  }
+end
+
+---Collective.
+---@private
+---@param saving jobrun.Saving
+---@param step integer This rank's.
+---@param state table
+---@param own? table
+---@return jobrun.Manifest manifest
+---@return boolean tidies This rank is the one that does so on its disk.
+function Series:write_parts(saving, step, state, own)
+  local ctx, folder = self.ctx, self.root .. "/" .. (saving.draft or steps.name(step))
+  local tidies = ctx.is_main
+  local parts = together.on_each(ctx, function()
+    local sums = {}
+    if saving.step ~= step then
+      refusal.raise("save: this rank is at step %d, and rank 0 at %d", step, saving.step)
+    elseif ctx.is_main then
+      sums[steps.SHARED] = write_part(folder .. "/" .. steps.SHARED, state)
+    elseif saving.probe and ctx.local_rank == 0 then
+      tidies = steps.claim_disk(self.root, saving.probe) ~= nil
+    end
+    if own then
+      sums[steps.own_part(ctx.rank)] = write_part(folder .. "/" .. steps.own_part(ctx.rank), own)
+    end
+    -- The folders may be as new as the parts.
+    if ctx.is_main or own then
+      steps.sync(self.root, ctx.dir)
+    end
+    return sums
+  end)
+  local manifest = { format = steps.FORMAT, step = step, world_size = ctx.world_size, crc32 = {} }
+  manifest.generation, manifest.draft = saving.generation, saving.draft
+  for _, sums in ipairs(parts) do
+    for file, sum in pairs(sums) do
+      manifest.crc32[file] = sum
+    end
   end
-  return steps
+  return manifest, tidies
+end
+
+---The step is safe by then, so what goes wrong afterwards only costs disk space until the next save.
+---@private
+---@param problem? string
+function Series:warn(problem)
+  if problem and not self.warned[problem] then
+    self.warned[problem] = true
+    io.stderr:write(("warning: the step is saved, but earlier ones may stay: %s\n"):format(problem))
+  end
+end
+
+---On rank 0.
+---@private
+---@param manifest jobrun.Manifest
+---@return jobrun.Tidying?
+function Series:plan_tidying(manifest)
+  local kept, problem = refusal.catch(steps.to_keep, self.root, manifest.step, self.keep)
+  self:warn(problem)
+  local current = {}
+  if self.loaded and self.loaded.generation then
+    current[self.loaded.step] = { step = self.loaded.step, draft = self.loaded.draft }
+  end
+  current[manifest.step], self.loaded = { step = manifest.step, draft = manifest.draft }, nil
+  return kept and { last = manifest.step, kept = kept, current = current }
+end
+
+---@private
+---@param saving jobrun.Saving
+---@param tidying? jobrun.Tidying
+function Series:tidy(saving, tidying)
+  steps.mark_as_saved(self.root)
+  if saving.probe then
+    local _, reason = fs.remove(saving.probe)
+    self:warn(reason and ("cannot remove %s: %s"):format(saving.probe, reason))
+  end
+  if tidying then
+    steps.tidy(self.root, tidying)
+  end
 end
 
 ---Collective.
@@ -72,147 +143,60 @@ end
 ---@param own? table What is this rank's alone.
 ---@return string folder
 function Series:save(step, state, own)
-  if math.type(step) ~= "integer" or step < 0 then
+  if getmetatable(self) ~= Series then
+    error("save is a method; call it with a colon, as series:save(step, state)", 2)
+  elseif math.type(step) ~= "integer" or step < 0 then
     error("save: expected the step's number, found " .. tostring(step), 2)
   end
-  local ctx, folder = self.ctx, self:folder(step)
-  -- A step that is saved again is built apart, so that the earlier one stays good meanwhile.
-  local draft = ctx.comm:broadcast_value(fs.kind(folder .. "/" .. MANIFEST) and folder .. ".new" or folder)
-  if draft ~= folder and draft ~= folder .. ".new" then
-    error(("save: this rank is at step %d, and rank 0 at %s"):format(step, draft:match("(%d+)%D*$")), 2)
+  local ctx = self.ctx
+  local saving = together.on_main(ctx, function()
+    return self:prepare(step)
+  end)
+  local manifest, tidies = self:write_parts(saving, step, state, own)
+  local folder = self.root .. "/" .. (saving.draft or steps.name(step))
+  local tidying = together.on_main(ctx, function()
+    steps.commit(folder, manifest)
+    return self:plan_tidying(manifest)
+  end)
+  local problem
+  if tidies then
+    problem = select(2, refusal.catch(self.tidy, self, saving, tidying))
+    self:warn(problem)
   end
-  local name = ("rank%d.safetensors"):format(ctx.rank)
-  local sums = { [SHARED] = ctx.is_main and write_part(draft .. "/" .. SHARED, state) or nil }
-  sums[name] = own and write_part(draft .. "/" .. name, own)
-  local manifest = { format = FORMAT, step = step, world_size = ctx.world_size, crc32 = {} }
-  for _, part in ipairs(ctx.comm:allgather_value(sums)) do
-    for file, sum in pairs(part) do
-      manifest.crc32[file] = sum
-    end
+  local is_in_draft = ctx.is_main and (problem or not tidying) and fs.kind(folder) ~= nil
+  if ctx.comm:allgather_value(is_in_draft or false)[1] then
+    return folder
   end
-  if ctx.is_main then
-    local content = require("jobrun.data.json_writer").encode(manifest, "  ") .. "\n"
-    local done, reason = checkpoint.write_pieces(draft .. "/" .. MANIFEST, { tensor.from_bytes(content, "uint8") })
-    if not (done and system.sync(self.root) and system.sync(ctx.dir)) then
-      error(("cannot write %s/%s: %s"):format(draft, MANIFEST, reason or "its folder could not be synced"), 2)
-    end
-  end
-  self:tidy(step, draft)
-  return folder
+  return self.root .. "/" .. steps.name(step)
 end
 
----Node 0 goes first; another node then finds something to do only on a disk of its own.
----@private
----@param step integer
----@param draft string
-function Series:tidy(step, draft)
-  local ctx, folder = self.ctx, self:folder(step)
-  local outdated = ctx.comm:broadcast_value(ctx.is_main and self:outdated(step))
-  for _, has_turn in ipairs { ctx.is_main, ctx.local_rank == 0 and not ctx.is_main } do
-    if has_turn and draft ~= folder and fs.kind(draft) and not system.exchange(draft, folder) then
-      fs.remove_folder(folder)
-      os.rename(draft, folder)
-    end
-    for _, old in ipairs(has_turn and outdated or {}) do
-      os.remove(self:folder(old) .. "/" .. MANIFEST)
-      fs.remove_folder(self:folder(old))
-    end
-    if has_turn then
-      fs.remove_folder(folder .. ".new")
-    end
-    ctx.comm:barrier()
-  end
-end
-
----@param folder string
----@return {manifest: table?, problem: string?}
-local function read_manifest(folder)
-  local manifest = fs.kind(folder .. "/" .. MANIFEST) and require("jobrun.files").load(folder .. "/" .. MANIFEST)
-  if type(manifest) == "table" and math.type(manifest.format) and manifest.format > FORMAT then
-    error(("%s is of format %d, which a later jobrun wrote; upgrade this one"):format(folder, manifest.format), 0)
-  end
-  local is_sound = type(manifest) == "table"
-    and type(manifest.crc32) == "table"
-    and manifest.crc32[SHARED]
-    and math.type(manifest.step) == "integer"
-  return is_sound and { manifest = manifest } or { problem = "it is incomplete" }
-end
-
----@param folder string
----@param name string
----@param manifest table
----@return jobrun.Tensor? bytes
----@return string? problem
-local function open_part(folder, name, manifest)
-  local bytes, reason = raw.open(folder .. "/" .. name)
-  if bytes and raw.checksum(bytes) == manifest.crc32[name] then
-    return bytes
-  end
-  return nil, bytes and name .. " is damaged" or ("%s: %s"):format(name, reason)
-end
-
----@param ctx jobrun.Context
----@param folder string
----@return jobrun.Saved? saved
----@return string? problem
-local function load(ctx, folder)
-  local comm = ctx.comm
-  local found = comm:broadcast_value(ctx.is_main and read_manifest(folder))
-  local manifest, name = found.manifest, ("rank%d.safetensors"):format(ctx.rank)
-  if not manifest then
-    return nil, found.problem
-  end
-  local shared, own, problem
-  if ctx.is_main then
-    shared, problem = open_part(folder, SHARED, manifest)
-  end
-  if not problem and manifest.crc32[name] and manifest.world_size == ctx.world_size then
-    own, problem = open_part(folder, name, manifest)
-  end
-  for _, report in ipairs(comm:allgather_value(problem or false)) do
-    if report then
-      return nil, report
-    end
-  end
-  -- Sent, since the other nodes may not see rank 0's disk.
-  local size = comm:broadcast_value(shared and shared:numel())
-  shared = comm:broadcast(shared or tensor.zeros({ size }, "uint8"))
-  local function decoded(bytes)
-    local state, reason = refusal.catch(checkpoint.decode, bytes)
-    return state or error(("cannot read %s: %s"):format(folder, reason), 0)
-  end
-  return { step = manifest.step, path = folder, state = decoded(shared), own = own and decoded(own) }
-end
-
----@package
----@return jobrun.Saved? saved
----@return boolean has_damage One that was complete has been skipped.
-function Series:search()
-  local has_damage = false
-  for _, step in ipairs(self.ctx.comm:broadcast_value(self.ctx.is_main and self:steps())) do
-    local saved, problem = load(self.ctx, self:folder(step))
-    if saved then
-      return saved, has_damage
-    elseif self.ctx.is_main then
-      io.stderr:write(("skipping the checkpoint %s: %s\n"):format(self:folder(step), problem))
-      has_damage = has_damage or fs.kind(self:folder(step) .. "/" .. MANIFEST) ~= nil
-    end
-  end
-  return nil, has_damage
-end
-
----Collective. The latest checkpoint that is whole on every rank; later ones are named on stderr.
+---Collective. The step to go on from; later ones are named on stderr. Nil only if none was ever saved.
 ---@return jobrun.Saved?
-function Series:latest()
-  local saved, has_damage = self:search()
-  -- A fresh start would overwrite what can still be rescued by hand.
-  if has_damage and not saved then
-    local kept = ("%s.damaged-%08x"):format(self.root, system.random())
-    assert(os.rename(self.root, kept))
-    io.stderr:write(("no checkpoint is whole, so the run starts afresh; they are kept in %s\n"):format(kept))
+function Series:latest(...)
+  if getmetatable(self) ~= Series then
+    error("latest is a method; call it with a colon, as series:latest()", 2)
+  elseif type((...)) == "number" or type((...)) == "string" then
+    error("latest takes no argument; checkpoint.start loads a checkpoint that you name", 2)
   end
-  self.ctx.comm:barrier()
-  return saved
+  local ctx, root = self.ctx, self.root
+  local listing = together.on_main(ctx, function()
+    return steps.list(root)
+  end)
+  local saved, found = search.latest(ctx, root, listing)
+  if saved then
+    self.loaded = found --[[@as jobrun.Manifest]]
+    return saved
+  end
+  together.on_main(ctx, function()
+    if found or ctx.resumed and steps.was_ever_saved(root) then
+      refusal.raise(
+        "this run has saved checkpoints, and none in %s is whole; restore one, or start again from nothing with `jobrun resume --afresh %s`",
+        root,
+        text.shell_word(ctx.dir)
+      )
+    end
+  end)
+  return nil
 end
 
 local series = {}
@@ -225,7 +209,7 @@ function series.of_run(ctx, options)
   if type(ctx) ~= "table" or not ctx.comm or math.type(keep) ~= "integer" or keep < 1 then
     error("checkpoint.series takes ctx, and perhaps { keep = N } with N from 1", 2)
   end
-  return setmetatable({ ctx = ctx, keep = keep, root = ctx.dir .. "/checkpoints" }, Series)
+  return setmetatable({ ctx = ctx, keep = keep, root = ctx.dir .. "/checkpoints", warned = {} }, Series)
 end
 
 ---Collective.
@@ -234,12 +218,14 @@ end
 ---@return jobrun.Saved? saved
 ---@return string? problem
 function series.read(ctx, folder)
-  local root = fs.kind(folder .. "/checkpoints") and folder .. "/checkpoints" or folder
-  local other = setmetatable({ ctx = ctx, root = root }, Series)
-  if ctx.comm:broadcast_value(#other:steps() == 0) then
-    return load(ctx, folder)
+  local found = together.on_main(ctx, function()
+    local root = fs.exists(folder .. "/checkpoints", true) and folder .. "/checkpoints" or folder
+    return { root = root, listing = steps.list(root) }
+  end)
+  if #found.listing.numbers == 0 then
+    return search.only(ctx, folder)
   end
-  return other:search() or nil, "it has no whole checkpoint"
+  return search.latest(ctx, found.root, found.listing) or nil, "it has no whole checkpoint"
 end
 
 return series

@@ -1,9 +1,9 @@
 -- How a leader whose address nobody knows passes it on: in a sync file, or its launcher's store.
 local address = require "jobrun.cluster.address"
+local drafts = require "jobrun.base.drafts"
 local fs = require "jobrun.base.fs"
 local refusal = require "jobrun.base.refusal"
 local supervisor = require "jobrun.native.supervisor"
-local system = require "jobrun.native.system"
 
 local invitation = {}
 
@@ -67,13 +67,10 @@ function invitation.to_file(path, written)
     refusal.raise("%s is no sync file of jobrun's, and would be replaced; remove it, or choose another", path)
   end
   fs.make_folders((fs.split(path)))
-  local draft = ("%s.%08x.tmp"):format(path, system.random())
+  local draft = drafts.path_for(path)
   supervisor.note("draft", draft)
   supervisor.note("litter", path)
-  local done, reason = system.create_exclusively(draft, true)
-  if done then
-    done, reason = fs.replace(path, written .. "\n", draft)
-  end
+  local done, reason = fs.replace(path, written .. "\n", true, draft)
   if not done then
     refusal.raise("cannot write the sync file %s: %s", path, reason)
   end
