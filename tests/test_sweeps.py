@@ -1,5 +1,7 @@
 """One run for each combination."""
 
+import pytest
+
 REPORT = "assert(ctx.opt.train.lr < 1, 'diverged'); ctx:log_metrics(1, { loss = ctx.opt.train.lr * ctx.opt.size })"
 KEYS = 'train = { lr = 0 }, size = 1, sweep = { ["train.lr"] = { 0.25, 2, 0.5 }, size = { 1, 10 } }'
 
@@ -61,3 +63,35 @@ def test_swept_text_stays_text(jobrun):
 def test_overriding_a_pair_removes_the_axes_of_its_halves(jobrun):
     assert jobrun.values("network: patchnet\nsweep: {stride_h: [1, 2]}", "stride=4")["stride"] == [4, 4]
     assert "removes it from the sweep" in jobrun.warnings("a: 1", "a=5", "--sweep", "a=[1,2]")
+
+
+@pytest.mark.parametrize("axis", ["launch.nodes=[1,4]", "launch.node_rank=[0,1]"])
+def test_the_nodes_cannot_be_swept(jobrun, axis):
+    job = jobrun.job("", "launch = { nodes = 2, rendezvous = 'tcp://127.0.0.1:1' }")
+    assert "runs 1 and 2 of the sweep differ in this" in jobrun(job, "--sweep", axis, status=2).err
+    assert not (jobrun.folder / "runs").exists()
+
+
+def test_the_ranks_can_be_swept_on_one_node_only(jobrun):
+    words = [jobrun.job("print(ctx.world_size)"), "--sweep", "launch.ranks_per_node=[1,3]"]
+    assert jobrun(*words).out == "1\n3\n"
+    err = jobrun("--nodes", 2, "--rendezvous", "tcp://127.0.0.1:1", *words, status=2).err
+    assert "launch.ranks_per_node: runs 1 and 2 of the sweep differ" in err
+    job = jobrun.job("", 'sweep = { ["launch.ranks_per_node"] = { 1, 3 } }')
+    assert (
+        "differ in this" in jobrun(job, env={"RANK": "0", "WORLD_SIZE": "1", "TORCHELASTIC_RUN_ID": "1"}, status=2).err
+    )
+
+
+@pytest.mark.parametrize(
+    "words, configure",
+    [
+        (["--sweep", "batch_size=[1,2]"], "opt.batch_size = 5"),
+        (["--sweep", "batch-size=[1,2]", "batch_size=5"], ""),
+        (["--sweep", "model.depth=[1,2]", "--sweep", "model=[{width: 1}, {width: 2}]"], ""),
+    ],
+)
+def test_an_axis_that_changes_nothing_is_named(jobrun, words, configure):
+    job = jobrun.job("", "batch_size = 0, model = { depth = 0 }", configure=configure)
+    assert jobrun("show", job, *words).err.count("every run gets the same value") == 1
+    assert jobrun("show", job, "--sweep", "model.depth=[1,2]", "--sweep", "seed=[1,1,2]").err == ""

@@ -11,6 +11,7 @@ local tree = {}
 ---@field layer integer Later layers win.
 ---@field is_word? boolean It has no lines.
 ---@field is_data? boolean Nothing in it is a template.
+---@field inputs? table<string, jobrun.Node> What its templates read, in place of the world outside.
 ---@field find_lines? fun() Gives its nodes their lines, which is put off until one is needed.
 
 ---A map has `keys` and `fields`, a list has `items`, and anything else has `value`.
@@ -26,6 +27,7 @@ local tree = {}
 ---@field may_be_list? boolean Lua's `{}`.
 ---@field layer? integer In place of its source's.
 ---@field patches? (fun(editor: jobrun.Editor))[] Overrides of what a template will give.
+---@field revise? fun(result: jobrun.Node): jobrun.Node Has the last word on its resolved value.
 ---@field size? jobrun.Size
 
 ---@class jobrun.Size
@@ -119,6 +121,30 @@ function tree.is_template(node)
   return type(node.value) == "string"
     and node.value:find("${", 1, true) ~= nil
     and not (node.is_literal or node.source.is_data)
+end
+
+---Whether two trees hold the same data, in whatever order of keys.
+---@param a jobrun.Node
+---@param b? jobrun.Node
+---@return boolean
+function tree.same(a, b)
+  if a == b or not b then
+    return a == b
+  elseif a.value ~= nil or b.value ~= nil then
+    local is_equal = a.value == b.value or a.value ~= a.value and b.value ~= b.value
+    return is_equal
+      and (type(a.value) ~= "number" or math.type(a.value) == math.type(b.value))
+      and tree.is_template(a) == tree.is_template(b)
+  elseif #(a.items or a.keys) ~= #(b.items or b.keys) then
+    return false
+  end
+  local others = a.items and b.items or a.fields and b.fields or {}
+  for key, child in pairs(a.items or a.fields) do
+    if not tree.same(child, others[key]) then
+      return false
+    end
+  end
+  return true
 end
 
 ---@param node jobrun.Node

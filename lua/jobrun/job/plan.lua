@@ -267,6 +267,9 @@ local function plan_sweep(job, stamp)
       )
     end
   end
+  if #job.problems.errors == 0 then
+    require("jobrun.job.sweep_checks").check(axes, runs, job.problems)
+  end
   return runs
 end
 
