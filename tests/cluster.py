@@ -44,6 +44,11 @@ def run_nodes(jobrun, counts, *arguments, status=0, **options):
     return [jobrun.finish(node, status) for node in start_nodes(jobrun, counts, *arguments, **options)]
 
 
+def own_disk(disk, mount):
+    """A wrapper for a node that has `disk` where the others have `mount`."""
+    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"', str(disk), str(mount)]
+
+
 def run(*words, **options):
     return subprocess.run([str(word) for word in words], check=True, **options)
 

@@ -14,6 +14,7 @@ from harness import BINARY, ROOT, Jobrun
 
 def pytest_addoption(parser):
     parser.addoption("--chaos", type=int, default=24, help="how many runs the chaos test makes")
+    parser.addoption("--all-faults", action="store_true", help="inject every kind of fault, in every layout")
 
 
 def pytest_sessionstart(session):
@@ -51,6 +52,27 @@ def double(tmp_path_factory):
     for name, version in ("nccl", 2), ("cublas", 13), ("nvrtc", 13):
         subprocess.run([*compiler, sources / f"{name}.c", driver, "-o", folder / f"lib{name}.so.{version}"], check=True)
     return folder
+
+
+def build_fault(tmp_path_factory, name, *flags):
+    output = tmp_path_factory.mktemp("faults") / name
+    source = ROOT / f"tests/faults/{name}.c"
+    subprocess.run(["cc", "-O1", "-Wall", "-Werror", "-D_GNU_SOURCE", *flags, source, "-o", output], check=True)
+    return output
+
+
+@pytest.fixture(scope="session")
+def injector(tmp_path_factory):
+    return build_fault(tmp_path_factory, "inject")
+
+
+@pytest.fixture(scope="session")
+def network_disk(tmp_path_factory):
+    """A wrapper that shows a folder as a host sees a network disk."""
+    library = build_fault(tmp_path_factory, "network_disk", "-shared", "-fPIC")
+    # ASan wants to be the first library, and need not be.
+    options = "ASAN_OPTIONS=verify_asan_link_order=0:exitcode=97"
+    return lambda folder: ["env", f"LD_PRELOAD={library}", f"NETWORK_DISK={folder}", options]
 
 
 @pytest.fixture

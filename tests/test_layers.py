@@ -210,3 +210,10 @@ def test_a_map_merges_into_what_a_template_gives(jobrun):
 
 def test_a_scalar_over_a_collection_is_warned_of(jobrun):
     assert "3 replaces a list of 2 items" in jobrun.warnings(BASE, "layers=3")
+
+
+@pytest.mark.parametrize("override", ["extends.2=large.yaml", "+extends.3=large.yaml"])
+def test_one_item_of_extends_is_not_taken_for_a_new_key(jobrun, override):
+    for name in "base", "small", "large":
+        jobrun.write(f"{name}.yaml", f"size: {name}")
+    assert "`extends` is replaced whole" in jobrun.refusal("extends: [base.yaml, small.yaml]", override)

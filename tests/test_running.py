@@ -249,3 +249,9 @@ def test_stray_bytes_in_metrics_logs_and_a_report_fail_nothing(jobrun):
     assert shown["metrics"] == {"step": 1, r"caf\xE9": 1, r"caf\xE8": r"é\xED\xA0\x80"}
     assert shown["cause"]["message"].startswith(r"caf\xE9")
     assert r'"caf\\xE9"' in (jobrun.dir / "bench.log").read_text()
+
+
+def test_a_result_cannot_take_the_place_of_the_status(jobrun):
+    job = jobrun.job('ctx:save_result({ 1 }, "elsewhere", "status"); ctx:save_result({ 1 }, ctx.dir, "status")')
+    assert "status.json is the run directory's own file" in jobrun.run(1, job, status=1).err
+    assert json.loads((jobrun.folder / "elsewhere/status.json").read_text()) == [1]

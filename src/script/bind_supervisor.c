@@ -11,6 +11,7 @@
 #include "supervisor/events.h"
 #include "supervisor/group.h"
 #include "supervisor/guard.h"
+#include "supervisor/heartbeat.h"
 
 static void set_exit(lua_State *L, int wait_status)
 {
@@ -31,6 +32,7 @@ static int supervisor_split(lua_State *L)
         return 0;
     lua_newtable(L);
     set_exit(L, result.wait_status);
+    jr_set_integer(L, "pid", result.supervisor);
     jr_set_string(L, "dir", result.notes[JR_NOTE_DIR]);
     return 1;
 }
@@ -40,6 +42,22 @@ static int supervisor_note(lua_State *L)
     static const char *const topics[] = {"dir", "litter", "draft", NULL};
     jr_guard_note((enum jr_note)luaL_checkoption(L, 1, NULL, topics), jr_check_c_string(L, 2));
     return 0;
+}
+
+static int supervisor_heartbeat(lua_State *L)
+{
+    if (lua_isnoneornil(L, 1)) {
+        jr_heartbeat_stop();
+        return 0;
+    }
+    return luaL_fileresult(L, jr_heartbeat_start(jr_check_c_string(L, 1), luaL_checknumber(L, 2)),
+                           NULL);
+}
+
+static int supervisor_heartbeat_was_late(lua_State *L)
+{
+    lua_pushboolean(L, jr_heartbeat_was_late());
+    return 1;
 }
 
 static int supervisor_take_over(lua_State *L)
@@ -248,6 +266,8 @@ int jr_open_supervisor(lua_State *L)
     static const luaL_Reg functions[] = {
         {"split", supervisor_split},
         {"note", supervisor_note},
+        {"heartbeat", supervisor_heartbeat},
+        {"heartbeat_was_late", supervisor_heartbeat_was_late},
         {"take_over", supervisor_take_over},
         {"say", supervisor_say},
         {"drain", supervisor_drain},

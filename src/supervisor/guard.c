@@ -127,6 +127,7 @@ bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
     if (supervisor < 0) {
         return jr_fail(err, "cannot start the supervisor: %s; check `ulimit -u`", strerror(errno));
     }
+    result->supervisor = supervisor;
     result->in_supervisor = supervisor == 0;
     if (result->in_supervisor) {
         become_supervisor(front);

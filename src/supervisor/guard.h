@@ -14,6 +14,7 @@ enum jr_note { JR_NOTE_DIR, JR_NOTE_LITTER, JR_NOTE_DRAFT, JR_NOTES };
 struct jr_guard_result {
     bool in_supervisor;
     /* The rest is for the front process, where the call returns once everything has ended. */
+    int supervisor; /* its pid */
     int wait_status;
     char notes[JR_NOTES][PATH_MAX];
 };

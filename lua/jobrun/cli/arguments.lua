@@ -15,6 +15,9 @@ local FIRST_LAYER = limits.files + 2
 ---@field config string
 ---@field root? jobrun.Node In place of the config's content.
 ---@field is_resumption? boolean
+---@field has_new_args? boolean For a resume.
+---@field afresh? boolean
+---@field extends? string[] The files that the command line put under the config.
 ---@field dir? string In place of `launch.dir`.
 ---@field invocation? string Tells this command line from others in one Slurm job.
 ---@field overrides jobrun.Override[] Launch flags among them, in the order given.
@@ -39,6 +42,7 @@ local FLAGS = {
   version = {},
   sweep = { takes = "KEY=[VALUE,...]" },
   ["dry-run"] = { only = "submit" },
+  afresh = { only = "resume" },
   json = { only = "show" },
   raw = { only = "show" },
   explain = { takes = "KEY", only = "show" },

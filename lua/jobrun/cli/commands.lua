@@ -44,9 +44,12 @@ A sweep becomes a job array. --dry-run only prints the script.]],
   {
     name = "resume",
     summary = "go on with an earlier run",
-    usage = "jobrun resume [FLAG...] RUN_DIR [OVERRIDE...]",
-    about = "Starts the run again in its own directory, with its stored description. `configure` doesn't run.",
+    usage = "jobrun resume [--afresh] [FLAG...] RUN_DIR [OVERRIDE...]",
+    about = [[
+Starts the run again in its own directory, with its stored description. An override reaches the templates
+that depend on it; `configure` doesn't run. --afresh moves the run's checkpoints aside first.]],
     example = "jobrun resume runs/config/20260101-120000-1a2b3c epochs=10",
+    switches = { "--afresh" },
   },
   {
     name = "status",

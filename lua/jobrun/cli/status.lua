@@ -1,11 +1,12 @@
 -- jobrun status: one run in detail, or a list of recent ones.
-local directory = require "jobrun.run.directory"
 local fs = require "jobrun.base.fs"
 local json_writer = require "jobrun.data.json_writer"
+local liveness = require "jobrun.run.liveness"
 local metrics = require "jobrun.run.metrics"
 local output = require "jobrun.cli.output"
 local plain = require "jobrun.data.plain"
 local refusal = require "jobrun.base.refusal"
+local status_file = require "jobrun.run.status_file"
 local system = require "jobrun.native.system"
 local text = require "jobrun.base.text"
 
@@ -19,25 +20,29 @@ local function cell(value)
 end
 
 ---@param dir string
----@return jobrun.Status?
+---@return jobrun.Status? status
+---@return number? silence Seconds since another host's last sign of life.
 local function read(dir)
-  local status = directory.read_status(dir)
-  -- Read again: it may have ended, and let go of its lock, in between.
-  if status and status.state == "running" and not directory.is_live(dir) then
-    status = directory.read_status(dir) or status
+  local status, fault = status_file.read(dir)
+  if fault == "damaged" then
+    refusal.raise("%s/status.json is damaged; `jobrun resume` goes on with the run, and writes a new one", dir)
+  elseif not status or status.state ~= "running" then
+    return status
+  end
+  local has_died, silence = liveness.has_died(dir, status)
+  if has_died then
+    -- Read again: it may have ended, and let go of its lock, in between.
+    status = status_file.read(dir) or status
     status.state = status.state == "running" and "died" or status.state
   end
-  return status
+  return status, silence
 end
 
 ---@param status jobrun.Status
 ---@param stacks boolean
 ---@return jobrun.RankState[]?
 local function ask_ranks(status, stacks)
-  local is_here = status.state == "running"
-    and type(status.socket) == "string"
-    and status.socket:find("^@jobrun%-status%-%x+$")
-  local fd = is_here and require("jobrun.native.net").connect(status.socket)
+  local fd = status.state == "running" and liveness.connect(status)
   if not fd then
     return nil
   end
@@ -91,7 +96,8 @@ end
 ---@param flags table<string, boolean>
 ---@return string
 local function one_run(dir, flags)
-  local status = read(dir)
+  local status, silence = read(dir)
+  status = status
     or refusal.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir))
   local ranks, names, values = ask_ranks(status, flags.stacks or false), metrics.last(dir)
   if flags.json then
@@ -121,6 +127,9 @@ local function one_run(dir, flags)
     lines[3] = status.host == system.host() and "its supervisor doesn't answer"
       or "for its ranks, run this on " .. cell(status.host)
   end
+  if silence then
+    lines[#lines + 1] = ("its last sign of life was %s ago"):format(text.elapsed(silence))
+  end
   for _, line in ipairs(type(status.report) == "table" and status.report or {}) do
     lines[#lines + 1] = tostring(line)
   end
@@ -136,8 +145,13 @@ local function statuses_under(patterns)
   local all = {}
   for _, pattern in ipairs(patterns) do
     for _, path in ipairs(require("jobrun.base.glob").all(pattern .. "/status.json")) do
-      local status = refusal.catch(read, (fs.split(path)))
-      all[#all + 1], (status or {}).dir = status, fs.split(path)
+      local status, problem = refusal.catch(read, (fs.split(path)))
+      if status then
+        status.dir = fs.split(path)
+        table.insert(all, status)
+      elseif problem then
+        io.stderr:write("jobrun: warning: ", problem, "\n")
+      end
     end
   end
   return all
@@ -172,6 +186,6 @@ return function(words)
   local flags, operands = require("jobrun.cli.arguments").simple("status", words, { json = true, stacks = true }, 1)
   local dir = operands[1]
   local patterns = dir and { dir .. "/*", dir .. "/*/*", dir .. "/*/*/*" } or { "runs/*/*", "runs/*/*/*" }
-  local is_parent = dir and not fs.kind(dir .. "/status.json") and #statuses_under(patterns) > 0
-  return output(dir and not is_parent and one_run(dir, flags) or recent_runs(statuses_under(patterns), flags))
+  local all = dir and fs.exists(dir .. "/status.json") and {} or statuses_under(patterns)
+  return output(dir and #all == 0 and one_run(dir, flags) or recent_runs(all, flags))
 end

@@ -1,8 +1,9 @@
 -- Any other supervisor of a job: joins the leader, and runs its part of each attempt.
 local address = require "jobrun.cluster.address"
+local agreement = require "jobrun.cluster.agreement"
 local attempt = require "jobrun.run.attempt"
-local directory = require "jobrun.run.directory"
 local events = require "jobrun.run.events"
+local mirror = require "jobrun.cluster.mirror"
 local net = require "jobrun.native.net"
 local notice = require "jobrun.run.notice"
 local refusal = require "jobrun.base.refusal"
@@ -31,7 +32,8 @@ local FIRST_NOTICE_SECONDS, LONGEST_NOTICE_SECONDS = 2, 60
 ---@field may_be_stale boolean What is found there may be an earlier job's.
 ---@field speaks boolean It has a terminal of its own.
 ---@field current? jobrun.Run
----@field dir? string
+---@field copy? string The run directory, if this node keeps a copy of node 0's.
+---@field probes? string[]
 
 ---@param self jobrun.Following
 ---@return jobrun.Visit visit With a link, or the most telling reason.
@@ -98,8 +100,13 @@ local function adopt(self, start, index)
   )
   local facts = { dir = start.dir, world_size = roster.place(start.roster, index).world_size }
   local run, problem = require("jobrun.job.words").adopt(own, theirs.keys and theirs or own.tree, facts)
-  self.current, self.dir = run or refusal.raise("%s", problem), start.dir
-  directory.mirror(self.current, start.dir)
+  self.current, self.copy = run or refusal.raise("%s", problem), nil
+  for _, warning in ipairs(agreement.check(own, self.current, start)) do
+    if self.speaks and start.number == 0 then
+      notice.warn("%s", warning)
+    end
+  end
+  self.copy = mirror.update(self.current, start, self.probes) and start.dir or nil
   return self.current
 end
 
@@ -139,6 +146,14 @@ local function run_attempt(self, joined, start)
 end
 
 ---@param self jobrun.Following
+local function remove_probes(self)
+  for _, probe in ipairs(self.probes) do
+    os.remove(probe)
+  end
+  self.probes = {}
+end
+
+---@param self jobrun.Following
 ---@param joined jobrun.Visit
 ---@return integer? code Nil if the leader was lost.
 local function serve(self, joined)
@@ -160,9 +175,11 @@ local function serve(self, joined)
       notice.say({ self.speaks and message.reason or nil }, "bad")
       return message.code
     elseif message.kind == "result" or message.kind == "waiting" then
+      remove_probes(self)
       notice.say(self.speaks and (message.lines or { message.line }) or {})
-      if message.status and self.dir then
-        directory.mirror_status(self.dir, message.status)
+      if message.status and self.copy then
+        mirror.write_status(self.copy, message.status)
+        self.copy = nil
       end
     end
   end
@@ -171,9 +188,11 @@ end
 ---@param self jobrun.Following
 ---@return integer status
 function follower.follow(self)
+  self.probes = {}
   while true do
     local joined, code = join(self)
     code = code or serve(self, assert(joined))
+    remove_probes(self)
     if code then
       return code
     end

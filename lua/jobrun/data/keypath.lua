@@ -20,6 +20,15 @@ function keypath.join(path, last)
   return table.concat(path, ".", 1, last or #path)
 end
 
+---Whether two dotted keys are the same, or one is inside the other.
+---@param a string
+---@param b string
+---@return boolean
+function keypath.overlaps(a, b)
+  local length = math.min(#a, #b) + 1
+  return (a .. "."):sub(1, length) == (b .. "."):sub(1, length)
+end
+
 ---@param node jobrun.Node
 ---@param key string
 ---@return jobrun.Node?

@@ -4,6 +4,7 @@ local declarations = require "jobrun.job.declarations"
 local fs = require "jobrun.base.fs"
 local keypath = require "jobrun.data.keypath"
 local merge = require "jobrun.job.merge"
+local option_types = require "jobrun.job.option_types"
 local overrides = require "jobrun.job.overrides"
 local problems = require "jobrun.job.problems"
 local resolver = require "jobrun.job.resolver"
@@ -30,6 +31,16 @@ local description = {}
 local Description = {}
 Description.__index = Description
 
+---@param extends jobrun.Node
+---@return string[]
+local function absolute_files(extends)
+  local paths = {}
+  for index, entry in ipairs(tree.is_absent(extends) and {} or extends.items or { extends }) do
+    paths[index] = fs.absolute(fs.expand_home(entry.value))
+  end
+  return paths
+end
+
 ---@param request jobrun.Request
 ---@return jobrun.Description
 function description.read(request)
@@ -39,7 +50,14 @@ function description.read(request)
   )
   local extends
   for _, override in ipairs(request.overrides) do
-    if override.key == "extends" then
+    local is_about_files = keypath.split(override.key)[1] == "extends"
+    if is_about_files and request.root then
+      self.problems:add(
+        override.source.name .. ": `extends` is read from a config, and this job has its values already"
+      )
+    elseif is_about_files and override.key ~= "extends" then
+      self.problems:add(override.source.name .. ": `extends` is replaced whole, as in extends=[base.yaml,large.yaml]")
+    elseif is_about_files then
       local node, problem = overrides.parse(override.typed or "", override.source)
       extends = node or self.problems:add(problem or "")
     else
@@ -50,6 +68,7 @@ function description.read(request)
     self.merged, self.files = request.root, { request.root }
   else
     self.merged, self.files = require("jobrun.job.layers").load(request.config, extends, self.problems)
+    request.extends = extends and absolute_files(extends)
   end
   self.stem = text.excerpt(fs.stem(request.config or "job"), 255)
   self.own_options = settings.all(self.stem, system.random())
@@ -87,6 +106,7 @@ function Description:resolver(root, declared, extra)
     job_options = declared.by_name,
     surroundings = self.surroundings,
     facts = {},
+    inputs = {},
   }
   for name, value in pairs(extra) do
     input[name] = value
@@ -103,10 +123,16 @@ function Description:trust(option)
       return
     end
   end
+  local stored = keypath.get(assert(self.request.root), option.name)
   option.optional = true
-  option.check = option.type ~= "pair" and function(node)
-    return node
-  end or nil
+  if option.type ~= "pair" then
+    function option.check(node)
+      if stored and not tree.same(node, stored) then
+        return option_types.checks[option.type](node, option)
+      end
+      return node
+    end
+  end
 end
 
 ---@param network? jobrun.Node The network's options.
@@ -149,8 +175,8 @@ end
 ---Overrides need the options, the options need the network, and an override may choose the network.
 ---So they are applied twice, the first time only to find it.
 ---@param combination jobrun.Override[]
----@return jobrun.Variant
-function Description:variant(combination)
+---@return jobrun.Declarations
+function Description:declarations(combination)
   local draft = self:draft(combination)
   ---@type jobrun.Node?
   local name = draft.root.fields.network
@@ -162,11 +188,13 @@ function Description:variant(combination)
     -- Without its options, every override would be reported as unknown.
     self.problems:raise_at(name, "network", network.problem)
   end
-  return self:overridden(
-    combination,
-    self:declare(network and network.options or nil, draft.root.fields.options),
-    self.problems
-  )
+  return self:declare(network and network.options or nil, draft.root.fields.options)
+end
+
+---@param combination jobrun.Override[]
+---@return jobrun.Variant
+function Description:variant(combination)
+  return self:overridden(combination, self:declarations(combination), self.problems)
 end
 
 ---After CONFIG, a flag of jobrun's could as well be meant for a key of the job.

@@ -5,6 +5,8 @@ local keypath = require "jobrun.data.keypath"
 local limits = require "jobrun.base.limits"
 local overrides = require "jobrun.job.overrides"
 local placement = require "jobrun.job.placement"
+local record = require "jobrun.job.record"
+local secrets = require "jobrun.job.secrets"
 local system = require "jobrun.native.system"
 local tree = require "jobrun.data.tree"
 
@@ -27,6 +29,9 @@ local plan = {}
 ---@field seat jobrun.Seat
 ---@field device "cpu"|"cuda"
 ---@field earlier? jobrun.Status Of the run that it goes on from.
+---@field record jobrun.Record Only in a plan that is to be stored, as is the next.
+---@field is_private boolean
+---@field reworked? string[] The keys that a resume has worked out anew.
 ---@field shown? jobrun.Node For `ctx.opt`, where that is another node's.
 ---@field master_port? integer
 ---@field adjust_member? fun(member: jobrun.Member, local_rank: integer, place: jobrun.Placement)
@@ -123,12 +128,13 @@ local function plan_run(job, combination, naming)
   job:check_late_flags(variant)
   habits.check_keys(variant.root, variant.declarations, problems)
   local facts, told, check_facts_kept = facts_of_run(naming, job)
-  local input = { facts = facts, job_options = variant.declarations.by_name }
+  local input = { facts = facts, job_options = variant.declarations.by_name, inputs = {} }
   ---@type jobrun.Node?
   local hooks_node = variant.root.fields.hooks
   local root =
     tree.without(variant.root, { options = true, sweep = true, hooks = hooks_node ~= nil and hooks_node.keys ~= nil })
   local resolver = job:resolver(root, variant.declarations, input)
+  local first_resolver = resolver
   if root.fields.hooks then
     hooks_node = resolver:get("hooks") or nil
   end
@@ -167,6 +173,8 @@ local function plan_run(job, combination, naming)
   attach_network(job, run)
   if job.request.command ~= "show" then
     check_has_work(job, run)
+    run.record = record.of(first_resolver, run)
+    run.is_private = secrets.are_in(resolved, input.inputs)
   end
   if job.request.command == "run" then
     prepare_ranks(job, run)

@@ -38,6 +38,7 @@ end
 ---@field job_options table<string, jobrun.Option>
 ---@field surroundings jobrun.Surroundings
 ---@field facts table<string, fun(resolver: jobrun.Resolver): any, string?> For ${run:...}.
+---@field inputs table<string, jobrun.Node> Gets what the templates read outside the description.
 ---@field rank? table<string, integer> For ${rank:...}.
 
 ---A method that has no value to give returns false, and the problem is on record.
@@ -365,7 +366,10 @@ function Resolver:find_result(place)
     node = self:unchecked(place)
   end
   if node and option then
-    return self:checked(place, node, option)
+    node = self:checked(place, node, option)
+  end
+  if node and place.node and place.node.revise then
+    return place.node.revise(node)
   end
   return node
 end

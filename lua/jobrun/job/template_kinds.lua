@@ -62,12 +62,18 @@ end
 function kinds.env(expansion, parts)
   local name_parts, default = split_at_comma(parts)
   local name = expansion:argument(name_parts)
-  local value = name and os.getenv(name)
-  if not name then
+  local value = name
+    and expansion:input("env:" .. name, function()
+      local set = os.getenv(name)
+      if set and not utf8.len(set) then
+        return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+      end
+      return expansion:literal(set or null)
+    end)
+  if not (name and value) then
     return false
-  elseif value then
-    return utf8.len(value) and expansion:literal(value)
-      or expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+  elseif not tree.is_absent(value) then
+    return value
   elseif not default then
     name = text.excerpt(name)
     return expansion:fail(
@@ -94,42 +100,27 @@ function kinds.now(expansion, parts)
   if not ok or type(formatted) ~= "string" or format == "" then
     return expansion:fail(("%s is no format of C's strftime, such as %%Y%%m%%d-%%H%%M%%S"):format(text.quote(format)))
   end
-  return expansion:literal(formatted)
+  return expansion:input("now:" .. format, function()
+    return expansion:literal(formatted)
+  end)
 end
 
 ---@param expansion jobrun.Expansion
----@param parts jobrun.Parts
+---@param pattern string
 ---@param pick "one"|"latest"
 ---@return jobrun.Node|false
-local function match(expansion, parts, pick)
-  local pattern, known = expansion:argument(parts), expansion.resolver.surroundings.matches
-  if not pattern then
-    return false
-  end
+local function match(expansion, pattern, pick)
+  local known = expansion.resolver.surroundings.matches
   known[pick .. pattern] = known[pick .. pattern] or { option_types.match_files(pattern, pick) }
   local paths, problem = table.unpack(known[pick .. pattern], 1, 2)
   return paths and expansion:literal(paths[1]) or expansion:fail(problem or "")
 end
 
 ---@param expansion jobrun.Expansion
----@param parts jobrun.Parts
+---@param pattern string
 ---@return jobrun.Node|false
-function kinds.glob(expansion, parts)
-  return match(expansion, parts, "one")
-end
-
----@param expansion jobrun.Expansion
----@param parts jobrun.Parts
----@return jobrun.Node|false
-function kinds.latest(expansion, parts)
-  return match(expansion, parts, "latest")
-end
-
----@param expansion jobrun.Expansion
----@param parts jobrun.Parts
----@return jobrun.Node|false
-function kinds.load(expansion, parts)
-  local path, shared = match(expansion, parts, "one"), expansion.resolver.surroundings
+local function load_match(expansion, pattern)
+  local path, shared = match(expansion, pattern, "one"), expansion.resolver.surroundings
   if not path then
     return false
   end
@@ -145,6 +136,24 @@ function kinds.load(expansion, parts)
   end
   return loaded[1] or expansion:fail(loaded[2] or "")
 end
+
+---@param kind string
+---@param read fun(expansion: jobrun.Expansion, pattern: string, pick: "one"|"latest"): jobrun.Node|false
+---@param pick "one"|"latest"
+---@return fun(expansion: jobrun.Expansion, parts: jobrun.Parts): jobrun.Node|false
+local function of_files(kind, read, pick)
+  return function(expansion, parts)
+    local pattern = expansion:argument(parts)
+    return pattern
+      and expansion:input(kind .. ":" .. pattern, function()
+        return read(expansion, pattern, pick)
+      end)
+  end
+end
+
+kinds.glob = of_files("glob", match, "one")
+kinds.latest = of_files("latest", match, "latest")
+kinds.load = of_files("load", load_match, "one")
 
 ---@param expansion jobrun.Expansion
 ---@param parts jobrun.Parts
@@ -165,8 +174,10 @@ function kinds.run(expansion, parts)
         ("${run:%s} does not exist; there are ${run:dir} and ${run:world_size}"):format(text.excerpt(name))
       )
   end
-  local value, problem = fact(expansion.resolver)
-  return value and expansion:literal(value) or problem ~= nil and expansion:fail(problem)
+  return expansion:input("run:" .. name, function()
+    local value, problem = fact(expansion.resolver)
+    return value and expansion:literal(value) or problem ~= nil and expansion:fail(problem)
+  end)
 end
 
 ---@param expansion jobrun.Expansion

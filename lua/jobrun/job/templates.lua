@@ -49,6 +49,16 @@ function Expansion:literal(value)
   return tree.literal(value, self.node)
 end
 
+---Something from outside the description. It is recorded, and a resumed run's own templates get the same again.
+---@param name string
+---@param read fun(): jobrun.Node|false
+---@return jobrun.Node|false
+function Expansion:input(name, read)
+  local node = (self.node.source.inputs or {})[name] or read()
+  self.resolver.inputs[name] = node or nil
+  return node
+end
+
 ---@param what string
 ---@return false
 function Expansion:wait_for_rank(what)

@@ -58,12 +58,22 @@ local function join_parts(comm, items)
   return table.concat(parts, ",\n")
 end
 
+---@param stem string
+---@return boolean
+local function is_jobruns_own(stem)
+  local folder, name = fs.split(stem)
+  return name == "status" and require("jobrun.run.stored_description").origin(folder)
+end
+
 ---@param comm jobrun.Comm
 ---@param list any
 ---@param stem string The path without ".json".
 ---@return string? problem
 function results.save(comm, list, stem)
   local items, problem = encode_items(list)
+  if is_jobruns_own(stem) then
+    return ("%s.json is the run directory's own file; give another name"):format(stem)
+  end
   problem = problem or write_list(("%s_rank_%d.json"):format(stem, comm.rank), items or "")
   if problem then
     return problem

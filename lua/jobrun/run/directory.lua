@@ -1,72 +1,18 @@
--- The run directory and the files that the supervisor keeps in it. docs/runs.md has their formats.
+-- Takes a run directory for one job, and stores the job's description there.
 local fs = require "jobrun.base.fs"
-local json_writer = require "jobrun.data.json_writer"
+local notice = require "jobrun.run.notice"
 local plain = require "jobrun.data.plain"
+local record = require "jobrun.job.record"
 local refusal = require "jobrun.base.refusal"
+local status_file = require "jobrun.run.status_file"
+local stored_description = require "jobrun.run.stored_description"
 local system = require "jobrun.native.system"
-local yaml_writer = require "jobrun.data.yaml_writer"
+local text = require "jobrun.base.text"
 
 local directory = {}
 
-local FORMAT = 1
-local STATUS_KEYS = {
-  "format",
-  "state",
-  "exit_code",
-  "attempts",
-  "cause",
-  "report",
-  "name",
-  "config",
-  "cwd",
-  "args",
-  "dir",
-  "seed",
-  "world_size",
-  "host",
-  "pid",
-  "socket",
-  "hooks",
-  "number",
-  "slurm_job",
-  "invocation",
-  "started",
-  "ended",
-  "seconds",
-}
-
----@class jobrun.Cause
----@field rank? integer
----@field host string
----@field pid? integer
----@field message string
-
----@class jobrun.Status
----@field format? integer
----@field state "submitted"|"running"|"succeeded"|"failed"|"stopped"|"died" The last is never stored.
----@field exit_code? integer
----@field attempts integer
----@field cause? jobrun.Cause
----@field name string
----@field report? string[]
----@field config? string
----@field cwd string
----@field args string[]
----@field socket? string Where a live run answers.
----@field hooks? string[] Their names.
----@field number? integer In a sweep.
----@field invocation? string
----@field slurm_job? string
----@field dir string
----@field seed integer
----@field world_size? integer
----@field host string
----@field pid integer The supervisor's.
----@field started string
----@field ended? string
----@field seconds? number
-
 local TAKEN = "%s already holds a run; give another --dir, or go on with `jobrun resume`"
+local UNWRITABLE = "cannot write in the run directory %s: %s; choose another with --dir"
 
 ---@return string
 function directory.timestamp()
@@ -74,62 +20,149 @@ function directory.timestamp()
 end
 
 ---@param run jobrun.Run
+---@return string[] names The files that describe it.
+function directory.files_of(run)
+  return { "config.yaml", "config.templates.yaml", run.runs_programs and "config.json" or nil }
+end
+
+---@param run jobrun.Run
 function directory.check_free(run)
-  if run.earlier then
+  if run.earlier or not fs.exists(run.dir) then
     return
-  elseif fs.kind(run.dir .. "/status.json", true) then
+  elseif fs.exists(run.dir .. "/status.json", true) or stored_description.origin(run.dir) then
     refusal.raise(TAKEN, run.dir)
   end
-  for _, name in ipairs { "config.yaml", run.runs_programs and "config.json" or nil } do
-    if fs.kind(run.dir .. "/" .. name, true) then
+  for _, name in ipairs(directory.files_of(run)) do
+    if fs.exists(run.dir .. "/" .. name, true) then
       refusal.raise("%s already holds a %s, which a run would replace; give another --dir", run.dir, name)
     end
   end
 end
 
----@param run jobrun.Run
----@param dir string
----@return boolean? done
----@return string? reason
-local function store_description(run, dir)
-  local content = ("# jobrun run, format %d\n"):format(FORMAT) .. yaml_writer.encode(run.tree)
-  local before = run.earlier and fs.read(dir .. "/config.yaml")
-  ---@type boolean?, string?
-  local done, reason = true, nil
-  if before and before ~= content and run.earlier.attempts > 0 then
-    local kept = ("%s/config.%d.yaml"):format(dir, run.earlier.attempts)
-    done, reason = fs.replace(kept, before)
-    if not run.launch.quiet then
-      require("jobrun.run.notice").say { "the changes stay in config.yaml; the earlier description is " .. kept }
-    end
-  end
-  if done and before ~= content then
-    done, reason = fs.replace(dir .. "/config.yaml", content)
-  end
-  if done and run.runs_programs then
-    done, reason = fs.replace(dir .. "/config.json", json_writer.encode(plain.from_node(run.tree), "  ") .. "\n")
-  end
-  return done, reason
-end
-
 ---Of two jobs that want one directory, exactly one gets it.
 ---@param dir string
----@return boolean? made
----@return string? reason
----@return integer? code
 local function claim(dir)
-  local made, reason = fs.make_folders(dir)
-  if not made then
-    return nil, reason
+  local done, reason = fs.make_folders(dir)
+  local code
+  if done then
+    done, reason, code = system.create_exclusively(dir .. "/config.yaml")
   end
-  return system.create_exclusively(dir .. "/config.yaml")
+  if not done then
+    refusal.raise(code == system.EEXIST and TAKEN or UNWRITABLE, dir, reason)
+  end
 end
 
----The lock is on a file that every run has and none replaces; and, since logs get deleted, on the folder.
 ---@param dir string
----@return boolean
-function directory.is_live(dir)
-  return system.lock(dir .. "/rank0.log", true) == false or system.lock(dir, true) == false
+---@param locks integer[] They are added.
+local function lock(dir, locks)
+  local fd, reason = system.lock(dir, true), nil
+  if fd ~= false then
+    fd, reason = system.lock(dir .. "/rank0.log")
+  end
+  if not fd then
+    refusal.raise(fd == false and "%s belongs to a job that is still running" or UNWRITABLE, dir, reason)
+  end
+  table.insert(locks, fd)
+  locks[2] = system.lock(dir) or nil
+end
+
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@return jobrun.Origin
+function directory.origin_of(run, request)
+  return {
+    config = request.config and fs.absolute(request.config),
+    extends = request.extends,
+    cwd = fs.absolute("."),
+    args = plain.list(request.args),
+    hooks = next(run.hooks) and text.sorted_keys(run.hooks),
+    number = #run.combination > 0 and run.number or run.earlier and run.earlier.number,
+    invocation = request.invocation,
+    slurm_job = os.getenv("SLURM_JOB_ID"),
+  }
+end
+
+---@param words string[]
+---@return string
+local function as_typed(words)
+  local quoted = {}
+  for index, word in ipairs(words) do
+    quoted[index] = text.shell_word(word)
+  end
+  return table.concat(quoted, " ")
+end
+
+---@param status jobrun.Status
+---@param earlier jobrun.Status
+local function keep_replaced_args(status, earlier)
+  status.earlier_args = earlier.earlier_args
+  local before = as_typed(earlier.args or {})
+  if before ~= as_typed(status.args) then
+    status.earlier_args = status.earlier_args or {}
+    table.insert(status.earlier_args, { attempts = earlier.attempts, args = earlier.args or {} })
+    if before ~= "" then
+      notice.warn("the words after -- replace %s; status.json keeps those as earlier_args", text.excerpt(before, 1000))
+    end
+  end
+end
+
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@param locks integer[]
+---@return jobrun.Status
+local function occupy(run, request, locks)
+  local earlier = run.earlier
+  if earlier and earlier.state == "running" then
+    require("jobrun.run.liveness").await_death(run.dir, earlier)
+  end
+  lock(run.dir, locks)
+  -- The plan was made before the lock was taken.
+  if earlier and (status_file.read(run.dir) or earlier).attempts ~= earlier.attempts then
+    refusal.raise("another jobrun has resumed %s meanwhile; look at it with `jobrun status`", run.dir)
+  end
+  local status = directory.origin_of(run, request) --[[@as jobrun.Status]]
+  local kept
+  kept, run.is_private = stored_description.write {
+    dir = run.dir,
+    tree = run.tree,
+    origin = status,
+    templates = record.to_node(run.record),
+    for_programs = run.runs_programs and run.tree or nil,
+    is_private = run.is_private,
+    attempts = earlier and earlier.attempts,
+  }
+  if kept and not run.launch.quiet then
+    local also = run.reworked and run.reworked[1] and ", also those to " .. text.series(run.reworked) or ""
+    notice.say { ("the changes stay in config.yaml%s; the earlier description is %s"):format(also, kept) }
+  end
+  status.state, status.attempts, status.dir = "running", earlier and earlier.attempts or 0, fs.absolute(run.dir)
+  status.name, status.seed = run.tree.fields.name.value, run.tree.fields.seed.value
+  status.host, status.pid = system.host(), system.pid()
+  status.slurm_restarts = status.slurm_job and math.tointeger(tonumber(os.getenv("SLURM_RESTART_COUNT")))
+  status.started = earlier and earlier.attempts ~= 0 and earlier.started or directory.timestamp()
+  if earlier then
+    keep_replaced_args(status, earlier)
+  end
+  return status
+end
+
+---@param locks integer[]
+function directory.unlock(locks)
+  for _, fd in ipairs(locks) do
+    require("jobrun.native.net").close(fd)
+  end
+end
+
+---Removes what `open` wrote for a new run, which must never have started.
+---@param run jobrun.Run
+function directory.withdraw(run)
+  os.remove(run.dir .. "/status.json")
+  for _, name in ipairs(directory.files_of(run)) do
+    os.remove(run.dir .. "/" .. name)
+  end
+  if fs.read(run.dir .. "/rank0.log", 0) == "" then
+    os.remove(run.dir .. "/rank0.log")
+  end
 end
 
 ---@param run jobrun.Run
@@ -137,128 +170,20 @@ end
 ---@return jobrun.Status status
 ---@return integer[] locks Descriptors, which keep other jobs out until they are closed.
 function directory.open(run, request)
-  ---@type boolean?, string?, integer?, (integer|boolean)?
-  local done, reason, code, lock = true, nil, nil, nil
   if not run.earlier then
-    done, reason, code = claim(run.dir)
+    directory.check_free(run)
+    claim(run.dir)
   end
-  local is_new = done and not run.earlier
-  if done and system.lock(run.dir, true) == false then
-    lock = false
-  elseif done then
-    lock, reason = system.lock(run.dir .. "/rank0.log")
-  end
-  if code == system.EEXIST or lock == false then
-    refusal.raise(lock == false and "%s belongs to a job that is still running" or TAKEN, run.dir)
-  elseif lock then
-    done, reason = store_description(run, run.dir)
-  end
-  if not (lock and done) then
-    if is_new then
-      os.remove(run.dir .. "/config.yaml")
+  local locks = {}
+  local status, problem = refusal.catch(occupy, run, request, locks)
+  if not status then
+    if not run.earlier then
+      directory.withdraw(run)
     end
-    refusal.raise("cannot write in the run directory %s: %s; choose another with --dir", run.dir, reason)
+    directory.unlock(locks)
+    refusal.raise("%s", problem)
   end
-  local earlier = run.earlier or {}
-  return {
-    state = "running",
-    attempts = earlier.attempts or 0,
-    name = run.tree.fields.name.value,
-    config = request.config and fs.absolute(request.config),
-    cwd = fs.absolute("."),
-    args = plain.list(request.args),
-    dir = fs.absolute(run.dir),
-    seed = run.tree.fields.seed.value,
-    host = system.host(),
-    pid = system.pid(),
-    hooks = next(run.hooks) and require("jobrun.base.text").sorted_keys(run.hooks),
-    number = #run.combination > 0 and run.number or earlier.number,
-    invocation = request.invocation,
-    slurm_job = os.getenv("SLURM_JOB_ID"),
-    started = earlier.attempts ~= 0 and earlier.started or directory.timestamp(),
-  }, { lock, system.lock(run.dir) or nil }
-end
-
----@param locks integer[]
-function directory.unlock(locks)
-  for _, lock in ipairs(locks) do
-    require("jobrun.native.net").close(lock)
-  end
-end
-
----@param status jobrun.Status
----@return string
-function directory.status_text(status)
-  status.format = FORMAT
-  return json_writer.encode(plain.ordered(STATUS_KEYS, status), "  ") .. "\n"
-end
-
----On a full disk the old file's own block still has room for the result, if that is kept short.
----@param path string
----@param status jobrun.Status
----@return boolean done
-local function overwrite_status(path, status)
-  local file <close> = fs.open(path, "r+b")
-  if not file then
-    return false
-  end
-  local brief = {}
-  for key, value in pairs(status) do
-    brief[key] = key ~= "report" and value or nil
-  end
-  local cause = status.cause
-  brief.cause = cause and { rank = cause.rank, host = cause.host, message = cause.message:match("^[^\n]*") }
-  local content = directory.status_text(brief)
-  local padding = (" "):rep(file:seek("end") - #content)
-  return file:seek("set") and file:write(content, padding) and file:flush() and true or false
-end
-
----@param status jobrun.Status
----@return string? problem
-function directory.write_status(status)
-  local path = status.dir .. "/status.json"
-  local _, reason = fs.replace(path, directory.status_text(status))
-  return reason and not overwrite_status(path, status) and ("cannot write %s: %s"):format(path, reason) or nil
-end
-
----On a node that doesn't share the leader's disk, makes a run directory of the same name.
----@param run jobrun.Run
----@param dir string
-function directory.mirror(run, dir)
-  if claim(dir) then
-    store_description(run, dir)
-  end
-end
-
----@param dir string
----@param content string The leader's status.json.
-function directory.mirror_status(dir, content)
-  if fs.read(dir .. "/status.json") ~= content then
-    fs.replace(dir .. "/status.json", content)
-  end
-end
-
----@param content string
----@return jobrun.Node?
-local function parse_object(content)
-  local node = refusal.catch(require("jobrun.data.json_reader").read, content, { name = "", layer = 0, is_data = true })
-  return node and node.keys and node or nil
-end
-
----@param dir string
----@return jobrun.Status?
-function directory.read_status(dir)
-  local node = parse_object(fs.read(dir .. "/status.json") or "")
-  local status = node and plain.from_node(node)
-  if status and math.type(status.format) and status.format > FORMAT then
-    refusal.raise("%s is of format %d, which a later jobrun wrote; upgrade this one", dir, status.format)
-  end
-  return status
-      and status.format == FORMAT
-      and math.type(status.attempts) == "integer"
-      and type(status.state) == "string"
-      and status
-    or nil
+  return assert(status), locks
 end
 
 return directory

@@ -12,12 +12,20 @@ local SECONDS_TO_DRAIN_AFTER_STOP = 1
 local function report_lost_supervisor(ending)
   local verdict = require "jobrun.report.verdict"
   local message = "the supervisor was killed by " .. verdict.signal_name(assert(ending.signal))
-  local status = ending.dir ~= "" and require("jobrun.run.directory").read_status(ending.dir)
-  if status and status.state == "running" then
-    status.dir = ending.dir
-    require("jobrun.run.lifecycle").record(status, verdict.without_culprit("failed", ending.code, message))
-  end
+  local status_file = require "jobrun.run.status_file"
   io.stderr:write("jobrun: ", message, "; its ranks were ended\n")
+  local status, problem
+  if ending.dir ~= "" then
+    status, problem = refusal.catch(status_file.read, ending.dir)
+  end
+  if status and status.state == "running" and status.pid == ending.pid then
+    status.dir = ending.dir
+    require("jobrun.run.lifecycle").conclude(status, verdict.without_culprit("failed", ending.code, message))
+    problem = status_file.write(status)
+  end
+  if problem then
+    io.stderr:write("jobrun: ", problem, "\n")
+  end
 end
 
 ---@param runs jobrun.Run[]
@@ -29,6 +37,16 @@ local function lead(runs, request, crew)
     return require("jobrun.run.sweep_runs").run(runs, request, crew)
   end
   return require("jobrun.run.lifecycle").run(runs[1], request, crew).code
+end
+
+---@param run jobrun.Run A new one.
+---@return boolean is_lost Its directory holds a run, and a status.json that is damaged.
+local function has_lost_its_status(run)
+  return #run.combination == 0
+    and not run.earlier
+    and run.seat.index == 0
+    and select(2, require("jobrun.run.status_file").read(run.dir)) == "damaged"
+    and require("jobrun.run.stored_description").origin(run.dir)
 end
 
 ---@param runs jobrun.Run[]
@@ -44,6 +62,9 @@ end
 local function supervise(request, make_plan)
   require("jobrun.rank.terminal").remember()
   local runs = make_plan(request)
+  if refusal.catch(has_lost_its_status, runs[1]) then
+    runs = { require("jobrun.job.resumption").recover(request, runs[1].dir) }
+  end
   local seat = runs[1].seat
   if seat.size > 1 then
     return require("jobrun.cluster").take_part(runs, request, lead, select(2, refusal.catch(check_all_free, runs)))

@@ -3,8 +3,11 @@ local attempt = require "jobrun.run.attempt"
 local conductor = require "jobrun.run.conductor"
 local directory = require "jobrun.run.directory"
 local events = require "jobrun.run.events"
+local lease = require "jobrun.run.lease"
 local notice = require "jobrun.run.notice"
+local refusal = require "jobrun.base.refusal"
 local roster = require "jobrun.run.roster"
+local status_file = require "jobrun.run.status_file"
 local supervisor = require "jobrun.native.supervisor"
 local system = require "jobrun.native.system"
 local text = require "jobrun.base.text"
@@ -34,12 +37,10 @@ end
 
 ---@param status jobrun.Status
 ---@param result jobrun.Verdict
----@return string? problem
-function lifecycle.record(status, result)
+function lifecycle.conclude(status, result)
   status.state, status.exit_code, status.cause = result.state, result.code, result.cause
-  status.ended, status.socket = directory.timestamp(), nil
+  status.ended, status.socket, status.heartbeat = directory.timestamp(), nil, nil
   status.report = #result.lines > 0 and result.lines or nil
-  return directory.write_status(status)
 end
 
 ---@param run jobrun.Run
@@ -59,8 +60,31 @@ local function order_to_start(run, crew, status, number)
     port = number == 0 and run.master_port or system.free_port() or 0,
     device = run.device,
     uses_mpi = crew.uses_mpi or false,
-    description = crew.followers and require("jobrun.data.yaml_writer").encode(run.tree),
   }
+end
+
+---Readies the run directory, and tells the other nodes what they need to ready theirs. A failure is refused.
+---@param run jobrun.Run
+---@param start jobrun.Start
+---@param status jobrun.Status
+local function prepare_directory(run, start, status)
+  start.is_afresh = start.number == 0 and run.description.request.afresh or false
+  if start.resumed then
+    require("jobrun.run.leftovers").tidy(status.dir, run.runs_programs)
+  end
+  if start.is_afresh then
+    require("jobrun.run.leftovers").set_checkpoints_aside(status.dir)
+  end
+  if #start.roster > 1 then
+    local agreement = require "jobrun.cluster.agreement"
+    start.description, start.is_private = require("jobrun.data.yaml_writer").encode(run.tree), run.is_private
+    start.args, start.replaced = agreement.args_text(status.args), agreement.replaced(run.tree, status)
+    start.probe = require("jobrun.base.drafts").path_for(status.dir .. "/disk")
+    local _, reason = system.create_exclusively(start.probe)
+    if reason then
+      refusal.raise("cannot write in %s: %s", status.dir, reason)
+    end
+  end
 end
 
 ---@param run jobrun.Run
@@ -84,8 +108,9 @@ end
 ---@param args string[]
 ---@param crew jobrun.Crew
 ---@param status jobrun.Status
+---@param held jobrun.Lease
 ---@return jobrun.Verdict
-local function run_attempts(run, args, crew, status)
+local function run_attempts(run, args, crew, status, held)
   local launch = run.launch
   for number = 0, math.maxinteger do
     local problem, code
@@ -94,7 +119,7 @@ local function run_attempts(run, args, crew, status)
     end
     if not problem then
       status.attempts, status.world_size = status.attempts + 1, roster.place(crew.roster, 0).world_size
-      problem = directory.write_status(status)
+      problem = held:write_status()
     end
     if events.stop_signal then
       break
@@ -105,10 +130,14 @@ local function run_attempts(run, args, crew, status)
     if number == 0 and not launch.quiet then
       announce(run, start)
     end
-    if start.resumed and not run.runs_programs then
-      require("jobrun.run.earlier_logs").prepare(status.dir)
+    problem = select(2, refusal.catch(prepare_directory, run, start, status))
+    if problem then
+      return verdict.without_culprit("failed", 1, problem)
     end
     local outcome = conductor.run(start, attempt.work(run, start, args, crew.wiring), crew.wiring, crew.followers)
+    if start.probe then
+      os.remove(start.probe)
+    end
     local result = verdict.of(outcome, launch, status.dir)
     local cannot_start = run.runs_programs and result.cause and result.cause.message:find("^cannot run ")
     if result.state ~= "failed" or cannot_start or events.stop_signal or number >= launch.max_restarts then
@@ -183,14 +212,18 @@ function lifecycle.run(run, request, crew)
   local inquiries <close> = require("jobrun.run.inquiries").open()
   status.socket = inquiries.name
   supervisor.note("dir", status.dir)
-  local result = run_attempts(run, request.args, crew, status)
+  local held <close> = lease.take(status, run.launch.heartbeat_timeout)
+  local result = run_attempts(run, request.args, crew, status, held)
   status.seconds = math.floor((system.clock() - began) * 1000 + 0.5) / 1000
   if run.hooks.finish and not events.is_orphaned then
-    lifecycle.record(status, result)
+    lifecycle.conclude(status, result)
+    -- It is written again below, and a failure is reported then.
+    held:write_status()
     result = run_finish(run, status, result)
   end
-  local problem = lifecycle.record(status, result)
-  if problem and result.state == "succeeded" then
+  lifecycle.conclude(status, result)
+  local problem = held:write_status()
+  if problem and (result.state == "succeeded" or held.lost) then
     result = verdict.without_culprit("failed", 1, problem)
   elseif problem and result.lines[1] ~= problem then
     table.insert(result.lines, 1, problem)
@@ -199,7 +232,7 @@ function lifecycle.run(run, request, crew)
   add_closing_line(run, status, result)
   notice.say(result.lines, result.state == "succeeded" and "good" or result.state == "failed" and "bad" or "warning")
   if crew.followers and not events.is_orphaned then
-    crew.followers.send { kind = "result", lines = result.lines, status = directory.status_text(status) }
+    crew.followers.send { kind = "result", lines = result.lines, status = status_file.text(status) }
   end
   return result
 end

@@ -1,0 +1,114 @@
+-- A node's command, variables and arguments are code, so it never takes them from node 0. They may differ on purpose.
+-- But where a node still has what a resume has replaced on node 0, the job must not start.
+local keypath = require "jobrun.data.keypath"
+local plain = require "jobrun.data.plain"
+local refusal = require "jobrun.base.refusal"
+local stored_description = require "jobrun.run.stored_description"
+local text = require "jobrun.base.text"
+local tree = require "jobrun.data.tree"
+local values = require "jobrun.data.values"
+local yaml_writer = require "jobrun.data.yaml_writer"
+
+local agreement = {}
+
+local ARGS = "the words after --"
+
+---@alias jobrun.Replaced {topic: string, value: string?}
+
+---@param description jobrun.Node
+---@return table<string, string> code By dotted key.
+local function code_of(description)
+  local command, variables = keypath.get(description, "command"), keypath.get(description, "launch.env")
+  local code = { command = command and yaml_writer.inline(command) }
+  for name, node in pairs(variables and variables.fields or {}) do
+    code["launch.env." .. name] = yaml_writer.inline(node)
+  end
+  return code
+end
+
+---@param args string[]
+---@return string
+function agreement.args_text(args)
+  return assert(values.encode(table.move(args, 1, #args, 1, {})))
+end
+
+---On node 0.
+---@param description jobrun.Node
+---@param status jobrun.Status
+---@return jobrun.Replaced[]
+function agreement.replaced(description, status)
+  local current, replaced, is_listed = code_of(description), plain.list {}, {}
+  local function add_if_replaced(topic, value)
+    local key = topic .. "\0" .. (value or "")
+    if value ~= current[topic] and not is_listed[key] then
+      is_listed[key] = true
+      table.insert(replaced, { topic = topic, value = value })
+    end
+  end
+  for _, earlier in ipairs(status.attempts > 1 and stored_description.earlier(status.dir) or {}) do
+    local code = code_of(earlier)
+    for _, topics in ipairs { code, current } do
+      for topic in pairs(topics) do
+        add_if_replaced(topic, code[topic])
+      end
+    end
+  end
+  current[ARGS] = agreement.args_text(status.args)
+  for _, earlier in ipairs(status.earlier_args or {}) do
+    add_if_replaced(ARGS, agreement.args_text(earlier.args))
+  end
+  return replaced
+end
+
+---@param request jobrun.Request
+---@param topic string
+---@return boolean
+local function was_typed_for_resume(request, topic)
+  if not request.is_resumption or topic == ARGS then
+    return request.has_new_args or false
+  end
+  for _, override in ipairs(request.overrides) do
+    if keypath.overlaps(override.key, topic) then
+      return true
+    end
+  end
+  return false
+end
+
+---On another node. It refuses what is out of date, and names what merely differs.
+---@param own jobrun.Run As this node planned it.
+---@param adopted jobrun.Run With node 0's values.
+---@param start jobrun.Start
+---@return string[] warnings
+function agreement.check(own, adopted, start)
+  local request, code, theirs = own.description.request, code_of(adopted.tree), assert(adopted.shown)
+  code[ARGS] = agreement.args_text(request.args)
+  for _, replaced in ipairs(start.replaced) do
+    if code[replaced.topic] == replaced.value and not was_typed_for_resume(request, replaced.topic) then
+      refusal.raise(
+        "a resume has changed %s on node 0, and not here; resume every node with the same change",
+        text.excerpt(replaced.topic)
+      )
+    end
+  end
+  local warnings = {}
+  if code.command ~= code_of(theirs).command then
+    table.insert(warnings, "this node's command differs from node 0's, and stays its own")
+  end
+  if code[ARGS] ~= start.args then
+    table.insert(warnings, "this node's arguments differ from node 0's, and stay its own")
+  end
+  for _, setting in ipairs(own.variant.applied) do
+    local top, value = keypath.split(setting.key)[1], keypath.get(own.tree, setting.key)
+    local is_plain_value = value and top ~= "launch" and top ~= "command" and not tree.is_template(setting.node)
+    if is_plain_value and not tree.same(value, keypath.get(theirs, setting.key)) then
+      table.insert(
+        warnings,
+        ("node 0 has another %s than this node was given, and wins"):format(text.excerpt(setting.key))
+      )
+    end
+  end
+  return warnings
+end
+
+return agreement

@@ -1,0 +1,93 @@
+-- A supervisor's hold on its run, as other hosts see it: it keeps touching status.json. If it was silent for so long
+-- that another jobrun has taken the run over, it gives way.
+local events = require "jobrun.run.events"
+local fs = require "jobrun.base.fs"
+local notice = require "jobrun.run.notice"
+local refusal = require "jobrun.base.refusal"
+local status_file = require "jobrun.run.status_file"
+local supervisor = require "jobrun.native.supervisor"
+local text = require "jobrun.base.text"
+
+local lease = {}
+
+---So many may be missed.
+lease.BEATS = 5
+local SHORTEST_SECONDS, LONGEST_SECONDS = 1, 60
+
+---@class jobrun.Lease
+---@field lost? string Who has the run now.
+---@field private status jobrun.Status
+---@field private beat number
+---@field private written? string
+---@field private timer jobrun.Timer
+---@field private is_beating? boolean
+local Lease = {}
+Lease.__index = Lease
+
+---@return string?
+function lease.boot()
+  return (fs.read("/proc/sys/kernel/random/boot_id") or ""):match("^%x+")
+end
+
+---@private
+function Lease:check()
+  local own = self.status
+  if self.lost or not self.written or fs.read(own.dir .. "/status.json") == self.written then
+    return
+  end
+  local found = refusal.catch(status_file.read, own.dir)
+  if found and (found.host ~= own.host or found.boot ~= own.boot or found.pid ~= own.pid) then
+    self.lost = ("a jobrun on %s has taken over %s, so this one has ended its ranks"):format(
+      text.excerpt(tostring(found.host)),
+      own.dir
+    )
+    events.orphan()
+  end
+end
+
+---A short run never starts the thread.
+---@package
+function Lease:schedule()
+  self.timer = events.after(self.beat, function()
+    if not self.is_beating then
+      self.is_beating = true
+      self:check()
+      local _, reason = supervisor.heartbeat(self.status.dir .. "/status.json", self.beat)
+      if reason then
+        notice.warn("other hosts will take this run for dead: cannot start its heartbeat: %s", reason)
+      end
+    elseif supervisor.heartbeat_was_late() then
+      self:check()
+    end
+    self:schedule()
+  end)
+end
+
+---@return string? problem
+function Lease:write_status()
+  self:check()
+  if self.lost then
+    return self.lost
+  end
+  local problem, written = status_file.write(self.status)
+  self.written = written or self.written
+  return problem
+end
+
+function Lease:__close()
+  self.timer.action = nil
+  supervisor.heartbeat()
+end
+
+---@param status jobrun.Status
+---@param timeout number
+---@return jobrun.Lease
+function lease.take(status, timeout)
+  status.boot = lease.boot()
+  status.heartbeat = math.min(math.max(timeout, SHORTEST_SECONDS), LONGEST_SECONDS) / lease.BEATS
+  local self = setmetatable({ status = status, beat = status.heartbeat }, Lease)
+  self:schedule()
+  return self
+end
+
+return lease

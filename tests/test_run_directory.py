@@ -1,0 +1,163 @@
+"""The run directory: who has it, who can read it, and what is left of it after a crash."""
+
+import json
+import os
+import signal
+
+import pytest
+from cluster import own_disk, run_nodes
+from harness import AS_A_USER, needs_root, wait_until
+
+WAITS = 'print "ready"; ctx:sleep(ctx.resumed and 0 or 1000)'
+ELSEWHERE = ["unshare", "--uts", "--net", "sh", "-c", 'echo elsewhere >/proc/sys/kernel/hostname && exec "$@"', "-"]
+
+
+def state(jobrun, **options):
+    return json.loads(jobrun("status", "--json", jobrun.dir, **options).out)["state"]
+
+
+def readable_by_others(folder, word):
+    holders = [path for path in folder.rglob("*") if path.is_file() and word in path.read_text()]
+    assert holders
+    return [path.name for path in holders if path.stat().st_mode & 0o077]
+
+
+@pytest.mark.parametrize(
+    "name, content, flags",
+    [
+        ("c.yaml", "{command: ['true'], key: 'a ${env:KEY}'}", []),
+        ("c.yaml", "{command: ['true']}", ["--env", "HF_TOKEN=hunter2-secret"]),
+        ("c.lua", "return { command = { 'true' }, key = os.getenv 'KEY' }", []),
+    ],
+)
+def test_files_with_values_of_the_environment_are_their_owners_alone(jobrun, name, content, flags):
+    jobrun.run(1, *flags, jobrun.write(name, content), env={"KEY": "hunter2-secret"}, umask=0o022)
+    assert readable_by_others(jobrun.dir, "hunter2") == []
+    jobrun("resume", jobrun.dir, "+key=none", "launch.env=null", umask=0o022)
+    assert readable_by_others(jobrun.dir, "hunter2") == []
+
+
+def test_other_descriptions_stay_readable(jobrun):
+    jobrun.run(1, jobrun.write("c.yaml", "{command: ['true'], key: '${env:UNSET,default}'}"), umask=0o022)
+    assert {path.stat().st_mode & 0o777 for path in jobrun.dir.iterdir()} == {0o644}
+
+
+@needs_root
+def test_a_nodes_copy_is_as_private(jobrun):
+    for name in "disk", "mount":
+        (jobrun.folder / name).mkdir()
+    wrappers = [["env", "KEY=hunter2"], own_disk(jobrun.folder / "disk", jobrun.folder / "mount")]
+    config = jobrun.write("c.yaml", "{command: ['true'], key: '${env:KEY,none}'}")
+    run_nodes(jobrun, (1, 1), "--dir", "mount/run", config, wrappers=wrappers)
+    assert readable_by_others(jobrun.folder / "disk", "hunter2") == []
+
+
+def test_paths_and_arguments_come_back_byte_for_byte(jobrun):
+    folder = jobrun.folder / "caf\udce9"
+    jobrun.write(f"{folder.name}/j\udce8.lua", "return { hooks = { run = function(ctx) print(ctx.args[1]) end } }")
+    jobrun.run(1, "j\udce8.lua", "--", "é\udce9\\xE9", cwd=folder)
+    for status in (jobrun.dir / "status.json").read_text(), "":
+        (jobrun.dir / "status.json").write_text(status)
+        assert (result := jobrun("resume", jobrun.dir, cwd=folder)).out == "é\udce9\\xE9\n"
+        assert "the run began in" not in result.err
+
+
+@pytest.mark.parametrize("content", ["", '{"format": 1, "sta', "\0" * 100, None])
+def test_a_run_goes_on_without_its_status(jobrun, content):
+    jobrun.run(1, jobrun.job("print(ctx.resumed, ctx.seed, ctx.args[1])"), "--", "a\u2028${b}")
+    expected = f"true\t{jobrun.status()['seed']}\ta\u2028${{b}}\n"
+    (jobrun.dir / "status.json").unlink()
+    if content is not None:
+        jobrun.write("run/status.json", content.encode())
+        assert "`jobrun resume` goes on" in jobrun("status", jobrun.dir, status=2).err
+    assert jobrun("resume", jobrun.dir).out == expected
+    assert state(jobrun) == "succeeded"
+
+
+def test_the_first_command_goes_on_with_a_run_whose_status_is_damaged(jobrun):
+    job = jobrun.job("print(ctx.resumed, ctx.seed)")
+    seed = jobrun.run(1, job).out.split()[1]
+    jobrun.write("run/status.json", "")
+    assert (result := jobrun.run(1, job)).out == f"true\t{seed}\n"
+    assert "status.json is damaged; it goes on" in result.err
+
+
+def test_a_status_that_cannot_be_read_is_not_damaged(jobrun):
+    jobrun.run(1, jobrun.job(""))
+    (jobrun.dir / "status.json").chmod(0)
+    for command in "resume", "status":
+        assert "status.json: Permission denied" in jobrun(command, jobrun.dir, wrapper=AS_A_USER, status=2).err
+
+
+def test_a_requeue_does_not_start_anew_beside_a_run_that_it_cannot_read(jobrun):
+    job, env = jobrun.job(""), {"SLURM_JOB_ID": "7"}
+    jobrun(job, env=env)
+    (status,) = jobrun.folder.glob("runs/job/*/status.json")
+    status.chmod(0)
+    assert "Permission denied" in jobrun(job, env={**env, "SLURM_RESTART_COUNT": "1"}, wrapper=AS_A_USER, status=2).err
+    assert len(list(jobrun.folder.glob("runs/job/*"))) == 1
+
+
+def test_a_programs_line_of_metrics_that_was_cut_does_not_swallow_the_next(jobrun):
+    jobrun("exec", "--dir", jobrun.dir, "sh", "-c", 'printf "$0" >>$JOBRUN_DIR/metrics.jsonl', '{"lo')
+    jobrun("resume", jobrun.dir, "--", "-c", """echo '{"loss": 1}' >>$JOBRUN_DIR/metrics.jsonl""")
+    assert "loss 1" in jobrun("status", jobrun.dir).out
+
+
+def test_a_live_run_is_known_here_without_its_lock(jobrun, network_disk):
+    live, blind = jobrun.start("--dir", jobrun.dir, jobrun.job(WAITS)), network_disk("/none")
+    jobrun.wait_for_logs(1)
+    assert state(jobrun, wrapper=blind) == "running"
+    assert "still running" in jobrun("resume", jobrun.dir, wrapper=blind, status=2).err
+    live.terminate()
+    jobrun.finish(live, 143)
+
+
+class TestOnAnotherHostWhoseLocksAreInvisible:
+    pytestmark = needs_root
+
+    @pytest.fixture
+    def start(self, jobrun, network_disk):
+        def start(timeout, env=None):
+            words = ["--heartbeat-timeout", timeout, "--dir", jobrun.dir, jobrun.job(WAITS)]
+            process = jobrun.start(*words, wrapper=[*ELSEWHERE, *network_disk("/none")], env=env)
+            jobrun.wait_for_logs(1)
+            return process, jobrun.pid_of("jobrun:node")
+
+        return start
+
+    def kill(self, jobrun, process, supervisor):
+        process.send_signal(signal.SIGSTOP)
+        os.kill(supervisor, signal.SIGKILL)
+        process.kill()
+        jobrun.finish(process, -9)
+        wait_until(lambda: not jobrun.processes())
+
+    def test_a_live_run_is_running_and_is_not_resumed(self, jobrun, start):
+        process, _ = start(8)
+        assert state(jobrun) == "running"
+        assert "still running on elsewhere" in jobrun("resume", jobrun.dir, status=2).err
+        assert jobrun.status()["attempts"] == 1
+        process.terminate()
+        jobrun.finish(process, 143)
+
+    def test_a_run_whose_heartbeat_has_stopped_has_died_and_is_resumed(self, jobrun, start):
+        self.kill(jobrun, *start(1))
+        wait_until(lambda: state(jobrun) == "died")
+        assert "may still be going on elsewhere" in jobrun("resume", jobrun.dir).err
+        assert state(jobrun) == "succeeded"
+
+    def test_a_requeue_needs_no_watching(self, jobrun, start):
+        self.kill(jobrun, *start(60, {"SLURM_JOB_ID": "7"}))
+        assert "watching" not in jobrun("resume", jobrun.dir, env={"SLURM_JOB_ID": "7", "SLURM_RESTART_COUNT": "1"}).err
+
+    def test_a_host_that_was_frozen_gives_way(self, jobrun, start):
+        process, supervisor = start(1)
+        process.send_signal(signal.SIGSTOP)
+        os.kill(supervisor, signal.SIGSTOP)
+        jobrun("resume", jobrun.dir)
+        taken_over = jobrun.status()
+        os.kill(supervisor, signal.SIGCONT)
+        process.send_signal(signal.SIGCONT)
+        assert "has taken over" in jobrun.finish(process, 1).err
+        assert jobrun.status() == taken_over
