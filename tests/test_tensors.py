@@ -169,3 +169,7 @@ def test_wrong_arguments_get_messages(jobrun):
 @pytest.mark.parametrize("ranks", [1, 3, 4])
 def test_layers_and_samplers(jobrun, ranks):
     assert jobrun.suite("training.lua", ranks).out == "6 passed\n"
+
+
+def test_input_that_would_be_ignored_is_refused_and_harmless_input_passes(jobrun):
+    assert jobrun.suite("ignored_input.lua").out == "2 passed\n"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "format/gzip.h"
+#include "script/spare_arguments.h"
 #include "script/tensor_handle.h"
 #include "tensor/arithmetic.h"
 
@@ -32,11 +33,20 @@ static const struct jr_tensor *push_as(lua_State *L, int index, const struct jr_
     return copy;
 }
 
+/* For a method that takes no arguments. */
+static const struct jr_tensor *check_only_tensor(lua_State *L)
+{
+    const struct jr_tensor *tensor = jr_check_tensor(L, 1);
+    jr_refuse_spare_options(L, 2, tensor);
+    return tensor;
+}
+
 static int push_filled(lua_State *L, int value)
 {
     struct jr_shape shape;
     struct jr_error err;
     jr_check_shape(L, 1, &shape);
+    jr_refuse_spare_options(L, 4, NULL);
     enum jr_dtype dtype = jr_check_dtype(L, 2);
     struct jr_tensor *tensor = push_new(L, jr_check_device(L, 3), dtype, &shape);
     return jr_return_top(L, jr_tensor_fill(tensor, (struct jr_number){value, value}, &err), &err);
@@ -81,6 +91,7 @@ static void read_nested(lua_State *L, const struct jr_tensor *tensor, int dim, j
     if (!lua_istable(L, -1) || (jr_int)lua_rawlen(L, -1) != size)
         jr_bad_argument(L, 1, "every list at depth %d must have %lld items, as the first has",
                         dim + 1, size);
+    jr_refuse_spare_keys(L, -1, 1);
     for (jr_int i = 1; i <= size; i++) {
         lua_rawgeti(L, -1, i);
         read_nested(L, tensor, dim + 1, next);
@@ -91,6 +102,7 @@ static void read_nested(lua_State *L, const struct jr_tensor *tensor, int dim, j
 static int tensor_from(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
+    jr_refuse_spare_options(L, 4, NULL);
     enum jr_dtype dtype = jr_check_dtype(L, 2);
     const struct jr_device *device = jr_check_device(L, 3);
     struct jr_shape shape;
@@ -106,6 +118,7 @@ static int tensor_from_bytes(lua_State *L)
 {
     size_t length;
     luaL_checktype(L, 1, LUA_TSTRING);
+    jr_refuse_spare_options(L, 4, NULL);
     const char *bytes = lua_tolstring(L, 1, &length);
     enum jr_dtype dtype = jr_check_dtype(L, 2);
     size_t size = jr_dtype_size(dtype);
@@ -121,6 +134,8 @@ static int tensor_from_bytes(lua_State *L)
 static int tensor_from_gzip(lua_State *L)
 {
     const char *path = jr_check_c_string(L, 1);
+    jr_refuse_spare_options(L, 2,
+                            &(struct jr_tensor){.dtype = JR_UINT8, .device = jr_cpu_device()});
     struct jr_error err;
     if (jr_gzip_read(jr_push_tensor(L), path, &err))
         return 1;
@@ -135,9 +150,16 @@ static int tensor_is_tensor(lua_State *L)
     return 1;
 }
 
+static void refuse_dimension(lua_State *L)
+{
+    luaL_argcheck(L, lua_type(L, 2) != LUA_TNUMBER, 2,
+                  "it takes no dimension; the size of one is :shape()[dim]");
+}
+
 static int tensor_shape(lua_State *L)
 {
     const struct jr_shape *shape = &jr_check_tensor(L, 1)->shape;
+    refuse_dimension(L);
     lua_createtable(L, shape->dims, 0);
     for (int dim = 0; dim < shape->dims; dim++) {
         lua_pushinteger(L, shape->size[dim]);
@@ -148,25 +170,37 @@ static int tensor_shape(lua_State *L)
 
 static int tensor_dtype(lua_State *L)
 {
-    lua_pushstring(L, jr_dtype_names[jr_check_tensor(L, 1)->dtype]);
+    lua_pushstring(L, jr_dtype_names[check_only_tensor(L)->dtype]);
     return 1;
 }
 
 static int tensor_device(lua_State *L)
 {
-    lua_pushstring(L, jr_check_tensor(L, 1)->device->name);
+    lua_pushstring(L, check_only_tensor(L)->device->name);
     return 1;
 }
 
 static int tensor_numel(lua_State *L)
 {
-    lua_pushinteger(L, jr_check_tensor(L, 1)->count);
+    const struct jr_tensor *tensor = jr_check_tensor(L, 1);
+    refuse_dimension(L);
+    lua_pushinteger(L, tensor->count);
     return 1;
 }
 
-static jr_int check_position(lua_State *L, const struct jr_tensor *tensor)
+/* A number at `spare` would make argument 3 a second position, if the tensor has room for one. */
+static jr_int check_position(lua_State *L, const struct jr_tensor *tensor, int spare)
 {
     lua_Integer position = luaL_checkinteger(L, 2);
+    int is_whole = 0;
+    if (tensor->shape.dims > 1 && lua_type(L, spare) == LUA_TNUMBER)
+        lua_tointegerx(L, 3, &is_whole);
+    if (is_whole) {
+        jr_bad_argument(L, spare,
+                        "it takes one flat position, and not one for each dimension of %s; in a "
+                        "matrix that is (row - 1) * columns + column",
+                        jr_shape_text(&tensor->shape).text);
+    }
     if (position < 1 || position > tensor->count)
         jr_bad_argument(L, 2, "index %lld is out of range: the elements are 1 to %lld", position,
                         tensor->count);
@@ -178,7 +212,7 @@ static int tensor_get(lua_State *L)
     const struct jr_tensor *tensor = jr_check_tensor(L, 1);
     struct jr_number value;
     struct jr_error err;
-    if (!jr_tensor_get(tensor, check_position(L, tensor), &value, &err))
+    if (!jr_tensor_get(tensor, check_position(L, tensor, 3), &value, &err))
         jr_raise(L, &err);
     jr_push_element(L, value, tensor->dtype);
     return 1;
@@ -187,7 +221,7 @@ static int tensor_get(lua_State *L)
 static int tensor_set(lua_State *L)
 {
     const struct jr_tensor *tensor = jr_check_tensor(L, 1);
-    jr_int index = check_position(L, tensor);
+    jr_int index = check_position(L, tensor, 4);
     struct jr_number value = jr_check_element(L, 3, 3, tensor->dtype);
     struct jr_error err;
     lua_settop(L, 1);
@@ -205,7 +239,7 @@ static int tensor_fill(lua_State *L)
 
 static int tensor_totable(lua_State *L)
 {
-    const struct jr_tensor *tensor = push_as(L, 1, jr_cpu_device(), jr_check_tensor(L, 1)->dtype);
+    const struct jr_tensor *tensor = push_as(L, 1, jr_cpu_device(), check_only_tensor(L)->dtype);
     luaL_argcheck(L, tensor->count <= INT_MAX, 1, "too many elements for a table");
     const struct jr_binary source = {.b = tensor->data, .dtype = tensor->dtype};
     lua_createtable(L, (int)tensor->count, 0);
@@ -218,7 +252,7 @@ static int tensor_totable(lua_State *L)
 
 static int tensor_tobytes(lua_State *L)
 {
-    const struct jr_tensor *tensor = push_as(L, 1, jr_cpu_device(), jr_check_tensor(L, 1)->dtype);
+    const struct jr_tensor *tensor = push_as(L, 1, jr_cpu_device(), check_only_tensor(L)->dtype);
     lua_pushlstring(L, tensor->data, jr_tensor_bytes(tensor));
     return 1;
 }
@@ -228,12 +262,20 @@ static int tensor_to(lua_State *L)
     const struct jr_tensor *tensor = jr_check_tensor(L, 1);
     const struct jr_device *device = tensor->device;
     enum jr_dtype dtype = tensor->dtype;
+    bool has_device = false;
+    bool has_dtype = false;
     for (int index = 2; index == 2 || index <= lua_gettop(L); index++) {
         const char *name = luaL_checkstring(L, index);
         if (strncmp(name, "cpu", 3) == 0 || strncmp(name, "cuda", 4) == 0) {
-            device = jr_check_device(L, index);
+            const struct jr_device *named = jr_check_device(L, index);
+            luaL_argcheck(L, !has_device || named == device, index, "it takes one device");
+            device = named;
+            has_device = true;
         } else {
-            dtype = jr_check_dtype(L, index);
+            enum jr_dtype named = jr_check_dtype(L, index);
+            luaL_argcheck(L, !has_dtype || named == dtype, index, "it takes one dtype");
+            dtype = named;
+            has_dtype = true;
         }
     }
     push_as(L, 1, device, dtype);
@@ -242,7 +284,8 @@ static int tensor_to(lua_State *L)
 
 static int tensor_clone(lua_State *L)
 {
-    const struct jr_tensor *tensor = jr_check_tensor(L, 1);
+    const struct jr_tensor *tensor = check_only_tensor(L);
+    luaL_argcheck(L, !lua_isuserdata(L, 2), 2, "it takes no `out`; use out:copy_(source)");
     struct jr_error err;
     return jr_return_top(
         L, jr_tensor_copy(push_new(L, tensor->device, tensor->dtype, &tensor->shape), tensor, &err),
@@ -265,6 +308,9 @@ static int tensor_view(lua_State *L)
     struct jr_shape shape;
     struct jr_error err;
     jr_check_shape(L, 2, &shape);
+    luaL_argcheck(L, lua_istable(L, 2) || lua_type(L, 3) != LUA_TNUMBER, 3,
+                  "the sizes go in one list, as in :view { -1, 3 }");
+    jr_refuse_spare_options(L, 3, tensor);
     return jr_return_top(L, jr_tensor_view(jr_push_tensor(L), tensor, shape, &err), &err);
 }
 

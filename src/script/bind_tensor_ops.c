@@ -1,5 +1,6 @@
 /* jobrun.tensor: arithmetic, and the kernels for training. */
 #include "base/numbers.h"
+#include "script/spare_arguments.h"
 #include "script/tensor_handle.h"
 #include "tensor/ops.h"
 
@@ -9,17 +10,36 @@ static int operation(lua_State *L)
     return (int)lua_tointeger(L, lua_upvalueindex(1));
 }
 
-static int output_index(lua_State *L, int unless_in_place)
+/* Whether argument `index` of an in-place method reads as an `out`, a factor or another operand.
+ * What follows a number may be only the next result of the call that gave it. */
+static bool asks_for_more(lua_State *L, int index)
 {
-    return lua_toboolean(L, lua_upvalueindex(2)) ? 1 : unless_in_place;
+    if (lua_rawequal(L, 1, index))
+        return false;
+    const struct jr_tensor_handle *spare = jr_test_handle(L, index, &jr_tensor_type);
+    if (spare != NULL)
+        return spare->tensor.count == jr_check_tensor(L, 1)->count;
+    if (lua_type(L, index - 1) == LUA_TNUMBER)
+        return false;
+    return lua_type(L, index) == LUA_TNUMBER || lua_istable(L, index);
+}
+
+/* Pushes the tensor that takes the result: argument `index`, unless the method works in place. */
+static struct jr_tensor *push_result(lua_State *L, int index)
+{
+    jr_refuse_spare_options(L, index + 1, jr_check_tensor(L, 1));
+    if (!lua_toboolean(L, lua_upvalueindex(2)))
+        return jr_push_output(L, index);
+    luaL_argcheck(L, !asks_for_more(L, index), index,
+                  "it works in place, and takes no `out`, factor or further operand");
+    return jr_push_output(L, 1);
 }
 
 static int tensor_unary(lua_State *L)
 {
     const struct jr_tensor *in = jr_check_tensor(L, 1);
     struct jr_error err;
-    return jr_return_top(
-        L, jr_tensor_unary(operation(L), jr_push_output(L, output_index(L, 2)), in, &err), &err);
+    return jr_return_top(L, jr_tensor_unary(operation(L), push_result(L, 2), in, &err), &err);
 }
 
 static int tensor_binary(lua_State *L)
@@ -31,10 +51,8 @@ static int tensor_binary(lua_State *L)
     struct jr_number scalar =
         b == NULL ? jr_check_element(L, 2, 2, a->dtype) : (struct jr_number){0};
     struct jr_error err;
-    return jr_return_top(
-        L,
-        jr_tensor_binary(operation(L), jr_push_output(L, output_index(L, 3)), a, b, scalar, &err),
-        &err);
+    return jr_return_top(L, jr_tensor_binary(operation(L), push_result(L, 3), a, b, scalar, &err),
+                         &err);
 }
 
 static int tensor_reduce(lua_State *L)
@@ -42,7 +60,10 @@ static int tensor_reduce(lua_State *L)
     const struct jr_tensor *in = jr_check_tensor(L, 1);
     enum jr_reduce_op op = operation(L);
     struct jr_error err;
+    jr_refuse_spare_options(L, 4, NULL);
     if (lua_isnoneornil(L, 2)) {
+        luaL_argcheck(L, !lua_toboolean(L, 3), 3,
+                      "without a dimension it returns a number, and takes no `out` or options");
         struct jr_number result;
         if (!jr_tensor_reduce_all(op, in, &result, &err))
             jr_raise(L, &err);
@@ -60,7 +81,7 @@ static int tensor_reduce(lua_State *L)
 static int tensor_mean(lua_State *L)
 {
     const struct jr_tensor *in = jr_check_tensor(L, 1);
-    luaL_argcheck(L, lua_isnoneornil(L, 2), 2,
+    luaL_argcheck(L, lua_isnoneornil(L, 2) && !lua_toboolean(L, 3), 2,
                   "the mean is over all elements; along a dimension, divide :sum(dim)");
     struct jr_number sum;
     struct jr_error err;
@@ -75,6 +96,7 @@ static int tensor_gather_rows(lua_State *L)
 {
     const struct jr_tensor *in = jr_check_tensor(L, 1);
     const struct jr_tensor *indices = jr_check_tensor(L, 2);
+    jr_refuse_spare_options(L, 4, in);
     struct jr_error err;
     return jr_return_top(L, jr_tensor_gather_rows(jr_push_output(L, 3), in, indices, &err), &err);
 }
@@ -85,6 +107,10 @@ static int randomise(lua_State *L, bool is_normal)
     jr_uint seed = (jr_uint)luaL_checkinteger(L, 2);
     double first = luaL_optnumber(L, 3, 0);
     double second = luaL_optnumber(L, 4, 1);
+    /* PyTorch's uniform_(0, 1) would fill it with ones. */
+    luaL_argcheck(L, is_normal || first < 1 || !lua_isnoneornil(L, 4), 3,
+                  "`low` is not below `high`, which is 1; it takes (seed, low, high)");
+    jr_refuse_spare_options(L, 5, tensor);
     struct jr_error err;
     lua_settop(L, 1);
     return jr_return_top(L,
@@ -107,6 +133,8 @@ static int tensor_randperm(lua_State *L)
 {
     lua_Integer count = luaL_checkinteger(L, 1);
     jr_uint seed = (jr_uint)luaL_checkinteger(L, 2);
+    jr_refuse_spare_options(L, 3,
+                            &(struct jr_tensor){.dtype = JR_INT64, .device = jr_cpu_device()});
     struct jr_error err;
     return jr_return_top(L, jr_tensor_permutation(jr_push_tensor(L), count, seed, &err), &err);
 }
@@ -121,10 +149,17 @@ static struct jr_tensor *push_output_field(lua_State *L, int index)
     return jr_push_output(L, lua_gettop(L));
 }
 
+static void refuse_after_options(lua_State *L, int index, const struct jr_tensor *in)
+{
+    luaL_argcheck(L, !lua_isuserdata(L, index), index, "`out` goes in the table of options");
+    jr_refuse_spare_options(L, index, in);
+}
+
 static int tensor_matmul(lua_State *L)
 {
     const struct jr_tensor *a = jr_check_tensor(L, 1);
     const struct jr_tensor *b = jr_check_tensor(L, 2);
+    refuse_after_options(L, 4, a);
     if (lua_isnoneornil(L, 3)) {
         lua_settop(L, 2);
         lua_newtable(L);
@@ -155,6 +190,8 @@ static void read_pair_field(lua_State *L, const char *name, jr_int fallback, jr_
     }
     if (!is_valid)
         jr_bad_argument(L, 2, "'%s' must be an integer or {height, width}", name);
+    if (type == LUA_TTABLE)
+        jr_refuse_spare_keys(L, -1, 2);
     lua_pop(L, 1);
 }
 
@@ -162,6 +199,7 @@ static void read_patch_options(lua_State *L, bool with_size, struct jr_patch_opt
 {
     static const char *const names[] = {"output_size", "kernel_size", "stride",
                                         "padding",     "out",         NULL};
+    refuse_after_options(L, 3, jr_check_tensor(L, 1));
     jr_check_fields(L, 2, with_size ? names : names + 1);
     read_pair_field(L, "kernel_size", -1, options->kernel);
     read_pair_field(L, "stride", 1, options->stride);
@@ -194,6 +232,8 @@ static int tensor_cross_entropy(lua_State *L)
 {
     const struct jr_tensor *logits = jr_check_tensor(L, 1);
     const struct jr_tensor *labels = jr_check_tensor(L, 2);
+    luaL_argcheck(L, !lua_toboolean(L, 4), 4,
+                  "it gives the plain mean, and takes no weights, smoothing or other options");
     double loss;
     struct jr_error err;
     if (!jr_tensor_cross_entropy(&loss, jr_push_output(L, 3), logits, labels, &err))
@@ -208,6 +248,7 @@ static int tensor_adamw(lua_State *L)
     const struct jr_tensor *tensors[4];
     for (int i = 0; i < 4; i++)
         tensors[i] = jr_check_tensor(L, i + 1);
+    jr_refuse_spare_options(L, 6, NULL);
     jr_check_fields(L, 5,
                     (const char *[]){"lr", "beta1", "beta2", "eps", "weight_decay", "step", NULL});
     struct jr_adamw_options options = {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "script/spare_arguments.h"
 
 const struct jr_handle_type jr_tensor_type = {"tensor", sizeof(struct jr_tensor_handle)};
 
@@ -57,6 +58,7 @@ void jr_check_shape(lua_State *L, int index, struct jr_shape *shape)
     if (dims == 0 && lua_next(L, index) != 0)
         jr_bad_argument(L, index, "a shape is a list such as {2, 3}");
     lua_pop(L, dims > 0);
+    jr_refuse_spare_keys(L, index, index);
     *shape = (struct jr_shape){.dims = (int)dims};
     for (int dim = 0; dim < shape->dims; dim++) {
         int is_integer = lua_rawgeti(L, index, dim + 1) == LUA_TNUMBER;
