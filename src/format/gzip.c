@@ -53,10 +53,18 @@ static bool inflate_all(gzFile file, struct jr_tensor *bytes, size_t *used, stru
     }
     int code;
     gzerror(file, &code);
-    return code == Z_OK || jr_fail(err, "%s",
-                                   code == Z_ERRNO       ? strerror(errno)
-                                   : code == Z_BUF_ERROR ? "the file is cut short"
-                                                         : "the compressed data is damaged");
+    switch (code) {
+    case Z_OK:
+        return true;
+    case Z_ERRNO:
+        return jr_fail(err, "%s", strerror(errno));
+    case Z_MEM_ERROR:
+        return jr_fail(err, "out of memory");
+    case Z_BUF_ERROR:
+        return jr_fail(err, "the file is cut short");
+    default:
+        return jr_fail(err, "the compressed data is damaged");
+    }
 }
 
 bool jr_gzip_read(struct jr_tensor *out, const char *path, struct jr_error *err)
