@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+from harness import needs_torch, peer_script
 
 DTYPES = ["float32", "float64", "float16", "int8", "uint8", "int32", "int64"]
 
@@ -173,3 +174,9 @@ def test_layers_and_samplers(jobrun, ranks):
 
 def test_input_that_would_be_ignored_is_refused_and_harmless_input_passes(jobrun):
     assert jobrun.suite("ignored_input.lua").out == "2 passed\n"
+
+
+@needs_torch
+def test_layers_and_parameters_that_are_used_twice_train_as_in_pytorch(jobrun):
+    peer_script("shared_layers.py", cwd=jobrun.folder)
+    assert jobrun.suite("shared_layers.lua", 2).out == "4 passed\n"

@@ -1,4 +1,5 @@
 -- Keeps the ranks' copies of a model alike.
+local distinct = require("jobrun.nn.parameters").distinct
 local tensor = require "jobrun.tensor"
 
 ---@class jobrun.DataParallel
@@ -30,7 +31,7 @@ return function(model, comm)
   if type(model) ~= "table" or not model.named_parameters or type(comm) ~= "table" or not comm.allreduce then
     error("nn.data_parallel takes a model and a communicator, such as ctx.comm", 2)
   end
-  local parameters, count = model:named_parameters(), 0
+  local parameters, count = distinct(model:named_parameters()), 0
   local first = parameters[1] or error("nn.data_parallel: the model has no parameters", 2)
   for _, parameter in ipairs(parameters) do
     if parameter.value:dtype() ~= first.value:dtype() or parameter.value:device() ~= first.value:device() then

@@ -6,6 +6,7 @@ local tensor = require "jobrun.tensor"
 ---@field value jobrun.Tensor
 ---@field grad jobrun.Tensor
 ---@field requires_grad boolean False freezes it.
+---@field aliases? string[] Its other names, if layers share it.
 
 ---@class jobrun.LayerOptions
 ---@field bias? boolean Default true.
@@ -121,7 +122,13 @@ end
 ---In the order in which they were made.
 ---@return jobrun.Parameter[]
 function Layer:named_parameters()
-  return table.move(self.parameters, 1, #self.parameters, 1, {})
+  local list = {}
+  for index, made in ipairs(self.parameters) do
+    -- After `b.weight = a.weight`, the field is what the layer computes with.
+    local field = rawget(self, made.name)
+    list[index] = type(field) == "table" and field.name == made.name and field or made
+  end
+  return list
 end
 
 ---@return table<string, jobrun.Tensor>

@@ -1,14 +1,32 @@
 -- Layers, one after another.
 local Layer = require "jobrun.nn.layer"
+local parameters = require "jobrun.nn.parameters"
+local replay = require "jobrun.nn.replay"
 
 ---@class jobrun.Sequential: jobrun.Layer
 ---@field layers jobrun.Layer[]
+---@field private plan? {layers: jobrun.Layer[], steps: jobrun.Layer[]}
 local Sequential = Layer.subclass()
+
+---What to run for each layer. It is worked out again if the job has changed the list.
+---@private
+---@return jobrun.Layer[]
+function Sequential:steps()
+  local layers, planned = self.layers, self.plan and self.plan.layers
+  local is_current = planned ~= nil and #planned == #layers
+  for index, layer in ipairs(planned or {}) do
+    is_current = is_current and layer == layers[index]
+  end
+  if not is_current then
+    self.plan = { layers = table.move(layers, 1, #layers, 1, {}), steps = replay.where_shared(self, layers) }
+  end
+  return self.plan.steps
+end
 
 ---@param input jobrun.Tensor
 ---@return jobrun.Tensor
 function Sequential:forward(input)
-  for _, layer in ipairs(self.layers) do
+  for _, layer in ipairs(self:steps()) do
     input = layer:forward(input)
   end
   return input
@@ -18,11 +36,11 @@ end
 ---@param wants_input? boolean False saves the first layer's work on a gradient that nobody reads.
 ---@return jobrun.Tensor?
 function Sequential:backward(grad, wants_input)
+  local steps = self:steps()
   ---@type jobrun.Tensor?
   local passed = grad
-  for index = #self.layers, 1, -1 do
-    passed =
-      self.layers[index]:backward(assert(passed, "a layer's backward returned no gradient"), index > 1 or wants_input)
+  for index = #steps, 1, -1 do
+    passed = steps[index]:backward(assert(passed, "a layer's backward returned no gradient"), index > 1 or wants_input)
   end
   return passed
 end
@@ -33,14 +51,10 @@ function Sequential:named_parameters()
   local all = {}
   for index, layer in ipairs(self.layers) do
     for _, parameter in ipairs(layer.named_parameters and layer:named_parameters() or {}) do
-      -- Only the name is its own, so freezing it, or replacing its gradient, reaches the layer.
-      all[#all + 1] = setmetatable(
-        { name = (index - 1) .. "." .. parameter.name },
-        { __index = parameter, __newindex = parameter }
-      )
+      all[#all + 1] = parameters.prefixed((index - 1) .. ".", parameter)
     end
   end
-  return all
+  return parameters.distinct(all)
 end
 
 ---@param layers jobrun.Layer[]

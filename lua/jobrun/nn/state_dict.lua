@@ -1,4 +1,5 @@
 -- A model's weights by name.
+local parameters = require "jobrun.nn.parameters"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
 
@@ -9,7 +10,9 @@ local state_dict = {}
 function state_dict.of(model)
   local weights = {}
   for _, parameter in ipairs(model:named_parameters()) do
-    weights[parameter.name] = parameter.value
+    for _, name in ipairs(parameters.names(parameter)) do
+      weights[name] = parameter.value
+    end
   end
   return weights
 end

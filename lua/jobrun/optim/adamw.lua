@@ -163,6 +163,7 @@ return function(parameters, options)
   for name, default in pairs(DEFAULTS) do
     self[name] = (options or {})[name] or default
   end
+  local is_taken = {}
   for _, group in ipairs(self.param_groups) do
     check_settings(group)
     for index, parameter in ipairs(group.params) do
@@ -173,9 +174,10 @@ return function(parameters, options)
       then
         error(("optim.adamw: item %d is no parameter: it needs the tensors `value` and `grad`"):format(index), 2)
       end
-      if self.state[parameter] then
+      if is_taken[parameter.value] then
         error(("optim.adamw: %s is given twice"):format(parameter.name or ("item " .. index)), 2)
       end
+      is_taken[parameter.value] = true
       table.insert(self.parameters, parameter)
       self.state[parameter] =
         { step = 0, exp_avg = parameter.value:clone():fill(0), exp_avg_sq = parameter.value:clone():fill(0) }
