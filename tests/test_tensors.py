@@ -173,7 +173,7 @@ def test_layers_and_samplers(jobrun, ranks):
 
 
 def test_input_that_would_be_ignored_is_refused_and_harmless_input_passes(jobrun):
-    assert jobrun.suite("ignored_input.lua").out == "2 passed\n"
+    assert jobrun.suite("ignored_input.lua", 2).out == "5 passed\n"
 
 
 @needs_torch

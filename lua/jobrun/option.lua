@@ -2,6 +2,7 @@
 local option = {}
 
 ---@class jobrun.OptionFields
+---@field type? string The function's name gives it.
 ---@field default? any Without one, and unless it is optional, the job must set the option.
 ---@field optional? boolean It may be absent or null.
 ---@field help? string
@@ -13,14 +14,20 @@ local option = {}
 ---@field from? string[] For pair: the keys of its height and width.
 ---@field pick? "one"|"latest"|"all" For file.
 
----@alias jobrun.Declare fun(fields?: jobrun.OptionFields): table
+---@alias jobrun.Declare fun(fields?: jobrun.OptionFields, ...: any): table
 
 ---@param kind string
 ---@return jobrun.Declare
 local function declarer(kind)
-  return function(fields)
+  return function(fields, ...)
     if fields ~= nil and type(fields) ~= "table" then
       error(("option.%s takes a table, as in option.%s { default = ... }"):format(kind, kind), 2)
+    elseif type((...)) == "table" then
+      error(("option.%s takes one table; put `default`, `help` and the rest in it"):format(kind), 2)
+    elseif fields and fields.type ~= nil and fields.type ~= kind then
+      error(("option.%s takes no other `type`; that of a list's items is `of`"):format(kind), 2)
+    elseif fields and fields.choices and fields[1] ~= nil then
+      error(("option.%s takes its choices as items or in `choices`, and not both"):format(kind), 2)
     end
     local declaration = { type = kind }
     for name, value in pairs(fields or {}) do

@@ -1,4 +1,5 @@
 -- A progress bar on rank 0: redrawn in place on a terminal, and plain lines elsewhere.
+local call_options = require "jobrun.base.call_options"
 local system = require "jobrun.native.system"
 local terminal = require "jobrun.rank.terminal"
 local text = require "jobrun.base.text"
@@ -53,6 +54,9 @@ end
 ---Counts one step.
 ---@param values? table<string, any> Shown by name, such as { loss = 0.3 }.
 function Progress:step(values)
+  if values and type(values) ~= "table" then
+    error("step counts one step, and takes the values to show by name, as in { loss = 0.3 }", 2)
+  end
   self.done, self.values = self.done + 1, values or self.values
   if not self.is_shown then
     return
@@ -83,7 +87,8 @@ end
 ---@param total integer Steps.
 ---@param label? string
 ---@return jobrun.Progress
-function progress.bar(ctx, total, label)
+function progress.bar(ctx, total, label, ...)
+  call_options.refuse_spare("progress.bar", ...)
   if type(ctx) ~= "table" or type(total) ~= "number" or not math.tointeger(total) or total < 0 then
     error("progress.bar takes ctx, the number of steps, and perhaps a label", 2)
   end

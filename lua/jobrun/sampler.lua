@@ -1,4 +1,5 @@
 -- Shares a data set's items out among the ranks. No item is repeated or dropped to even things up.
+local call_options = require "jobrun.base.call_options"
 local seeds = require "jobrun.seeds"
 local tensor = require "jobrun.tensor"
 
@@ -38,6 +39,9 @@ local function checked(name, ctx, options)
   if not size or size < 0 or not batch_size or batch_size < 1 then
     error(("sampler.%s: size must be an integer from 0, and batch_size one from 1"):format(name), 3)
   end
+  if not call_options.is_switch(options.drop_last) then
+    error(("sampler.%s: drop_last must be true or false, found %s"):format(name, tostring(options.drop_last)), 3)
+  end
   return size, batch_size
 end
 
@@ -59,6 +63,9 @@ function TrainingSampler:epoch(epoch, skipped)
   if math.type(epoch) ~= "integer" then
     error("epoch takes the epoch's number, so that each has its own order", 2)
   end
+  if skipped and (not math.tointeger(skipped) or skipped < 0) then
+    error("epoch: the batches to skip must be an integer from 0, found " .. tostring(skipped), 2)
+  end
   local order = tensor.randperm(self.size, seeds.at(self.seed, epoch)):to(self.ctx.device or "cpu")
   local batch = skipped or 0
   return function()
@@ -75,7 +82,8 @@ end
 ---@param ctx jobrun.Context
 ---@param options jobrun.SamplerOptions
 ---@return jobrun.TrainingSampler
-function sampler.training(ctx, options)
+function sampler.training(ctx, options, ...)
+  call_options.refuse_spare("sampler.training", ...)
   local size, batch_size = checked("training", ctx, options)
   local batches = size // batch_size + ((options.drop_last or size % batch_size == 0) and 0 or 1)
   return setmetatable(
@@ -90,7 +98,8 @@ end
 ---@param ctx jobrun.Context
 ---@param options jobrun.SamplerOptions
 ---@return fun(): integer?, integer next_rows The first row, from 1, and how many.
-function sampler.evaluation(ctx, options)
+function sampler.evaluation(ctx, options, ...)
+  call_options.refuse_spare("sampler.evaluation", ...)
   local size, batch_size = checked("evaluation", ctx, options)
   local skipped, left = share_of(size, ctx)
   local per_rank = (batch_size - 1) // ctx.world_size + 1

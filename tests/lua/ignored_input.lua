@@ -1,5 +1,8 @@
 -- What a call would ignore, to a wrong result, is refused. A spare argument that does no harm passes.
 local check = require "check"
+local nn = require "jobrun.nn"
+local optim = require "jobrun.optim"
+local sampler = require "jobrun.sampler"
 local tensor = require "jobrun.tensor"
 
 local cases = {}
@@ -60,6 +63,67 @@ function cases.tensors_take_spare_arguments_that_do_no_harm()
   check.equal(total:get(1), math.log(2), "loss", 1e-6)
   check.equal(loose.zeros(table.pack(2, 3)):shape(), { 2, 3 })
   check.equal(loose.randperm(3, 1, "cpu", "int64"):sum(), 3)
+end
+
+function cases.the_training_kit_refuses_what_it_would_ignore(ctx)
+  local a = nn.linear(2, 2)
+  local names = { ctx = ctx, nn = nn, optim = optim, sampler = sampler, a = a, p = a:named_parameters() }
+  names.option, names.progress = require "jobrun.option", require "jobrun.progress"
+  refuses(names, {
+    { "nn.linear(2, 3, false)", "{ bias = false }" },
+    { "nn.linear(2, 3, nil, false)", "three arguments" },
+    { "nn.linear(2, 3, { bias = 0 })", "true or false" },
+    { "nn.conv2d(1, 1, { kernel_size = 3 }, 2)", "three arguments" },
+    { "nn.conv2d(1, 1, { kernel_size = { 3, 3, stride = 2 } })", "{ height, width }" },
+    { "nn.conv2d(1, 1, { kernel_size = 1 }):output_size { 3, 28, 28 }", "{ height, width }" },
+    { "nn.relu(0.1)", "would ignore 0.1" },
+    { "nn.relu { negative_slope = 0.1 }", "negative_slope" },
+    { "nn.flatten(2)", "would ignore 2" },
+    { "nn.sequential { first = a }", "'first' would be left out" },
+    { "nn.sequential { a, nil, a }", "'3' would be left out" },
+    { "nn.sequential({ a }, a)", "no further table" },
+    { "nn.sequential { forward = print, backward = print }", "a list of layers" },
+    { "a:load_state_dict(a:state_dict(), { prefix = 'x' })", "unknown option 'prefix'" },
+    { "nn.data_parallel(a, ctx.comm, { average = false })", "no further table" },
+    { "nn.data_parallel(a, ctx.comm):average_gradients(-1)", "from 0" },
+    { "optim.adamw { { params = p }, lr = 0.1 }", "'lr' would be ignored" },
+    { "optim.adamw { { params = p[1] } }", "would be ignored" },
+    { "optim.adamw { p[1], nil, p[2] }", "'3' would be ignored" },
+    { "optim.adamw({ p[1] }, { params = p })", "belongs in a group" },
+    { "optim.adamw(p, nil, { lr = 1 })", "no further table" },
+    { "optim.adamw(p):step(print)", "no closure" },
+    { "optim.weight_decay_groups(p, 0.1, { 'weight' })", "no further table" },
+    { "optim.weight_decay_groups({ p[1], more = p[2] }, 0.1)", "takes model:named_parameters()" },
+    { "optim.step_lr(optim.adamw(p), { step_size = 1, gama = 0.5 })", "unknown option 'gama'" },
+    { "optim.step_lr(optim.adamw(p), { step_size = 1 }, 0.5)", "gamma = X" },
+    { "sampler.training(ctx, { size = 3, batch_size = 2, drop_last = 0 })", "true or false" },
+    { "sampler.training(ctx, { size = 8, batch_size = 2 }):epoch(1, 0.5)", "an integer from 0" },
+    { "sampler.evaluation(ctx, { size = 3, batch_size = 2 }, { shuffle = true })", "no further table" },
+    { "progress.bar(ctx, 9):step(3)", "counts one step" },
+    { "option.choice({ 'a', 'b' }, { default = 'a' })", "one table" },
+    { "option.list { type = 'integer' }", "is `of`" },
+    { "option.choice { 'a', choices = { 'b' } }", "not both" },
+    { "ctx:save_result({}, nil, 'result', 'image_id')", "nothing after the name" },
+    { "ctx:log_metrics(1, { a = 1 }, { b = 2 })", "no further table" },
+    { "ctx:should_stop(true)", "no vote" },
+  })
+end
+
+function cases.the_training_kit_takes_spare_arguments_that_do_no_harm(ctx)
+  nn.sequential(
+    table.pack(nn.relu(true), nn.relu { device = ctx.device }, nn.flatten(1, -1), nn.linear(1, 1, { bias = 1 }))
+  )
+  ctx:save_result({}, nil, ("a b"):gsub(" ", "_"))
+  require("jobrun.progress").bar(ctx, 1, ("a b"):gsub(" ", "_"))
+  check.equal(require("jobrun.datasets.idx").read(("absent"):gsub("$", ".gz")), nil)
+end
+
+function cases.a_replaced_gradient_and_fractions_of_items_are_averaged(ctx)
+  local model = nn.linear(1, 1)
+  local parallel = nn.data_parallel(model, ctx.comm)
+  model.weight.grad = tensor.from { { ctx.rank } }
+  check.equal(parallel:average_gradients(0.25, ctx.rank), 0.5)
+  check.equal(model.weight.grad:get(1), 0.5)
 end
 
 return check.job(cases)

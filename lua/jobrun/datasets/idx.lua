@@ -1,4 +1,5 @@
 -- Reads IDX files, the format of MNIST and its kin, gzipped or not.
+local call_options = require "jobrun.base.call_options"
 local tensor = require "jobrun.tensor"
 
 local idx = {}
@@ -8,7 +9,8 @@ local UNSIGNED_BYTES = 0x08
 ---@param path string
 ---@return jobrun.Tensor? data uint8, in the shape that the file gives.
 ---@return string? message
-function idx.read(path)
+function idx.read(path, ...)
+  call_options.refuse_spare("idx.read", ...)
   local bytes, problem = tensor.from_gzip(path)
   if not bytes then
     return nil, problem

@@ -1,5 +1,6 @@
 -- A convolution as a matrix product with the image's patches.
 local Layer = require "jobrun.nn.layer"
+local call_options = require "jobrun.base.call_options"
 local tensor = require "jobrun.tensor"
 
 ---@alias jobrun.Pair integer|integer[] One size for both, or { height, width }.
@@ -23,6 +24,9 @@ local Conv2d = Layer.subclass()
 ---@param size integer[] The input's { height, width }.
 ---@return integer[]
 function Conv2d:output_size(size)
+  if #size ~= 2 then
+    error("conv2d: output_size takes the input's { height, width }", 2)
+  end
   local result = {}
   for side = 1, 2 do
     result[side] = (size[side] + 2 * self.padding[side] - self.kernel_size[side]) // self.stride[side] + 1
@@ -95,7 +99,8 @@ end
 ---@param least integer
 ---@return integer[]
 local function pair(name, value, least)
-  local sides = type(value) == "table" and #value == 2 and { value[1], value[2] } or { value, value }
+  local is_pair = type(value) == "table" and #value == 2 and next(call_options.beside_list(value)) == nil
+  local sides = is_pair and { value[1], value[2] } or { value, value }
   for side = 1, 2 do
     sides[side] = type(sides[side]) == "number" and math.tointeger(sides[side])
     if not sides[side] or sides[side] < least then
@@ -109,12 +114,13 @@ end
 ---@param out_channels integer
 ---@param options jobrun.Conv2dOptions
 ---@return jobrun.Conv2d
-return function(in_channels, out_channels, options)
+return function(in_channels, out_channels, options, ...)
   Layer.check_arguments(
     "conv2d",
     { in_channels, out_channels },
     options,
-    " kernel_size stride padding bias dtype device "
+    " kernel_size stride padding bias dtype device ",
+    ...
   )
   local kernel = pair("kernel_size", options.kernel_size, 1)
   local self = Layer.instance(Conv2d, {

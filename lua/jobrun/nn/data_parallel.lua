@@ -1,10 +1,12 @@
 -- Keeps the ranks' copies of a model alike.
+local call_options = require "jobrun.base.call_options"
 local distinct = require("jobrun.nn.parameters").distinct
 local tensor = require "jobrun.tensor"
 
 ---@class jobrun.DataParallel
 ---@field private comm jobrun.Comm
 ---@field private flat jobrun.Tensor Every gradient, then the loss and the number of items.
+---@field private slots table<jobrun.Parameter, jobrun.Tensor> Each gradient's part of `flat`.
 local DataParallel = {}
 DataParallel.__index = DataParallel
 
@@ -13,21 +15,38 @@ DataParallel.__index = DataParallel
 ---@param loss? number This rank's mean loss.
 ---@return number loss The mean over all items.
 function DataParallel:average_gradients(items, loss)
+  if type(items) == "number" and (items < 0 or items ~= items) then
+    error("average_gradients takes this rank's number of items, from 0, and then its loss", 2)
+  end
   local flat = self.flat
   local last = flat:numel()
   flat:set(last - 1, loss or 0):set(last, 1)
   if self.comm.size == 1 then
     return flat:get(last - 1)
   end
+  -- The job, or another data_parallel, may have given a parameter a new gradient tensor.
+  for parameter, slot in pairs(self.slots) do
+    if parameter.grad ~= slot then
+      slot:copy_(parameter.grad)
+    end
+  end
   self.comm:allreduce(flat:mul_(items or 1))
-  return flat:div_(math.max(flat:get(last), 1)):get(last - 1)
+  local total = flat:get(last)
+  flat:div_(total > 0 and total or 1)
+  for parameter, slot in pairs(self.slots) do
+    if parameter.grad ~= slot then
+      parameter.grad:copy_(slot)
+    end
+  end
+  return flat:get(last - 1)
 end
 
 ---Collective. Gives every rank rank 0's parameters, and moves the gradients into one tensor.
 ---@param model jobrun.Layer
 ---@param comm jobrun.Comm
 ---@return jobrun.DataParallel
-return function(model, comm)
+return function(model, comm, ...)
+  call_options.refuse_spare("nn.data_parallel", ...)
   if type(model) ~= "table" or not model.named_parameters or type(comm) ~= "table" or not comm.allreduce then
     error("nn.data_parallel takes a model and a communicator, such as ctx.comm", 2)
   end
@@ -44,9 +63,11 @@ return function(model, comm)
     count = count + parameter.value:numel()
   end
   local flat, next_row = tensor.zeros({ count + 2 }, first.value:dtype(), first.value:device()), 1
+  local slots = {}
   for _, parameter in ipairs(parameters) do
     parameter.grad = flat:rows(next_row, parameter.value:numel()):view(parameter.value:shape()):copy_(parameter.grad)
+    slots[parameter] = parameter.grad
     next_row = next_row + parameter.value:numel()
   end
-  return setmetatable({ comm = comm, flat = flat }, DataParallel)
+  return setmetatable({ comm = comm, flat = flat, slots = slots }, DataParallel)
 end

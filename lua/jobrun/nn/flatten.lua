@@ -23,6 +23,8 @@ function Flatten:backward(grad)
 end
 
 ---@return jobrun.Flatten
-return function()
+return function(...)
+  -- PyTorch's defaults.
+  Layer.check_no_settings("flatten", { 1, -1, start_dim = 1, end_dim = -1 }, ...)
   return Layer.instance(Flatten)
 end

@@ -1,4 +1,5 @@
 -- What all layers share: parameters, and buffers that are kept from step to step.
+local call_options = require "jobrun.base.call_options"
 local tensor = require "jobrun.tensor"
 
 ---@class jobrun.Parameter
@@ -45,7 +46,8 @@ end
 ---@param sizes {[1]: any, [2]: any}
 ---@param options any
 ---@param known string Their names, each between spaces.
-function Layer.check_arguments(name, sizes, options, known)
+---@param spare any The argument after the options.
+function Layer.check_arguments(name, sizes, options, known, spare)
   for index = 1, 2 do
     local size = sizes[index]
     if type(size) ~= "number" or not math.tointeger(size) or size < 1 then
@@ -58,6 +60,27 @@ function Layer.check_arguments(name, sizes, options, known)
   for key in pairs(options) do
     if not known:find(" " .. tostring(key) .. " ", 1, true) then
       error(("nn.%s: unknown option '%s'; there are%s"):format(name, key, known:sub(1, -2)), 3)
+    end
+  end
+  if not call_options.is_switch(options.bias) then
+    error(("nn.%s: bias must be true or false, found %s"):format(name, tostring(options.bias)), 3)
+  end
+  if type(spare) == "number" or type(spare) == "table" or spare == false then
+    error(("nn.%s takes three arguments; put the rest in its table of options"):format(name), 3)
+  end
+end
+
+---For a layer without settings. Raises on an argument that asks for another layer than this.
+---@param name string
+---@param harmless table By position or option: the value that changes nothing, or true for any.
+---@param ... any
+function Layer.check_no_settings(name, harmless, ...)
+  local given = type((...)) == "table" and ... or { ... }
+  for key, value in pairs(given) do
+    local is_harmless = harmless[key] == true or harmless[key] == value or key == "device" or key == "dtype"
+    if not is_harmless and not (math.type(key) and type(value) == "boolean") then
+      local found = math.type(key) and tostring(value) or ("%s = %s"):format(key, value)
+      error(("nn.%s has no settings, and would ignore %s"):format(name, found), 3)
     end
   end
 end

@@ -38,9 +38,12 @@ end
 ---@param out_features integer
 ---@param options? jobrun.LayerOptions
 ---@return jobrun.Linear
-return function(in_features, out_features, options)
+return function(in_features, out_features, options, ...)
+  if options == false then
+    error("nn.linear: argument 3 must be a table of options; for no bias, write { bias = false }", 2)
+  end
   options = options or {}
-  Layer.check_arguments("linear", { in_features, out_features }, options, " bias dtype device ")
+  Layer.check_arguments("linear", { in_features, out_features }, options, " bias dtype device ", ...)
   local self = Layer.instance(Linear, { in_features = in_features, out_features = out_features })
   self.weight = self:add_parameter("weight", { out_features, in_features }, in_features, options)
   self.bias = options.bias ~= false and self:add_parameter("bias", { out_features }, in_features, options) or nil

@@ -20,6 +20,7 @@ function Relu:backward(grad, wants_input)
 end
 
 ---@return jobrun.Relu
-return function()
+return function(...)
+  Layer.check_no_settings("relu", { inplace = true }, ...)
   return Layer.instance(Relu)
 end

@@ -1,5 +1,6 @@
 -- Layers, one after another.
 local Layer = require "jobrun.nn.layer"
+local call_options = require "jobrun.base.call_options"
 local parameters = require "jobrun.nn.parameters"
 local replay = require "jobrun.nn.replay"
 
@@ -57,15 +58,21 @@ function Sequential:named_parameters()
   return parameters.distinct(all)
 end
 
----@param layers jobrun.Layer[]
+---@param layers jobrun.Layer[]|table
 ---@return jobrun.Sequential
-return function(layers)
-  if type(layers) ~= "table" or rawget(layers, "parameters") then
+return function(layers, ...)
+  call_options.refuse_spare("nn.sequential", ...)
+  if type(layers) ~= "table" or layers.forward then
     error("nn.sequential takes a list of layers, as in nn.sequential { nn.relu() }", 2)
   end
   for index, layer in ipairs(layers) do
     if type(layer) ~= "table" or not (layer.forward and layer.backward) then
       error(("nn.sequential: item %d is no layer: it needs :forward and :backward"):format(index), 2)
+    end
+  end
+  for key, value in pairs(call_options.beside_list(layers)) do
+    if type(value) == "table" then
+      error(("nn.sequential: the item at '%s' would be left out; give a list without names or holes"):format(key), 2)
     end
   end
   return Layer.instance(Sequential, { layers = layers })

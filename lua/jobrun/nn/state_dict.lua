@@ -1,4 +1,5 @@
 -- A model's weights by name.
+local call_options = require "jobrun.base.call_options"
 local parameters = require "jobrun.nn.parameters"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
@@ -46,6 +47,9 @@ end
 ---@param options? {strict: boolean?} Unless `strict` is false, any difference raises and nothing is loaded.
 ---@return string[] differences
 function state_dict.load(model, weights, options)
+  if type(options) == "table" then
+    call_options.checked(options, { strict = "boolean" }, 2)
+  end
   local own = state_dict.of(model)
   local given = without_prefixes(weights, own)
   local missing, extra, misshapen, fitting = {}, {}, {}, {}

@@ -1,4 +1,5 @@
 -- AdamW, as PyTorch computes it.
+local call_options = require "jobrun.base.call_options"
 local tensor = require "jobrun.tensor"
 
 ---@class jobrun.AdamWOptions
@@ -30,7 +31,10 @@ function AdamW:zero_grad()
   end
 end
 
-function AdamW:step()
+function AdamW:step(...)
+  if type((...)) == "function" or type((...)) == "table" then
+    error("step takes no closure or options; run forward and backward first, and set the rate in `lr`", 2)
+  end
   for _, group in ipairs(self.param_groups) do
     local betas = group.betas or self.betas or DEFAULTS.betas
     local settings =
@@ -146,12 +150,31 @@ local function check_settings(settings)
   end
 end
 
+---@param list any
+local function check_list(list)
+  if type(list) ~= "table" then
+    error("optim.adamw: a group needs `params`, a list of parameters", 3)
+  end
+  local key = next(call_options.beside_list(list))
+  if key ~= nil then
+    error(
+      ("optim.adamw: '%s' would be ignored; parameters and groups go in lists, without names or holes"):format(key),
+      3
+    )
+  end
+end
+
 ---@param parameters jobrun.Parameter[]|jobrun.ParameterGroup[]
 ---@param options? jobrun.AdamWOptions
 ---@return jobrun.AdamW
-return function(parameters, options)
+return function(parameters, options, ...)
+  call_options.refuse_spare("optim.adamw", ...)
   if type(parameters) ~= "table" or type(parameters[1]) ~= "table" or type(options or {}) ~= "table" then
     error("optim.adamw takes model:named_parameters(), or groups of them, and a table of options", 2)
+  end
+  check_list(parameters)
+  if options and rawget(options, "params") then
+    error("optim.adamw: `params` belongs in a group, and groups in the first argument", 2)
   end
   local self = {
     param_groups = parameters[1].params and parameters or { { params = parameters } },
@@ -165,6 +188,7 @@ return function(parameters, options)
   end
   local is_taken = {}
   for _, group in ipairs(self.param_groups) do
+    check_list(group.params)
     check_settings(group)
     for index, parameter in ipairs(group.params) do
       if

@@ -1,4 +1,5 @@
 -- The optimizer, its groups of parameters, and its schedule.
+local call_options = require "jobrun.base.call_options"
 local tensor = require "jobrun.tensor"
 
 local optim = { adamw = require "jobrun.optim.adamw" }
@@ -6,7 +7,7 @@ local optim = { adamw = require "jobrun.optim.adamw" }
 ---@param given any
 ---@return jobrun.Parameter[]? parameters
 local function as_parameters(given)
-  if type(given) ~= "table" then
+  if type(given) ~= "table" or given[1] and next(call_options.beside_list(given)) ~= nil then
     return nil
   end
   local list = {}
@@ -24,7 +25,8 @@ end
 ---@param named_parameters jobrun.Parameter[]|table Or `{ name, tensor }` pairs, or tensors by name.
 ---@param weight_decay number
 ---@return jobrun.ParameterGroup[] groups First the biases and other vectors, which don't decay; then the rest.
-function optim.weight_decay_groups(named_parameters, weight_decay)
+function optim.weight_decay_groups(named_parameters, weight_decay, ...)
+  call_options.refuse_spare("optim.weight_decay_groups", ...)
   local parameters = as_parameters(named_parameters)
   if not parameters or type(weight_decay) ~= "number" then
     error(
@@ -47,11 +49,12 @@ end
 ---@param optimizer jobrun.AdamW
 ---@param options {step_size: integer, gamma: number?}
 ---@return fun(steps_taken: integer): number set_rate Call it before a step; it returns the rate.
-function optim.step_lr(optimizer, options)
+function optim.step_lr(optimizer, options, ...)
   local size, gamma = type(options) == "table" and options.step_size, type(options) == "table" and options.gamma or 0.1
-  if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" then
+  if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" or ... then
     error("optim.step_lr takes the optimizer and { step_size = N, gamma = X }", 2)
   end
+  call_options.checked(options, { step_size = "number", gamma = "number" }, 2)
   return function(steps_taken)
     optimizer.lr_factor = gamma ^ (steps_taken // size)
     return optimizer.lr * optimizer.lr_factor

@@ -1,5 +1,6 @@
 -- `ctx`: what a hook knows of its rank, and what it can ask of jobrun.
 local backend = require "jobrun.rank.backend"
+local call_options = require "jobrun.base.call_options"
 local native = require "jobrun.native.rank"
 local plain = require "jobrun.data.plain"
 local system = require "jobrun.native.system"
@@ -83,8 +84,11 @@ end
 ---@param dir? string Default: the run directory.
 ---@param name? string Default: "result".
 ---@return string path Of the joined file.
-function Context:save_result(list, dir, name)
+function Context:save_result(list, dir, name, ...)
   check_self(self, "save_result")
+  -- Other projects' functions of this name take a key there, by which they drop duplicates.
+  local spare = ...
+  check(not spare or spare == "" or type(spare) == "number", "save_result: expected nothing after the name", spare)
   dir, name = dir or self.dir, name or "result"
   check(type(dir) == "string" and dir ~= "", "save_result: expected a folder", dir)
   check(type(name) == "string" and name:find("^[^/%z]+$"), "save_result: expected a name without a slash", name)
@@ -99,8 +103,9 @@ end
 ---Appends a line to metrics.jsonl. Only rank 0's call writes, so all ranks may make it.
 ---@param step integer
 ---@param metrics table<string, any>
-function Context:log_metrics(step, metrics)
+function Context:log_metrics(step, metrics, ...)
   check_self(self, "log_metrics")
+  call_options.refuse_spare("log_metrics", ...)
   check(type(step) == "number" and math.tointeger(step), "log_metrics: expected the step's number", step)
   check(type(metrics) == "table", "log_metrics: expected a table of values", metrics)
   native.set_step(math.floor(step))
@@ -112,8 +117,11 @@ end
 
 ---Collective: true on all ranks at the same call, once a stop was requested.
 ---@return boolean
-function Context:should_stop()
+function Context:should_stop(...)
   check_self(self, "should_stop")
+  if ... == true then
+    error("should_stop takes no vote; to stop on a condition of your own, allreduce it", 2)
+  end
   return native.should_stop(self.comm)
 end
 
