@@ -5,7 +5,12 @@ local seeds = {}
 ---@param index integer From 1.
 ---@return integer seed Of 32 bits.
 function seeds.at(master, index)
-  local x = master + index * 0x9e3779b97f4a7c15
+  -- As floats, the sum would round the seed away.
+  local whole_master, whole_index = math.tointeger(tonumber(master)), math.tointeger(tonumber(index))
+  if not whole_master or not whole_index then
+    error(("seeds.at takes a seed and an index, both integers; found %s and %s"):format(master, index), 2)
+  end
+  local x = whole_master + whole_index * 0x9e3779b97f4a7c15
   x = (x ~ x >> 30) * 0xbf58476d1ce4e5b9
   x = (x ~ x >> 27) * 0x94d049bb133111eb
   return (x ~ x >> 31) >> 32

@@ -69,6 +69,8 @@ function cases.seeds_are_alike_on_all_ranks(ctx)
     seen[seed] = true
   end
   check.equal({ #drawn, seen[seeds.draw(ctx.seed + 1, 1)[1]] }, { 100 })
+  check.equal(seeds.at(ctx.seed + 0.0, 2.0), drawn[2])
+  check.fails("both integers", seeds.at, 0.5, 1)
 end
 
 function cases.vectors_and_biases_do_not_decay()
