@@ -157,3 +157,28 @@ def test_pytorch_and_tensorboard_read_a_run(jobrun):
     assert found["curves"]["loss"] == [[step, pytest.approx(loss)] for step, loss in losses(jobrun.dir)]
     assert found["curves"]["accuracy"][0][0] == 30
     assert {"model.0.weight", "optimizer.state.3.bias.exp_avg"} < set(found["names"])
+
+
+def test_a_file_that_cannot_be_looked_at_is_not_taken_for_absent(jobrun):
+    body = """
+        local model = require("jobrun.nn").linear(1, 1)
+        checkpoint.write("state.safetensors", { model = model:state_dict() })
+        checkpoint.start(ctx, { model = model, checkpoint = "./state.safetensors" })
+    """
+    for name in "rank0.safetensors", "t10k-images-idx3-ubyte.gz":
+        (jobrun.folder / name).symlink_to(name)
+    assert "rank0.safetensors: Too many levels" in jobrun(jobrun.job(USES + body), status=1).err
+    assert "ubyte.gz: Too many levels" in jobrun(CONFIG, "data=.", status=1).err
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="the sanitizers need more address space")
+def test_a_lack_of_memory_is_not_called_damage(jobrun):
+    # The odd length of the header leaves the tensor unaligned, so it must be copied.
+    size = 1 << 30
+    header = json.dumps({"a": {"dtype": "F32", "shape": [size // 4], "data_offsets": [0, size]}}).ljust(101).encode()
+    with open(jobrun.folder / "big", "wb") as file:
+        file.write(struct.pack("<Q", len(header)) + header)
+        file.truncate(8 + len(header) + size)
+    job = jobrun.job(USES + 'print(pcall(checkpoint.read, "big"))')
+    out = jobrun(job, wrapper=["prlimit", f"--as={size * 3 // 2}"]).out
+    assert "out of memory" in out and "damaged" not in out

@@ -104,7 +104,7 @@ end
 ---@return any
 local function parse(json)
   local parsed, problem = jansson.parse(json, true)
-  return problem and refusal.raise("it is damaged: %s", text.excerpt(problem, 200)) or parsed
+  return problem and refusal.raise("its header cannot be parsed: %s", text.excerpt(problem, 200)) or parsed
 end
 
 ---@param source jobrun.CheckpointSource

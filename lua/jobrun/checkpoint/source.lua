@@ -64,7 +64,8 @@ function Source:tensor(place, dtype, shape, strides)
   end
   local tensor, result =
     raw.extract(self.bytes, place.offset, place.length, dtype, shape, strides or dense, self.budget)
-  self.budget = tensor and result or refusal.raise("it is damaged: %s", result)
+  -- Not called damage, since the cause may be a lack of memory.
+  self.budget = tensor and result or refusal.raise("%s", result)
   return assert(tensor)
 end
 

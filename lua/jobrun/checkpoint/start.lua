@@ -73,8 +73,13 @@ local function read_given(ctx, path)
       0
     )
   end
-  local own = path:find("/state%.safetensors$") and ("%s/rank%d.safetensors"):format(fs.split(path), ctx.rank)
-  return { step = state.step, path = path, state = state, own = own and fs.kind(own) and checkpoint.read(own) or nil }
+  local saved, parent, name = { step = state.step, path = path, state = state }, fs.split(path)
+  local own = fs.join(parent, ("rank%d.safetensors"):format(ctx.rank))
+  -- If it can't be looked at, reading it names the cause.
+  if name == "state.safetensors" and fs.look(own) ~= false then
+    saved.own = checkpoint.read(own)
+  end
+  return saved
 end
 
 ---@param optimizer jobrun.AdamW

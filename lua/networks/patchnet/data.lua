@@ -1,5 +1,5 @@
 -- Fashion-MNIST, as batches of normalised images at the network's resolution.
-local files = require "jobrun.files"
+local fs = require "jobrun.base.fs"
 local idx = require "jobrun.datasets.idx"
 local tensor = require "jobrun.tensor"
 
@@ -75,12 +75,14 @@ end
 ---@param path string Without ".gz".
 ---@return jobrun.Tensor
 local function read(path)
-  local found = files.kind(path .. ".gz") and path .. ".gz" or files.kind(path) and path
-  if not found then
-    error(("%s.gz is missing; %s"):format(path, data.HOW_TO_GET), 0)
+  for _, name in ipairs { path .. ".gz", path } do
+    -- If it can't be looked at, reading it names the cause.
+    if fs.look(name) ~= false then
+      local content, problem = idx.read(name)
+      return content or error(("%s; %s"):format(problem, data.HOW_TO_GET), 0)
+    end
   end
-  local content, problem = idx.read(found)
-  return content or error(("%s; %s"):format(problem, data.HOW_TO_GET), 0)
+  error(("%s.gz is missing; %s"):format(path, data.HOW_TO_GET), 0)
 end
 
 ---@param folder string
