@@ -22,7 +22,14 @@ local CODES = {
   int8 = "I8",
   uint8 = "U8",
 }
-local DTYPES = { BOOL = "uint8" }
+local DTYPES = {
+  BOOL = "uint8",
+  F8_E4M3 = "float8_e4m3fn",
+  F8_E5M2 = "float8_e5m2",
+  F8_E4M3FNUZ = "float8_e4m3fnuz",
+  F8_E5M2FNUZ = "float8_e5m2fnuz",
+  F8_E8M0 = "float8_e8m0fnu",
+}
 for dtype, code in pairs(CODES) do
   DTYPES[code] = dtype
 end

@@ -1,4 +1,5 @@
 -- A checkpoint file that is being read. Every access is checked against its size.
+local float8 = require "jobrun.checkpoint.float8"
 local raw = require "jobrun.native.raw"
 local refusal = require "jobrun.base.refusal"
 
@@ -36,6 +37,15 @@ function Source:unpack(offset, format)
   return format:unpack(self:text(offset, format:packsize()))
 end
 
+---@private
+---@param bytes integer That are about to be made.
+function Source:spend(bytes)
+  self.budget = self.budget - bytes
+  if self.budget < 0 then
+    refusal.raise "its tensors expand to far more than the file holds"
+  end
+end
+
 ---@param sizes any
 ---@return boolean
 local function are_sizes(sizes)
@@ -48,7 +58,7 @@ local function are_sizes(sizes)
 end
 
 ---@param place {offset: integer, length: integer} The bytes that it may lie in.
----@param dtype string
+---@param dtype string One of jobrun's, or a kind of float8.
 ---@param shape any
 ---@param strides? any Default: row-major.
 ---@return jobrun.Tensor|table tensor Or a placeholder.
@@ -57,6 +67,11 @@ function Source:tensor(place, dtype, shape, strides)
     refusal.raise "it is damaged: a tensor's shape is no list of sizes"
   elseif #shape > MOST_DIMS then
     return { __class__ = ("a tensor of %d dimensions"):format(#shape) }
+  end
+  if float8.KINDS[dtype] then
+    local bytes = self:tensor(place, "uint8", shape, strides)
+    self:spend(2 * bytes:numel())
+    return float8.widen(bytes, dtype)
   end
   local dense = {}
   for dim = #shape, 1, -1 do

@@ -1,4 +1,5 @@
 -- Reads the files of torch.save, in the zip layout and the one before it.
+local float8 = require "jobrun.checkpoint.float8"
 local pickle = require "jobrun.checkpoint.pickle"
 local refusal = require "jobrun.base.refusal"
 local tensor = require "jobrun.tensor"
@@ -77,29 +78,31 @@ local function interpreters(source, locate, allowance)
     allowance = allowance - units
     return allowance < 0 and refusal.raise "it is damaged: its pickle repeats itself without end"
   end
-  local function rebuild(storage, first, shape, strides)
-    local place = storages[storage] and locate(storage)
-    if not (place and storage.dtype) then
-      return { __class__ = "a tensor of " .. (storages[storage] and storage.class or "an unknown kind") }
+  local function rebuild(handle, dtype, first, shape, strides)
+    local storage = storages[handle]
+    local place = storage and locate(storage)
+    dtype = dtype or storage and storage.dtype
+    if not (place and dtype) then
+      return { __class__ = "a tensor of " .. (storage and storage.class or "an unknown kind") }
     elseif math.type(first) ~= "integer" or first < 0 or first > place.length // storage.element or not strides then
       refusal.raise "it is damaged: a tensor starts outside its storage"
     end
     spend(type(shape) == "table" and #shape or 0)
     local skipped = first * storage.element
-    return source:tensor(
-      { offset = place.offset + skipped, length = place.length - skipped },
-      storage.dtype,
-      shape,
-      strides
-    )
+    return source:tensor({ offset = place.offset + skipped, length = place.length - skipped }, dtype, shape, strides)
   end
   local function build(name, arguments)
     if name == "torch._utils._rebuild_tensor_v2" or name == "torch._utils._rebuild_tensor" then
       local flags = type(arguments[7]) == "table" and arguments[7] or {}
-      local built = rebuild(storages[arguments[1]] and storages[arguments[1]].own, table.unpack(arguments, 2, 4))
+      local built = rebuild(arguments[1], nil, table.unpack(arguments, 2, 4))
       return flags.neg and tensor.is_tensor(built) and built:dtype() ~= "uint8" and built:mul(-1) or built
     elseif name == "torch._utils._rebuild_tensor_v3" then
-      return { __class__ = "a tensor of " .. tostring(type(arguments[7]) == "table" and arguments[7].__name__) }
+      local dtype = tostring(type(arguments[7]) == "table" and arguments[7].__name__)
+      local kind = dtype:match("^torch%.(.*)$")
+      if float8.KINDS[kind] then
+        return rebuild(arguments[1], kind, table.unpack(arguments, 2, 4))
+      end
+      return { __class__ = "a tensor of " .. dtype }
     elseif
       name:find("^torch%._utils%._rebuild_parameter")
       or name == "torch.Size"
@@ -111,8 +114,8 @@ local function interpreters(source, locate, allowance)
       and type(arguments[1]) == "table"
       and type(arguments[3]) == "table"
     then
-      return arguments[1].__name__ == "torch._utils._rebuild_tensor_v2" and build(arguments[1].__name__, arguments[3])
-        or nil
+      local inner = tostring(arguments[1].__name__)
+      return inner:find("^torch%._utils%._rebuild_tensor_v[23]$") and build(inner, arguments[3]) or nil
     elseif name == "collections.OrderedDict" or name == "collections.defaultdict" then
       return dictionary(arguments[1], spend)
     elseif name == "collections.Counter" then
@@ -133,7 +136,7 @@ local function interpreters(source, locate, allowance)
     -- The pickle can change what it is given, so the facts are kept apart from it.
     local handle, own =
       { __class__ = class }, { key = tostring(id[3]), class = class, dtype = element[1], element = element[2] }
-    storages[handle], storages[own] = { own = own }, true
+    storages[handle] = own
     locate(own)
     return handle
   end
