@@ -47,6 +47,23 @@ def result(jobrun):
     return step, weights
 
 
+@pytest.mark.parametrize(
+    "name, cause",
+    [
+        ("amsgrad.pt", "no AdamW: it has amsgrad=true"),
+        ("maximize.pt", "no AdamW: it has maximize=true"),
+        ("adam_decay.pt", "adds its weight_decay to the gradient"),
+        ("SGD.pt", "no AdamW: it has no betas"),
+        ("RAdam.pt", "no AdamW"),
+        ("NAdam.pt", "as NAdam does"),
+        ("Adamax.pt", "no AdamW"),
+    ],
+)
+def test_an_optimizer_that_would_go_on_differently_is_refused(jobrun, written, name, cause):
+    err = start(jobrun, written / name, status=1).err
+    assert cause in err and "set finetune=true" in err
+
+
 @pytest.mark.parametrize("name, count", [("float8.pt", 5), ("float8.safetensors", 2)])
 def test_every_float8_is_read_exactly(jobrun, written, expected, name, count):
     body = """
@@ -64,3 +81,15 @@ def test_every_float8_is_read_exactly(jobrun, written, expected, name, count):
 def test_float8_weights_load(jobrun, written, expected):
     start(jobrun, written / "narrow.safetensors", "finetune=true")
     assert result(jobrun)[1] == expected["narrow"]
+
+
+def test_two_models_with_the_same_names_keep_their_own_moments(jobrun):
+    body = """
+        local nn, optim = require "jobrun.nn", require "jobrun.optim"
+        local a, b = nn.linear(1, 1), nn.linear(1, 1)
+        local before, after = optim.adamw { a.weight, b.weight }, optim.adamw { a.weight, b.weight }
+        a.weight.grad:fill(10); b.weight.grad:fill(-10); before:step()
+        after:load_state_dict(before:state_dict())
+        for _, key in ipairs { "weight", "weight#2" } do print(after:state_dict().state[key].exp_avg:get(1)) end
+    """
+    assert jobrun(jobrun.job(body)).out.split() == ["1.0", "-1.0"]

@@ -1,5 +1,6 @@
 -- AdamW, as PyTorch computes it.
 local call_options = require "jobrun.base.call_options"
+local pytorch_state = require "jobrun.optim.pytorch_state"
 local tensor = require "jobrun.tensor"
 
 ---@class jobrun.AdamWOptions
@@ -60,62 +61,79 @@ function AdamW:steps_taken()
   return most
 end
 
+---@private
+---@return string[] keys For each parameter its name, with its place added if two models have the same one.
+function AdamW:keys()
+  local keys, is_taken = {}, {}
+  for index, parameter in ipairs(self.parameters) do
+    local name = parameter.name or tostring(index)
+    keys[index] = is_taken[name] and ("%s#%d"):format(name, index) or name
+    is_taken[name] = true
+  end
+  return keys
+end
+
 ---@return {state: table<string, jobrun.Moments>} state By the parameters' names; the tensors are no copies.
 function AdamW:state_dict()
   local by_name = {}
-  for index, parameter in ipairs(self.parameters) do
-    by_name[parameter.name or tostring(index)] = self.state[parameter]
+  for index, key in ipairs(self:keys()) do
+    by_name[key] = self.state[self.parameters[index]]
   end
   return { state = by_name }
 end
 
----PyTorch numbers the parameters through its groups. With one group that is the model's own order.
----@private
----@param groups table
----@return table<jobrun.Parameter, any>
-function AdamW:numbers_in(groups)
-  local order, numbers, by_parameter = table.move(self.parameters, 1, #self.parameters, 1, {}), {}, {}
-  for _, group in ipairs(groups) do
-    table.move(group.params, 1, #group.params, #numbers + 1, numbers)
+---@param theirs any
+---@param parameter jobrun.Parameter
+---@param name string
+---@return integer step
+local function checked_step(theirs, parameter, name)
+  local moment = pytorch_state.misfit(theirs, parameter)
+  if moment then
+    error(
+      ("the optimizer there is no AdamW, or has other groups: its %s of %s is missing or misshapen"):format(
+        moment,
+        name
+      ),
+      0
+    )
   end
-  if #numbers ~= #order then
-    error(("the optimizer there has %d parameters, and this one %d"):format(#numbers, #order), 0)
-  elseif #groups == 1 and #self.param_groups > 1 and self.param_groups.order then
-    order = self.param_groups.order
+  local step = theirs.step
+  if tensor.is_tensor(step) and step:numel() == 1 then
+    step = step:get(1)
   end
-  for index, parameter in ipairs(order or {}) do
-    by_parameter[parameter] = numbers[index]
-  end
-  return by_parameter
+  return math.tointeger(step) or error(("the optimizer there has no count of steps for %s"):format(name), 0)
 end
 
----Takes the moments and steps, from `state_dict` or from PyTorch's. The settings stay as they are.
+---Takes the moments and steps, from `state_dict` or from PyTorch's. The settings stay as they are. It raises, and loads
+---nothing, if the optimizer there would go on by another rule than AdamW's.
 ---@param saved table
-function AdamW:load_state_dict(saved)
-  local numbers = type(saved.param_groups) == "table" and self:numbers_in(saved.param_groups)
-  if numbers and not saved.param_groups[1].betas then
-    error("the optimizer there is no AdamW", 0)
-  end
-  for index, parameter in ipairs(self.parameters) do
-    local name, own = parameter.name or tostring(index), self.state[parameter]
-    ---@type any
-    local theirs = type(saved.state) == "table" and saved.state[numbers and numbers[parameter] or name]
-    for _, moment in ipairs((theirs or not numbers) and { "exp_avg", "exp_avg_sq" } or {}) do
-      ---@type any
-      local given = type(theirs) == "table" and theirs[moment]
-      if not tensor.is_tensor(given) or table.concat(given:shape(), " ") ~= table.concat(own[moment]:shape(), " ") then
-        error(
-          ("the optimizer there is no AdamW, or has other groups: its %s of %s is missing or misshapen"):format(
-            moment,
-            name
-          ),
-          0
-        )
-      end
-      own[moment]:copy_(given)
-      own.step = math.floor(tensor.is_tensor(theirs.step) and theirs.step:get(1) or theirs.step)
+---@param order? jobrun.Parameter[] The model's, by which PyTorch numbers them. Default: that of the groups.
+---@return string[] differences The settings, other than the rate, that were not the same there.
+function AdamW:load_state_dict(saved, order)
+  local keys, states, differences = self:keys(), {}, {}
+  if type(saved.param_groups) == "table" then
+    states, differences = pytorch_state.read(saved, self, self.parameters, type(order) == "table" and order or nil)
+  else
+    for index, parameter in ipairs(self.parameters) do
+      states[parameter] = type(saved.state) == "table" and saved.state[keys[index]] or {}
     end
   end
+  local steps = {}
+  for index, parameter in ipairs(self.parameters) do
+    -- PyTorch has no state for a parameter that was never stepped.
+    steps[parameter] = states[parameter] and checked_step(states[parameter], parameter, keys[index]) or 0
+  end
+  for parameter, own in pairs(self.state) do
+    own.step = steps[parameter]
+    for _, moment in ipairs { "exp_avg", "exp_avg_sq" } do
+      if states[parameter] then
+        own[moment]:copy_(states[parameter][moment])
+      else
+        own[moment]:fill(0)
+      end
+    end
+  end
+  return differences
 end
 
 ---@param name any
