@@ -1,6 +1,7 @@
 """Starting from what other trainers wrote."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -48,6 +49,42 @@ def result(jobrun):
 
 
 @pytest.mark.parametrize(
+    "name, step",
+    [
+        ("lightning.ckpt", 9),
+        ("attribute.ckpt", 9),
+        ("timm.pth.tar", 7),
+        ("fairseq.pt", 9),
+        ("named.pt", 7),
+        ("wrapped.pt", 7),
+        ("trainer", 10),
+        ("trainer/checkpoint-10", 10),
+        ("accelerate", 7),
+        ("deepspeed", 9),
+        ("distributed", 7),
+        ("fsdp", 7),
+        ("steps", 9),
+    ],
+)
+def test_another_trainers_checkpoint_goes_on_as_it_would_in_pytorch(jobrun, written, expected, name, step):
+    assert "this job's" not in start(jobrun, written / name).err
+    assert result(jobrun) == (step, pytest.approx(expected["stepped"], abs=1e-6))
+
+
+def test_moments_follow_the_models_order_whatever_the_jobs_groups(jobrun, written, expected):
+    start(jobrun, written / "lightning.ckpt", "grouped=true")
+    assert result(jobrun)[1] == pytest.approx(expected["stepped"], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["trainer", "shards", "shards/model.safetensors.index.json", "bin_shards", "amsgrad.pt", "two.ckpt"]
+)
+def test_weights_alone_load_for_a_finetune(jobrun, written, expected, name):
+    start(jobrun, written / name, "finetune=true")
+    assert result(jobrun) == (0, expected["weights"])
+
+
+@pytest.mark.parametrize(
     "name, cause",
     [
         ("amsgrad.pt", "no AdamW: it has amsgrad=true"),
@@ -57,11 +94,17 @@ def result(jobrun):
         ("RAdam.pt", "no AdamW"),
         ("NAdam.pt", "as NAdam does"),
         ("Adamax.pt", "no AdamW"),
+        ("two.ckpt", "several optimizers"),
+        ("shards", "no optimizer's state"),
     ],
 )
 def test_an_optimizer_that_would_go_on_differently_is_refused(jobrun, written, name, cause):
     err = start(jobrun, written / name, status=1).err
     assert cause in err and "set finetune=true" in err
+
+
+def test_settings_that_differ_from_the_files_are_named(jobrun, written):
+    assert "this job's weight_decay (0 there, 0.01 here)" in start(jobrun, written / "adam.pt").err
 
 
 @pytest.mark.parametrize("name, count", [("float8.pt", 5), ("float8.safetensors", 2)])
@@ -81,6 +124,73 @@ def test_every_float8_is_read_exactly(jobrun, written, expected, name, count):
 def test_float8_weights_load(jobrun, written, expected):
     start(jobrun, written / "narrow.safetensors", "finetune=true")
     assert result(jobrun)[1] == expected["narrow"]
+
+
+@pytest.mark.parametrize(
+    "name, cause",
+    [
+        ("scaled.safetensors", "0.weight (quantised, with 0.weight_scale)"),
+        ("complex.pt", "0.weight (a tensor of torch.ComplexFloatStorage)"),
+        ("uint16.safetensors", "0.weight (a tensor of U16)"),
+        ("sparse.pt", "0.weight (torch._utils._rebuild_sparse_tensor)"),
+    ],
+)
+def test_a_weight_that_cannot_be_used_is_named_for_what_it_is(jobrun, written, name, cause):
+    err = start(jobrun, written / name, "finetune=true", status=1).err
+    assert cause in err and "missing" not in err
+
+
+def test_a_tied_weight_loads_from_one_name_but_not_from_two_that_differ(jobrun, written):
+    start(jobrun, written / "tied.safetensors", "finetune=true", "tied=true")
+    assert "conflicting 0.weight" in start(jobrun, written / "shards", "finetune=true", "tied=true", status=1).err
+
+
+@pytest.mark.parametrize(
+    "file, cause",
+    [
+        ("../outside.safetensors", "no file inside its folder"),
+        ("{folder}/outside.safetensors", "no file inside its folder"),
+        ("absent.safetensors", "absent.safetensors: No such file"),
+        ("model-2.safetensors", "model-2.safetensors lacks '0.weight'"),
+    ],
+)
+def test_an_index_must_name_files_of_its_folder_that_have_the_weight(jobrun, written, file, cause):
+    shutil.copytree(written / "shards", jobrun.folder / "shards")
+    shutil.copy(written / "shards/model-0.safetensors", jobrun.folder / "outside.safetensors")
+    index = {"weight_map": {"0.weight": file.format(folder=jobrun.folder)}}
+    jobrun.write("shards/model.safetensors.index.json", json.dumps(index))
+    assert cause in start(jobrun, "shards", "finetune=true", status=1).err
+
+
+@pytest.mark.parametrize(
+    "name, change, cause",
+    [
+        (".metadata", lambda content: content.replace(b"__1_0.distcp", b"../_0.distcp"), "no file inside its folder"),
+        (".metadata", lambda content: content[:-9], "cut short"),
+        ("__1_0.distcp", lambda content: content[:-9], "__1_0.distcp is cut short"),
+    ],
+)
+def test_a_damaged_distributed_checkpoint_is_named(jobrun, written, name, change, cause):
+    file = shutil.copytree(written / "distributed", jobrun.folder / "copy") / name
+    file.write_bytes(change(file.read_bytes()))
+    assert cause in start(jobrun, "copy", status=1).err
+
+
+@pytest.mark.parametrize(
+    "names, cause",
+    [
+        (["__0_0.distcp"], "without .metadata"),
+        (["zero_pp_rank_0_mp_rank_00_model_states.pt"], "zero_to_fp32.py"),
+        (["mp_rank_00_model_states.pt", "mp_rank_01_model_states.pt"], "split its model"),
+        (["adapter_model.safetensors"], "PEFT adapter"),
+        (["model.safetensors", "model_1.safetensors"], "name one model's file"),
+        (["last.ckpt", "notes"], "it holds last.ckpt and notes"),
+    ],
+)
+def test_a_folder_that_cannot_be_loaded_is_named_for_what_it_is(jobrun, names, cause):
+    for name in names:
+        jobrun.write(f"folder/{name}", "")
+    assert cause in start(jobrun, "folder", status=1).err
 
 
 def test_two_models_with_the_same_names_keep_their_own_moments(jobrun):

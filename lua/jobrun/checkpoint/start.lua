@@ -1,18 +1,19 @@
 -- Decides what a training starts from, and loads it.
 local call_options = require "jobrun.base.call_options"
 local checkpoint = require "jobrun.checkpoint"
+local contents = require "jobrun.checkpoint.contents"
 local fs = require "jobrun.base.fs"
+local open_folder = require "jobrun.checkpoint.folder"
+local refusal = require "jobrun.base.refusal"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
-
-local WEIGHTS_KEYS = { "model", "state_dict", "model_state_dict", "module", "net" }
-local OPTIMIZER_KEYS = { "optimizer", "optimizer_state_dict", "optimizer_state" }
+local trainers = require "jobrun.checkpoint.trainers"
 
 ---@class jobrun.StartOptions
 ---@field model jobrun.Layer
 ---@field optimizer? jobrun.AdamW
 ---@field series? jobrun.Series
----@field checkpoint? string A file, a step's folder, or another run's directory.
+---@field checkpoint? string A file, an index of shards, or a folder of jobrun's or another trainer's.
 ---@field finetune? boolean
 ---@field skip_mismatched? boolean For finetune.
 
@@ -26,45 +27,47 @@ local OPTIONS = {
 }
 local ONLY_WEIGHTS = "set finetune=true to load the weights only"
 
----@param value any
----@return boolean
-local function holds_tensors(value)
-  for _, item in pairs(type(value) == "table" and value or {}) do
-    if tensor.is_tensor(item) then
-      return true
-    end
+---@generic T
+---@param path string
+---@param work fun(): T
+---@return T
+local function or_fail(path, work)
+  local result, problem = refusal.catch(work)
+  if problem then
+    error(("cannot start from %s: %s"):format(path, problem), 0)
   end
-  return false
+  return result
 end
 
----@param state table
----@return table
-local function weights_in(state)
-  for _, key in ipairs(WEIGHTS_KEYS) do
-    if holds_tensors(state[key]) then
-      return state[key]
-    end
+---@param ctx jobrun.Context
+---@param path string
+---@param wants_optimizer boolean
+---@return jobrun.Saved
+local function read_folder(ctx, path, wants_optimizer)
+  -- Rank 0 decides, since another node's disk may hold only its own part of a step.
+  local is_jobruns = ctx.is_main and or_fail(path, function()
+    return trainers.is_jobruns(open_folder(path))
+  end)
+  if ctx.comm:broadcast_value(is_jobruns) then
+    local saved, problem = require("jobrun.checkpoint.series").read(ctx, path)
+    return saved
+      or error(("cannot start from %s: %s; a run's directory gives its last whole step"):format(path, problem), 0)
   end
-  if holds_tensors(state) then
-    return state
-  end
-  local keys = {}
-  for key in pairs(state) do
-    keys[#keys + 1] = text.excerpt(tostring(key))
-  end
-  table.sort(keys)
-  local found = state.__class__ and ("a whole %s; save its state_dict()"):format(state.__class__) or text.series(keys)
-  error("it has no weights by name; it holds " .. found, 0)
+  return or_fail(path, function()
+    local state, found = trainers.read(open_folder(path), wants_optimizer)
+    return { path = found, state = state }
+  end)
 end
 
 ---@param ctx jobrun.Context
 ---@param path string
 ---@return jobrun.Saved
-local function read_given(ctx, path)
-  if fs.kind(path) == "folder" then
-    local saved, problem = require("jobrun.checkpoint.series").read(ctx, path)
-    return saved
-      or error(("cannot start from %s: %s; a run's directory gives its last whole step"):format(path, problem), 0)
+local function read_file(ctx, path)
+  local parent, name = fs.split(path)
+  if name:find("%.index%.json$") then
+    return or_fail(path, function()
+      return { path = path, state = { model = trainers.read_index(open_folder(parent), name) } }
+    end)
   end
   local state = checkpoint.read(path)
   if type(state) ~= "table" then
@@ -73,8 +76,7 @@ local function read_given(ctx, path)
       0
     )
   end
-  local saved, parent, name = { step = state.step, path = path, state = state }, fs.split(path)
-  local own = fs.join(parent, ("rank%d.safetensors"):format(ctx.rank))
+  local saved, own = { path = path, state = state }, fs.join(parent, ("rank%d.safetensors"):format(ctx.rank))
   -- If it can't be looked at, reading it names the cause.
   if name == "state.safetensors" and fs.look(own) ~= false then
     saved.own = checkpoint.read(own)
@@ -82,16 +84,55 @@ local function read_given(ctx, path)
   return saved
 end
 
----@param optimizer jobrun.AdamW
----@param state table
-local function load_optimizer(optimizer, state)
-  for _, key in ipairs(OPTIMIZER_KEYS) do
-    if type(state[key]) == "table" then
-      local ok, problem = pcall(optimizer.load_state_dict, optimizer, state[key])
-      return ok or error(("%s; %s"):format(problem, ONLY_WEIGHTS), 0)
+---@param ctx jobrun.Context
+---@param options jobrun.StartOptions
+---@return jobrun.Saved
+local function read_given(ctx, options)
+  local path = assert(options.checkpoint)
+  if fs.kind(path) == "folder" then
+    return read_folder(ctx, path, options.optimizer ~= nil and not options.finetune)
+  end
+  return read_file(ctx, path)
+end
+
+---@param model jobrun.Layer
+---@return jobrun.Parameter[]
+local function parameters_of(model)
+  return model.named_parameters and model:named_parameters() or {}
+end
+
+---Under a tied weight's later names, a run's own checkpoint may hold the tensors that the tying replaced.
+---@param weights table
+---@param model jobrun.Layer
+---@return table
+local function without_aliases(weights, model)
+  local kept = {}
+  for name, value in pairs(weights) do
+    kept[name] = value
+  end
+  for _, parameter in ipairs(parameters_of(model)) do
+    for _, alias in ipairs(kept[parameter.name] and parameter.aliases or {}) do
+      kept[alias] = nil
     end
   end
-  error("it has no optimizer's state; " .. ONLY_WEIGHTS, 0)
+  return kept
+end
+
+---@param ctx jobrun.Context
+---@param optimizer jobrun.AdamW
+---@param model jobrun.Layer
+---@param state table
+local function load_optimizer(ctx, optimizer, model, state)
+  local theirs, problem = contents.optimizer(state)
+  if not theirs then
+    error(("%s; %s"):format(problem, ONLY_WEIGHTS), 0)
+  end
+  local ok, result = pcall(optimizer.load_state_dict, optimizer, theirs, parameters_of(model))
+  if not ok then
+    error(("%s; %s"):format(result, ONLY_WEIGHTS), 0)
+  elseif ctx.is_main and type(result) == "table" and type(result[1]) == "string" then
+    io.stderr:write(("the optimizer goes on with this job's %s\n"):format(text.series(result)))
+  end
 end
 
 ---@param ctx jobrun.Context
@@ -101,13 +142,17 @@ end
 ---@return string[] skipped
 local function load(ctx, saved, options, is_finetune)
   local may_skip, optimizer = is_finetune and options.skip_mismatched, options.optimizer
-  local skipped = options.model:load_state_dict(weights_in(saved.state), { strict = not may_skip })
+  local weights = contents.weights(saved.state)
+  if not saved.is_given then
+    weights = without_aliases(weights, options.model)
+  end
+  local skipped = options.model:load_state_dict(weights, { strict = not may_skip })
   if is_finetune then
     return skipped
   elseif optimizer then
-    load_optimizer(optimizer, saved.state)
+    load_optimizer(ctx, optimizer, options.model, saved.state)
   end
-  saved.step = math.type(saved.step) == "integer" and saved.step or optimizer and optimizer:steps_taken() or 0
+  saved.step = saved.step or contents.step(saved.state) or optimizer and optimizer:steps_taken() or 0
   -- Without a saved state, as with another number of ranks, the first steps' draws must not come again.
   math.randomseed(ctx.rank_seed, saved.step)
   checkpoint.random_state(saved.own and saved.own.random)
@@ -123,10 +168,11 @@ return function(ctx, options)
   end
   local own = options.series and options.series:latest()
   local is_finetune = not own and options.finetune
-  local saved = own or options.checkpoint and read_given(ctx, options.checkpoint)
+  local saved = own or options.checkpoint and read_given(ctx, options)
   if not saved then
     return is_finetune and error("finetune needs a `checkpoint` to start from", 0) or nil
   end
+  saved.is_given = not own
   local ok, result = pcall(load, ctx, saved, options, is_finetune)
   if not ok then
     error(("cannot start from %s: %s"):format(saved.path, result), 0)
@@ -137,6 +183,5 @@ return function(ctx, options)
   for _, line in ipairs(result) do
     print("skipped: " .. line)
   end
-  saved.is_given = not own
   return not is_finetune and saved or nil
 end

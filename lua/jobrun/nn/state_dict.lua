@@ -1,6 +1,7 @@
 -- A model's weights by name.
 local call_options = require "jobrun.base.call_options"
 local parameters = require "jobrun.nn.parameters"
+local stored_names = require "jobrun.nn.stored_names"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
 
@@ -24,22 +25,101 @@ local function shape_of(value)
   return "[" .. table.concat(value:shape(), ", ") .. "]"
 end
 
----DistributedDataParallel, torch.compile and Lightning put these in front of every name.
-local PREFIXES = { module = true, _orig_mod = true, model = true }
+---@param value any
+---@return boolean is_one A tensor, or what a checkpoint's reader leaves for one that jobrun can't hold.
+function state_dict.is_weight(value)
+  local class = type(value) == "table" and rawget(value, "__class__")
+  if type(class) == "string" then
+    return class:find("^a tensor of ") ~= nil or class:find("^torch%._%a+%._rebuild_") ~= nil
+  end
+  return tensor.is_tensor(value)
+end
 
 ---@param weights table
----@param own table
----@return table<string, any>
-local function without_prefixes(weights, own)
-  local bare = {}
-  for key, value in pairs(weights) do
-    local name = tostring(key)
-    while not own[name] and PREFIXES[name:match("^(.-)%.")] do
-      name = name:match("%.(.*)$")
-    end
-    bare[name] = value
+---@param key any
+---@param own table<string, jobrun.Tensor>
+---@param names table<any, string>
+---@return string? reason Its numbers can't be taken as the weight.
+local function unusable(weights, key, own, names)
+  local value = weights[key]
+  if not tensor.is_tensor(value) then
+    local class = type(value) == "table" and value.__class__
+    return class and text.excerpt(tostring(class)) or "a " .. type(value)
   end
-  return bare
+  -- A quantised weight means nothing without its scale.
+  for _, ending in ipairs { "_scale", "_scale_inv" } do
+    local scale = tostring(key) .. ending
+    if weights[scale] and not own[names[scale]] and value:dtype() ~= "float32" then
+      return "quantised, with " .. text.excerpt(scale)
+    end
+  end
+end
+
+---@param weights table
+---@param keys any[] Of tensors.
+---@return boolean
+local function all_agree(weights, keys)
+  local first = weights[keys[1]]
+  for index = 2, #keys do
+    local other = weights[keys[index]]
+    if not tensor.is_tensor(other) or other:to(first:dtype()):tobytes() ~= first:tobytes() then
+      return false
+    end
+  end
+  return true
+end
+
+---@param map table
+---@return any[] keys In an order that all ranks agree on.
+local function keys_in_order(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, function(a, b)
+    return tostring(a) < tostring(b)
+  end)
+  return keys
+end
+
+local DIFFERENCES = { "missing", "extra", "misshapen", "unusable", "conflicting" }
+
+---@param weights table
+---@param own table<string, jobrun.Tensor>
+---@return table<jobrun.Tensor, jobrun.Tensor> sources For the model's tensors that fit.
+---@return table<string, string[]> differences By kind.
+local function compare(weights, own)
+  local names, keys_of, sources, found = stored_names.match(weights, own), {}, {}, {}
+  for _, kind in ipairs(DIFFERENCES) do
+    found[kind] = {}
+  end
+  for _, key in ipairs(keys_in_order(names)) do
+    local name = names[key]
+    if own[name] then
+      keys_of[own[name]] = keys_of[own[name]] or {}
+      table.insert(keys_of[own[name]], key)
+    elseif tensor.is_tensor(weights[key]) then
+      table.insert(found.extra, text.excerpt(name))
+    end
+  end
+  table.sort(found.extra)
+  for _, name in ipairs(text.sorted_keys(own)) do
+    -- A shared tensor has several names, and safetensors stores only one of them.
+    local target, keys = own[name], keys_of[own[name]]
+    local given, reason = keys and weights[keys[1]], keys and unusable(weights, keys[1], own, names)
+    if not keys then
+      table.insert(found.missing, name)
+    elseif reason then
+      table.insert(found.unusable, ("%s (%s)"):format(name, reason))
+    elseif shape_of(given) ~= shape_of(target) then
+      table.insert(found.misshapen, ("%s (%s there, %s here)"):format(name, shape_of(given), shape_of(target)))
+    elseif not all_agree(weights, keys) then
+      table.insert(found.conflicting, ("%s (one tensor here, %d that differ there)"):format(name, #keys))
+    else
+      sources[target] = given
+    end
+  end
+  return sources, found
 end
 
 ---@param model jobrun.Layer
@@ -50,31 +130,19 @@ function state_dict.load(model, weights, options)
   if type(options) == "table" then
     call_options.checked(options, { strict = "boolean" }, 2)
   end
-  local own = state_dict.of(model)
-  local given = without_prefixes(weights, own)
-  local missing, extra, misshapen, fitting = {}, {}, {}, {}
-  for _, name in ipairs(text.sorted_keys(own)) do
-    if not tensor.is_tensor(given[name]) then
-      missing[#missing + 1] = name
-    elseif shape_of(given[name]) ~= shape_of(own[name]) then
-      misshapen[#misshapen + 1] = ("%s (%s there, %s here)"):format(name, shape_of(given[name]), shape_of(own[name]))
-    else
-      fitting[#fitting + 1] = name
+  local sources, found = compare(weights, state_dict.of(model))
+  local differences = {}
+  for _, kind in ipairs(DIFFERENCES) do
+    if #found[kind] > 0 then
+      differences[#differences + 1] = kind .. " " .. text.series(found[kind])
     end
   end
-  for _, name in ipairs(text.sorted_keys(given)) do
-    extra[#extra + 1] = not own[name] and tensor.is_tensor(given[name]) and text.excerpt(name) or nil
+  if #differences > 0 and ((options or {}).strict ~= false or next(sources) == nil) then
+    local advice = #found.unusable > 0 and "\nsave the unusable ones as dense tensors of float32 or bfloat16" or ""
+    error("the weights don't fit the model:\n  " .. table.concat(differences, "\n  ") .. advice, 0)
   end
-  local differences = {}
-  for index, names in ipairs { missing, extra, misshapen } do
-    differences[#differences + 1] = #names > 0 and ({ "missing ", "extra ", "misshapen " })[index] .. text.series(names)
-      or nil
-  end
-  if #differences > 0 and ((options or {}).strict ~= false or #fitting == 0) then
-    error("the weights don't fit the model:\n  " .. table.concat(differences, "\n  "), 0)
-  end
-  for _, name in ipairs(fitting) do
-    own[name]:copy_(given[name])
+  for target, source in pairs(sources) do
+    target:copy_(source)
   end
   return differences
 end

@@ -66,8 +66,10 @@ function Trainer:restore(batches_per_epoch)
   })
   self.step = saved and saved.step or 0
   self.saved_step = saved and not saved.is_given and saved.step or nil
-  -- PyTorch's checkpoints have no position, so theirs follows from the step.
-  local position = saved and saved.state.sampler
+  -- Other trainers' checkpoints have no position like this one's, so theirs follows from the step.
+  local stored = saved and saved.state.sampler
+  local has_position = type(stored) == "table" and stored.epoch and stored.batch
+  local position = has_position and stored
     or { seed = self.ctx.seed, epoch = self.step // batches_per_epoch + 1, batch = self.step % batches_per_epoch }
   position.batch = position.batch * (position.batch_size or opt.batch_size) // opt.batch_size
   position.batch_size, self.position = opt.batch_size, position
