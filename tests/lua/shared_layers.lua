@@ -113,6 +113,16 @@ function cases.a_shared_layer_that_cannot_be_repeated_is_refused()
   check.fails("give each use a layer of its own", model.backward, model, one)
 end
 
+function cases.a_layer_that_another_model_has_run_meanwhile_is_refused()
+  local trunk, x = nn.linear(1, 1), tensor.ones { 1, 1 }
+  local first, second = nn.sequential { trunk, nn.linear(1, 1) }, nn.sequential { trunk, nn.linear(1, 1) }
+  local output = first:forward(x)
+  second:forward(x)
+  first:backward(x)
+  second:forward(output)
+  check.fails("another model has run item 1", first.backward, first, x)
+end
+
 function cases.a_tensor_is_never_stepped_twice()
   local model = nn.sequential { nn.linear(1, 1) }
   check.fails(

@@ -3,6 +3,7 @@ local Layer = require "jobrun.nn.layer"
 
 ---@class jobrun.Flatten: jobrun.Layer
 local Flatten = Layer.subclass()
+Flatten.keeps_input = false
 
 ---@param input jobrun.Tensor
 ---@return jobrun.Tensor

@@ -21,7 +21,8 @@ local tensor = require "jobrun.tensor"
 ---@field protected parameters jobrun.Parameter[]
 ---@field protected buffers table<string, {shape: integer[], tensor: jobrun.Tensor}>
 ---@field protected saved? jobrun.Tensor What `forward` left for `backward`.
-local Layer = {}
+---@field keeps_input? boolean Its `backward` relies on the values of its last `forward`.
+local Layer = { keeps_input = true }
 Layer.__index = Layer
 
 ---A class of layers.

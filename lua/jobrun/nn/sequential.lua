@@ -7,7 +7,11 @@ local replay = require "jobrun.nn.replay"
 ---@class jobrun.Sequential: jobrun.Layer
 ---@field layers jobrun.Layer[]
 ---@field private plan? {layers: jobrun.Layer[], steps: jobrun.Layer[]}
+---@field private input? any
 local Sequential = Layer.subclass()
+
+-- Of each layer's last use by any container: that container's input, and the layer's place in it.
+local last_inputs, last_places = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
 
 ---What to run for each layer. It is worked out again if the job has changed the list.
 ---@private
@@ -27,10 +31,27 @@ end
 ---@param input jobrun.Tensor
 ---@return jobrun.Tensor
 function Sequential:forward(input)
-  for _, layer in ipairs(self:steps()) do
-    input = layer:forward(input)
+  self.input = input
+  for index, step in ipairs(self:steps()) do
+    local layer = self.layers[index]
+    last_inputs[layer], last_places[layer] = self.input, index
+    input = step:forward(input)
   end
   return input
+end
+
+---Two models may begin with the same layers and get the same input, since those then hold the same again.
+---@private
+---@param index integer
+function Sequential:check_unspoilt(index)
+  local layer = self.layers[index]
+  if self.input and layer.keeps_input and (last_inputs[layer] ~= self.input or last_places[layer] ~= index) then
+    error(
+      ("nn.sequential: another model has run item %d since this one's forward; "):format(index)
+        .. "call backward before that, or put both models in one nn.sequential",
+      3
+    )
+  end
 end
 
 ---@param grad jobrun.Tensor
@@ -41,6 +62,10 @@ function Sequential:backward(grad, wants_input)
   ---@type jobrun.Tensor?
   local passed = grad
   for index = #steps, 1, -1 do
+    -- A repeated layer is about to run forward again.
+    if steps[index] == self.layers[index] then
+      self:check_unspoilt(index)
+    end
     passed = steps[index]:backward(assert(passed, "a layer's backward returned no gradient"), index > 1 or wants_input)
   end
   return passed
