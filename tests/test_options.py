@@ -121,3 +121,8 @@ def test_a_jobs_help_lists_its_options_even_when_one_is_unset(jobrun):
     assert ["lr", "number", ">=", "0", "0.1", "2", "how", "fast"] in lines
     assert ["weights", "file", "required"] in lines
     assert ["other", "5"] in lines
+
+
+def test_bounds_that_a_list_cannot_use_are_warned_of(jobrun):
+    assert "do nothing unless" in jobrun.warnings("{a: [x], options: {a: {type: list, of: string, min: 2}}}")
+    assert jobrun.warnings("{a: [3], options: {a: {type: list, of: integer, min: 2}}}") == ""

@@ -129,6 +129,14 @@ local function read_option(name, node, problems)
   if problem then
     return problems:add_at(node, place, problem)
   end
+  local has_numbers = option.of == "integer" or option.of == "number" or option.of == "pair"
+  if is_sound and option.type == "list" and (option.min or option.max) and not has_numbers then
+    problems:warn_at(
+      node,
+      place,
+      "`min` and `max` bound a list's numbers, and do nothing unless `of` is integer, number or pair"
+    )
+  end
   return is_sound and option or nil
 end
 
