@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("JOBRUN", ROOT / "build/jobrun")).resolve()
 CORPUS = ROOT.parent / "shared/configs"
 PEERS = ROOT / ".tools/peers/bin"
+RELEASED = ROOT / ".tools/released"
 CUDA_PLACES = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")), ROOT / ".tools/cuda"]
 CUDA = next((place for place in CUDA_PLACES if (place / "include/nccl.h").exists()), None)
 IS_SANITIZED = BINARY.is_file() and b"__asan_init" in BINARY.read_bytes()
