@@ -5,7 +5,7 @@ import signal
 import socket
 
 import pytest
-from cluster import FACTS, facts, free_port
+from cluster import FACTS, facts, free_port, run
 from harness import PEERS, ROOT, needs_mpi, needs_root, needs_slurm, needs_torch, wait_until
 
 SUITE = ROOT / "tests/lua/collectives.lua"
@@ -77,18 +77,14 @@ def test_killing_mpirun_leaves_nothing(jobrun, mpi):
     wait_until(lambda: not jobrun.processes())
 
 
-@needs_mpi
-@needs_root
-@pytest.mark.parametrize(
-    "slots, ranks, backend", [((2, 1), "auto", "mpi"), ((2, 1), "auto", "builtin"), ((1, 1), 2, "builtin")]
-)
-def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, ranks, backend):
+def across_machines(jobrun, network, mpi, slots, variables=""):
+    """The words that start a job on both machines. The second one's daemon gets the variables."""
     remote = jobrun.folder / jobrun.write(
         "remote",
         f"""
         #!/bin/sh
         while [ "$1" != 192.0.2.2 ]; do shift; done; shift
-        exec {" ".join(network.wrappers[1])} unshare --uts sh -c "hostname second; $*"
+        exec {" ".join(network.wrappers[1])} unshare --uts env {variables} sh -c "hostname second; $*"
     """,
     )
     remote.chmod(0o755)
@@ -97,7 +93,16 @@ def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, 
         "openmpi": ["--mca", "plm_rsh_agent", remote, "--host", hosts],
         "pmi": ["-launcher", "rsh", "-launcher-exec", remote, "-iface", "wire", "-hosts", hosts],
     }
-    wrapper = [*network.wrappers[0], *MPIRUN[mpi], *flags[mpi], "-n", str(sum(slots))]
+    return [*network.wrappers[0], *MPIRUN[mpi], *flags[mpi], "-n", str(sum(slots))]
+
+
+@needs_mpi
+@needs_root
+@pytest.mark.parametrize(
+    "slots, ranks, backend", [((2, 1), "auto", "mpi"), ((2, 1), "auto", "builtin"), ((1, 1), 2, "builtin")]
+)
+def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, ranks, backend):
+    wrapper = across_machines(jobrun, network, mpi, slots)
     arguments = ["--backend", "builtin"] if (ranks, backend) == ("auto", "builtin") else []
     result = jobrun("-n", ranks, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self"})
     expected = [(0, 0, 2, 0, 2), (1, 1, 2, 0, 2)] + (
@@ -106,6 +111,17 @@ def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, 
     assert facts(jobrun, *PLACE) == expected
     assert set(facts(jobrun, "backend", "sum")) == {(backend, len(expected))}
     assert "warning" not in result.err
+    wait_until(lambda: not jobrun.processes())
+
+
+@needs_mpi
+@needs_root
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_mpi_starts_though_the_launchers_daemon_is_slow(jobrun, network, mpi):
+    library = jobrun.folder / "slow_daemon.so"
+    run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", ROOT / "tests/peers/slow_daemon.c", "-o", library)
+    jobrun(jobrun.job(FACTS), wrapper=across_machines(jobrun, network, mpi, (1, 1), f"LD_PRELOAD={library}"))
+    assert facts(jobrun, "backend", "sum") == [("mpi", 2)] * 2
     wait_until(lambda: not jobrun.processes())
 
 

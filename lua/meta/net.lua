@@ -27,7 +27,7 @@
 ---@field interfaces fun(): {name: string, address: string}[]
 ---@field sign fun(key: string, text: string): string
 ---@field verify fun(key: string, text: string, signature: string): boolean
----@field share_by_pmix fun(word?: string): string?, string?
+---@field start_pmix fun(word?: string): integer?, string? A socket to the client of src/rendezvous/pmix.h.
 local net = {}
 
 return net

@@ -1,8 +1,18 @@
 #include "rendezvous/pmix.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/descriptors.h"
+#include "os/signals.h"
 
 #define KEY "jobrun.invitation"
 
@@ -43,27 +53,90 @@ static bool load(struct jr_error *err)
     return true;
 }
 
-const char *jr_pmix_share(const char *text, struct jr_error *err)
+static bool check(int status, struct jr_error *err)
 {
-    if (!load(err))
-        return NULL;
-    struct process first;
-    struct value given = {PMIX_STRING, .text = text};
-    struct value *found = &given;
-    int status = pmix.init(&first, NULL, 0);
-    if (status == 0) {
-        status = text != NULL ? pmix.put(PMIX_GLOBAL, KEY, &given) : 0;
-        status = status != 0 ? status : pmix.commit();
-        status = status != 0 ? status : pmix.fence(NULL, 0, NULL, 0);
-        first.rank = 0;
-        if (status == 0 && text == NULL)
-            status = pmix.get(&first, KEY, NULL, 0, &found);
-        /* Rank 0's value must outlive the others' requests for it. */
-        status = status != 0 ? status : pmix.fence(NULL, 0, NULL, 0);
-        pmix.finalize(NULL, 0);
+    return status == 0 || jr_fail(err, "PMIx failed: %s", pmix.explain(status));
+}
+
+static bool fetch(struct process first, const char **text, struct jr_error *err)
+{
+    struct value *found;
+    first.rank = 0;
+    if (!check(pmix.get(&first, KEY, NULL, 0, &found), err))
+        return false;
+    if (found->type != PMIX_STRING)
+        return jr_fail(err, "PMIx gave a value that is no text");
+    *text = found->text;
+    return true;
+}
+
+static bool share(const struct process *self, const char **text, struct jr_error *err)
+{
+    bool gives = *text != NULL;
+    if (gives && !check(pmix.put(PMIX_GLOBAL, KEY, &(struct value){PMIX_STRING, .text = *text}), err))
+        return false;
+    if (!check(pmix.commit(), err) || !check(pmix.fence(NULL, 0, NULL, 0), err))
+        return false;
+    if (!gives && !fetch(*self, text, err))
+        return false;
+    /* Rank 0's value must outlive the others' requests for it. */
+    return check(pmix.fence(NULL, 0, NULL, 0), err);
+}
+
+static _Noreturn void be_client(int fd, const char *text)
+{
+    prctl(PR_SET_NAME, "jobrun:pmix");
+    /* A scheduler signals every process, and MPI is still needed after a stop. */
+    jr_signals_hold();
+    jr_descriptors_leave_behind(-1);
+    struct jr_error err;
+    struct process self;
+    bool has_joined = load(&err) && check(pmix.init(&self, NULL, 0), &err);
+    if (has_joined && share(&self, &text, &err)) {
+        dprintf(fd, "+%s\n", text);
+    } else {
+        dprintf(fd, "-%s\n", err.text);
     }
-    if (status == 0 && found->type == PMIX_STRING)
-        return found->text;
-    jr_error_set(err, "PMIx failed: %s", pmix.explain(status));
-    return NULL;
+    while (read(fd, &(char){0}, 1) < 0 && errno == EINTR)
+        continue;
+    if (has_joined)
+        pmix.finalize(NULL, 0);
+    _exit(0);
+}
+
+/* A supervisor ends all its descendants after each attempt. So the client is made an orphan, for the
+ * front process to adopt. Returns 0 or an errno. */
+static int fork_client(int fd, const char *text)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    pid_t parent = fork();
+    if (parent == 0) {
+        pid_t client = fork();
+        if (client == 0)
+            be_client(fd, text);
+        _exit(client < 0 ? errno : 0);
+    }
+    int cause = errno;
+    int status = 0;
+    while (parent > 0 && waitpid(parent, &status, 0) < 0 && errno == EINTR)
+        continue;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return parent < 0 ? cause : WEXITSTATUS(status);
+}
+
+int jr_pmix_start(const char *text, struct jr_error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+        jr_error_set(err, "cannot make a socket: %s", strerror(errno));
+        return -1;
+    }
+    jr_descriptor_keep_private(ends[0]);
+    int cause = fork_client(ends[1], text);
+    close(ends[1]);
+    if (cause == 0)
+        return ends[0];
+    jr_descriptor_close(ends[0]);
+    jr_error_set(err, "cannot start a process: %s", strerror(cause));
+    return -1;
 }

@@ -199,12 +199,11 @@ static int net_verify(lua_State *L)
     return 1;
 }
 
-static int net_share_by_pmix(lua_State *L)
+static int net_start_pmix(lua_State *L)
 {
     struct jr_error err;
-    return lua_pushstring(L, jr_pmix_share(luaL_optstring(L, 1, NULL), &err)) != NULL
-               ? 1
-               : jr_return_failure(L, &err);
+    int fd = jr_pmix_start(luaL_optstring(L, 1, NULL), &err);
+    return fd >= 0 ? return_fd(L, fd) : jr_return_failure(L, &err);
 }
 
 int jr_open_net(lua_State *L)
@@ -225,7 +224,7 @@ int jr_open_net(lua_State *L)
         {"interfaces", net_interfaces},
         {"sign", net_sign},
         {"verify", net_verify},
-        {"share_by_pmix", net_share_by_pmix},
+        {"start_pmix", net_start_pmix},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

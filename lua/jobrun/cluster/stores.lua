@@ -6,6 +6,8 @@ local text = require "jobrun.base.text"
 
 local stores = {}
 
+local SECONDS_TO_LEAVE = 5
+
 ---A conversation on a socket, one step at a time.
 ---@param fd integer
 ---@param who string
@@ -69,19 +71,44 @@ function stores.leave_pmi()
   pcall(converse(assert(math.tointeger(tonumber(os.getenv("PMI_FD")))), "", 1), "cmd=finalize\n", "\n")
 end
 
+---The socket to this task's PMIx client, which stays until the job is over.
+---@type integer?
+local pmix_client
+
 ---@param word? string
 ---@param seconds number
 ---@return string
 function stores.pmix(word, seconds)
-  -- PMIx's shared-memory store is taken down when its clients leave, and MPI is still to start.
+  -- This store keeps no count of a node's clients, of which each task has two once MPI has started.
   require("jobrun.native.system").setenv("PMIX_MCA_gds", "hash")
-  local is_sound, result = require("jobrun.native.process").in_child(function()
-    local shared, problem = net.share_by_pmix(word)
-    return shared or error(problem, 0)
-  end, seconds)
-  return is_sound and result
-    or refusal.raise("no address came through the launcher: %s; give --rendezvous", result)
-    or ""
+  local fd, problem = net.start_pmix(word)
+  if fd then
+    local answer = converse(fd, "the launcher", seconds)("", "^([^\n]*)\n")
+    pmix_client = fd
+    if answer:sub(1, 1) == "+" then
+      return answer:sub(2)
+    end
+    problem = answer:sub(2)
+  end
+  return refusal.raise("no address came through the launcher: %s; give --rendezvous", problem) or ""
+end
+
+---As with PMI, the launcher counts an exit without this as a crash.
+function stores.leave_pmix()
+  local fd, has_left = pmix_client, false
+  if not fd then
+    return
+  end
+  pmix_client = nil
+  if net.write(fd, "\n") then
+    events.watch(fd, function()
+      has_left = true
+    end)
+    events.wait_until(function()
+      return has_left
+    end, SECONDS_TO_LEAVE)
+  end
+  events.close(fd)
 end
 
 -- The commands of PyTorch's TCPStore, from version 2.2 on.
