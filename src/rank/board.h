@@ -48,6 +48,8 @@ struct jr_rank_cell {
     _Alignas(JR_CACHE_LINE) struct jr_call last_call;
     uint64_t calls;
     int64_t step;
+    /* The communicator whose members' memory it is working on, or 0. */
+    _Atomic uint64_t borrows_in;
 };
 
 /* Apart from the cells, so that untouched ones cost no memory. */

@@ -72,6 +72,11 @@ void jr_self_report_failure(const char *text, int exit_code)
     jr_self_tell_supervisor();
 }
 
+int jr_self_failure_status(void)
+{
+    return jr_self.timed_out ? 124 : 1;
+}
+
 void jr_self_tell_supervisor(void)
 {
     kill(jr_self.supervisor, JR_SIGNAL_NEWS);

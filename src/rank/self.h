@@ -28,5 +28,8 @@ bool jr_self_must_leave(struct jr_error *reason);
 /* Adds to this rank's report, and takes the blame unless another rank failed earlier. */
 void jr_self_report_failure(const char *text, int exit_code);
 
+/* 124 after a time-out, and otherwise 1. */
+int jr_self_failure_status(void);
+
 /* That the board has changed. */
 void jr_self_tell_supervisor(void);

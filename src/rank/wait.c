@@ -15,6 +15,7 @@
 /* What a rank sent before it exited may still be on its way. */
 #define IN_FLIGHT_SECONDS 1.0
 #define LATEST_WARNING_SECONDS 60.0
+#define RELEASE_SECONDS 1.0
 
 static void charge(int rank, double seconds)
 {
@@ -194,6 +195,29 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
     if (over)
         cell->waiting_since = 0;
     return over;
+}
+
+void jr_wait_for_release(bool (*is_released)(void *context), void *context,
+                         const struct jr_error *reason)
+{
+    double start = jr_clock();
+    while (!is_released(context)) {
+        double waited = jr_clock() - start;
+        bool is_ending = jr_self.board->interrupted || jr_self.board->first_failed != JR_NO_RANK;
+        if (waited > RELEASE_SECONDS && !is_ending) {
+            jr_self_report_failure(reason->text, jr_self_failure_status());
+            /* So that it isn't reported again when it is raised. */
+            jr_self.was_interrupted = true;
+        }
+        jr_nap(fmin(waited / 64, 0.001));
+    }
+}
+
+bool jr_fail_abandoned_by(int rank, struct jr_error *err)
+{
+    if (!jr_self_must_leave(err))
+        jr_error_set(err, "rank %d has abandoned this call", rank);
+    return false;
 }
 
 double jr_wait_nap_seconds(void)

@@ -20,6 +20,14 @@ struct jr_wait {
 /* Fails on a time-out, a deadlock, an awaited rank's exit, or the end of the job. */
 bool jr_wait(struct jr_wait *wait, struct jr_error *err);
 
+/* For a call that has failed for `reason`, while others may still touch its memory. This wait can't
+ * be given up, so if it lasts, the failure is reported at once, which ends the job. */
+void jr_wait_for_release(bool (*is_released)(void *context), void *context,
+                         const struct jr_error *reason);
+
+/* Fails for a peer that gave up the call first. If the job is ending, that is the better reason. */
+bool jr_fail_abandoned_by(int rank, struct jr_error *err);
+
 /* For a `sleep` that has to poll: a small part of the time waited so far. */
 double jr_wait_nap_seconds(void);
 

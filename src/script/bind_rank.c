@@ -83,7 +83,7 @@ static int rank_was_interrupted(lua_State *L)
 static int rank_report_failure(lua_State *L)
 {
     board_of_rank(L);
-    int code = (int)luaL_optinteger(L, 2, jr_self.timed_out ? 124 : 1);
+    int code = (int)luaL_optinteger(L, 2, jr_self_failure_status());
     jr_self_report_failure(luaL_checkstring(L, 1), code);
     lua_pushinteger(L, code);
     return 1;

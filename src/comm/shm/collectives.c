@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "comm/shm/shm.h"
-#include "memory/arena.h"
 #include "rank/self.h"
 #include "rank/wait.h"
 #include "tensor/cpu/isa.h"
@@ -116,7 +115,7 @@ static bool locate_pieces(const struct step *step, size_t input_bytes, size_t sk
         struct jr_shm_message *message = &step->messages[member];
         char *input = jr_shm_is_inline(input_bytes)
                           ? message->data
-                          : jr_arena_reach(message->offset, input_bytes, err);
+                          : jr_shm_borrow(&message->loan, input_bytes, step->comm->world_ranks[member], err);
         if (input == NULL)
             return false;
         pieces[member] = input + skip;
@@ -162,37 +161,67 @@ static void take_pieces(const struct jr_comm *comm, const struct jr_call *call, 
     }
 }
 
-bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
-                       struct jr_span in, struct jr_error *err)
+static bool take_input(const struct step *step, void *out, size_t input_bytes, struct jr_error *err)
 {
-    bool in_has_all = jr_collectives[call->collective].in_has_all;
-    size_t piece_bytes = jr_call_host_bytes(call);
-    size_t input_bytes = in_has_all ? piece_bytes * (size_t)comm->size : piece_bytes;
-    bool is_inline = jr_shm_is_inline(input_bytes);
+    const struct jr_comm *comm = step->comm;
+    void **pieces = ((struct jr_shm_comm *)comm->state)->pieces;
+    size_t skip = 0;
+    if (jr_collectives[step->call->collective].in_has_all)
+        skip = jr_call_host_bytes(step->call) * (size_t)comm->rank;
+    if (!locate_pieces(step, input_bytes, skip, pieces, err))
+        return false;
+    take_pieces(comm, step->call, out, pieces, jr_shm_is_inline(input_bytes));
+    return true;
+}
 
+static bool run_inline(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                       struct jr_span in, size_t input_bytes, struct jr_error *err)
+{
+    size_t given_bytes = gives_input(call, comm->rank) ? input_bytes : 0;
     struct step step = begin_step(comm, call);
     struct jr_shm_message *mine = &step.messages[comm->rank];
-    if (is_inline && input_bytes > 0 && gives_input(call, comm->rank))
-        jr_shm_put_inline(mine, in.data, input_bytes);
+    if (given_bytes > 0)
+        jr_shm_put_inline(mine, in.data, given_bytes);
     mine->call = *call;
-    if (!is_inline)
-        mine->offset = in.offset;
     if (!finish_step(comm, &step, err) || !check_agreement(&step, err))
         return false;
-    jr_shm_reclaim(&messages_of(comm, step.number + 1)[comm->rank],
-                   is_inline && gives_input(call, comm->rank) ? input_bytes : 0);
-    if (input_bytes == 0)
-        return true;
+    jr_shm_reclaim(&messages_of(comm, step.number + 1)[comm->rank], given_bytes);
+    return input_bytes == 0 || take_input(&step, out.data, input_bytes, err);
+}
 
-    void **pieces = ((struct jr_shm_comm *)comm->state)->pieces;
-    if (!locate_pieces(&step, input_bytes, in_has_all ? piece_bytes * (size_t)comm->rank : 0,
-                       pieces, err)) {
+static bool use_loans(struct jr_comm *comm, struct step *step, void *out, size_t input_bytes,
+                      struct jr_error *err)
+{
+    if (!finish_step(comm, step, err) || !check_agreement(step, err))
+        return false;
+    jr_shm_begin_borrowing(comm);
+    jr_shm_reclaim(&messages_of(comm, step->number + 1)[comm->rank], 0);
+    bool has_taken = take_input(step, out, input_bytes, err);
+    jr_shm_end_borrowing();
+    if (!has_taken) {
         comm->is_broken = true;
         return false;
     }
-    take_pieces(comm, call, out.data, pieces, is_inline);
-    if (is_inline)
+    struct step last = begin_step(comm, step->call);
+    return finish_step(comm, &last, err);
+}
+
+bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                       struct jr_span in, struct jr_error *err)
+{
+    size_t input_bytes = jr_call_host_bytes(call);
+    if (jr_collectives[call->collective].in_has_all)
+        input_bytes *= (size_t)comm->size;
+    if (jr_shm_is_inline(input_bytes))
+        return run_inline(comm, call, out, in, input_bytes, err);
+
+    struct step step = begin_step(comm, call);
+    struct jr_shm_message *mine = &step.messages[comm->rank];
+    mine->call = *call;
+    jr_shm_lend(&mine->loan, in);
+    if (use_loans(comm, &step, out.data, input_bytes, err))
         return true;
-    step = begin_step(comm, call);
-    return finish_step(comm, &step, err);
+    if (comm->is_broken)
+        jr_shm_recall(comm, &mine->loan, err);
+    return false;
 }

@@ -59,11 +59,6 @@ static void publish(_Atomic uint64_t *word, uint64_t value, int peer)
     jr_board_wake(jr_self.board, peer);
 }
 
-static uint64_t id_of(const struct jr_comm *comm)
-{
-    return ((struct jr_shm_comm *)comm->state)->area_offset;
-}
-
 static bool fail_mismatched(const struct jr_call *send, int sender, const struct jr_call *recv,
                             int receiver, struct jr_error *err)
 {
@@ -98,16 +93,34 @@ bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     if (jr_shm_is_inline(bytes)) {
         jr_shm_put_inline(message, in.data, bytes);
     } else {
-        message->offset = in.offset;
+        jr_shm_lend(&message->loan, in);
     }
-    message->communicator = id_of(comm);
+    message->communicator = jr_shm_id(comm);
     message->call = *call;
     publish(&message->number, number, peer);
     if (jr_shm_is_inline(bytes))
         return true;
-    return await_word(comm, call, &channel->taken, number, err) &&
-           (!channel->was_refused ||
-            fail_mismatched(call, jr_self.rank, &channel->answer, peer, err));
+    if (!await_word(comm, call, &channel->taken, number, err)) {
+        jr_shm_recall(comm, &message->loan, err);
+        return false;
+    }
+    return !channel->was_refused || fail_mismatched(call, jr_self.rank, &channel->answer, peer, err);
+}
+
+static bool copy_out(const struct jr_comm *comm, const struct jr_shm_message *message, int sender,
+                     void *out, struct jr_error *err)
+{
+    size_t bytes = jr_call_host_bytes(&message->call);
+    if (jr_shm_is_inline(bytes)) {
+        memcpy(out, message->data, bytes);
+        return true;
+    }
+    jr_shm_begin_borrowing(comm);
+    const char *data = jr_shm_borrow(&message->loan, bytes, sender, err);
+    if (data != NULL)
+        memcpy(out, data, bytes);
+    jr_shm_end_borrowing();
+    return data != NULL;
 }
 
 bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
@@ -126,15 +139,14 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     if (!await_word(comm, call, &message->number, number, err))
         return false;
     struct jr_call sent = message->call;
-    size_t bytes = jr_call_host_bytes(&sent);
     bool fits = sent.count == call->count && sent.dtype == call->dtype &&
-                sent.purpose == call->purpose && message->communicator == id_of(comm);
-    const void *data =
-        jr_shm_is_inline(bytes) ? message->data : jr_arena_reach(message->offset, bytes, err);
-    if (data == NULL)
+                sent.purpose == call->purpose && message->communicator == jr_shm_id(comm);
+    if (fits && !copy_out(comm, message, peer, out.data, err)) {
+        /* Nobody waits for a recalled message, and it must not block those behind it. */
+        if (message->loan.is_recalled)
+            publish(&channel->taken, number, peer);
         return false;
-    if (fits)
-        memcpy(out.data, data, bytes);
+    }
     channel->answer = *call;
     channel->was_refused = !fits;
     publish(&channel->taken, number, peer);

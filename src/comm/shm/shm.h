@@ -11,6 +11,11 @@
 /* Up to this size data travels inside a message. Above it, peers work on the tensor itself. */
 #define JR_SHM_INLINE_BYTES ((size_t)4096)
 
+struct jr_shm_loan {
+    uint64_t offset; /* in the arena */
+    _Atomic bool is_recalled;
+};
+
 /* The first bytes of data share the header's cache line. */
 struct jr_shm_message {
     _Alignas(JR_CACHE_LINE) _Atomic uint64_t number; /* written last, to publish the rest */
@@ -18,7 +23,7 @@ struct jr_shm_message {
     struct jr_call call;
     union {
         char data[JR_SHM_INLINE_BYTES];
-        uint64_t offset; /* of data that isn't inline */
+        struct jr_shm_loan loan; /* for data that isn't inline */
     };
 };
 
@@ -31,7 +36,7 @@ struct jr_shm_area {
 
 struct jr_shm_comm {
     struct jr_shm_area *area;
-    uint64_t area_offset;  /* also tells communicators apart */
+    uint64_t area_offset;
     struct jr_block owned; /* the area, on the member that allocated it */
     uint64_t step;
     void *pieces[]; /* scratch: a pointer for each member */
@@ -50,6 +55,26 @@ bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
                  struct jr_error *err);
 bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                  struct jr_error *err);
+
+/* loans.c. A borrower touches lent memory only between the first two. */
+void jr_shm_begin_borrowing(const struct jr_comm *comm);
+void jr_shm_end_borrowing(void);
+/* NULL if the loan was recalled, or can't be mapped. */
+char *jr_shm_borrow(const struct jr_shm_loan *loan, size_t bytes, int owner, struct jr_error *err);
+/* Returns once no member can touch the memory any more. */
+void jr_shm_recall(struct jr_comm *comm, struct jr_shm_loan *loan, const struct jr_error *reason);
+
+static inline void jr_shm_lend(struct jr_shm_loan *loan, struct jr_span span)
+{
+    loan->offset = span.offset;
+    atomic_store_explicit(&loan->is_recalled, false, memory_order_relaxed);
+}
+
+/* The same on every member, and never 0. */
+static inline uint64_t jr_shm_id(const struct jr_comm *comm)
+{
+    return ((const struct jr_shm_comm *)comm->state)->area_offset;
+}
 
 static inline bool jr_shm_is_inline(size_t bytes)
 {

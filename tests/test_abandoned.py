@@ -1,0 +1,50 @@
+"""Once a call has failed, nothing touches its memory."""
+
+import pytest
+from cluster import run_nodes
+from harness import ROOT, needs_mpi
+from test_attach import MPIRUN
+from test_native import build
+
+HELPERS = """
+    local comm = ctx.comm
+    local function tell(name) io.open(name, "w"):close() end
+    local function await(name) while not io.open(name) do ctx:sleep(0.005) end end
+"""
+PLACES = ["one node", "two nodes", *(pytest.param(kind, marks=needs_mpi) for kind in MPIRUN)]
+
+
+def run_pair(jobrun, place, body, **options):
+    """Two ranks whose waits soon time out."""
+    arguments = ["-q", "--dir", jobrun.dir, "--collective-timeout", 1, jobrun.job(HELPERS + body)]
+    if place == "one node":
+        return jobrun("-n", 2, *arguments, **options)
+    if place == "two nodes":
+        return run_nodes(jobrun, [1, 1], *arguments, **options)[0]
+    jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    return jobrun(*arguments, "--backend", "mpi", wrapper=[*MPIRUN[place], "-n", "2"], **options)
+
+
+@pytest.mark.parametrize("first, late", [("allreduce(t)", "allreduce(t)"), ("send(t, 1)", "recv(t, 0)")])
+def test_a_late_peer_leaves_the_tensor_of_a_failed_call_alone(jobrun, first, late):
+    body = f"""
+        local t = tensor.ones {{ 100000 }}
+        if ctx.is_main then
+          assert(not pcall(function() comm:{first} end))
+          t:fill(7); tell "failed"; await "came"
+          print(t:min(), t:max())
+        else
+          await "failed"
+          print(select(2, pcall(function() comm:{late} end)), t:max()); tell "came"
+        end
+    """
+    run_pair(jobrun, "one node", body)
+    assert jobrun.log(0) == "7.0\t7.0\n"
+    assert jobrun.log(1).endswith("rank 0 has abandoned this call\t1.0\n")
+
+
+def test_a_call_does_not_return_while_a_peer_is_at_work_on_its_tensor(jobrun):
+    config = build(jobrun, ROOT / "tests/native/stalled_copy.c")
+    err = jobrun.run(2, config, "--collective-timeout", 1, status=124).err
+    assert "send(1048576 x uint8, to rank 1) timed out" in err
+    assert jobrun.log(1) == "as sent\n"
