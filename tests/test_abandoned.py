@@ -11,7 +11,8 @@ HELPERS = """
     local function tell(name) io.open(name, "w"):close() end
     local function await(name) while not io.open(name) do ctx:sleep(0.005) end end
 """
-PLACES = ["one node", "two nodes", *(pytest.param(kind, marks=needs_mpi) for kind in MPIRUN)]
+MPI = [pytest.param(kind, marks=needs_mpi) for kind in MPIRUN]
+BLOCKED = "the connection with rank 1 can't be used after a call on it was abandoned"
 
 
 def run_pair(jobrun, place, body, **options):
@@ -48,3 +49,57 @@ def test_a_call_does_not_return_while_a_peer_is_at_work_on_its_tensor(jobrun):
     err = jobrun.run(2, config, "--collective-timeout", 1, status=124).err
     assert "send(1048576 x uint8, to rank 1) timed out" in err
     assert jobrun.log(1) == "as sent\n"
+
+
+@pytest.mark.parametrize("place", MPI)
+@pytest.mark.parametrize("count", [4000, 100000])
+def test_mpi_never_sends_from_the_tensor_of_a_failed_call(jobrun, place, count):
+    body = f"""
+        local t, other = tensor.ones {{ {count} }}, comm:split(0)
+        if ctx.is_main then
+          pcall(other.send, other, t, 1)
+          t:fill(7); tell "failed"
+        else
+          await "failed"
+          pcall(other.recv, other, t, 0)
+          print(t:max())
+        end
+        tell("done" .. ctx.rank); await "done1"
+        os.execute("kill " .. ctx.pid); ctx:sleep(1000)
+    """
+    run_pair(jobrun, place, body, status=143)
+    assert jobrun.log(1) == "1.0\n"
+
+
+@pytest.mark.parametrize("place", MPI)
+def test_mpi_never_receives_into_a_failed_call(jobrun, place):
+    body = """
+        local t, other = tensor.ones { 4 }, comm:split(0)
+        if ctx.is_main then
+          assert(not pcall(other.recv, other, t, 1))
+          tell "failed"; await "sent"
+        else
+          await "failed"
+          other:send(t:fill(7), 0); tell "sent"
+        end
+        for step = 1, 100 do assert(comm:allreduce(step) == 2 * step) end
+        print(t:max(), select(2, pcall(comm.recv, comm, t, 1)))
+    """
+    run_pair(jobrun, place, body)
+    assert jobrun.log(0).splitlines()[0] == f"1.0\t{BLOCKED}"
+
+
+def test_no_message_is_taken_for_the_rest_of_an_abandoned_one(jobrun):
+    body = """
+        local t, other = tensor.ones({ 1 << 25 }, "uint8"), comm:split(0)
+        if ctx.is_main then
+          assert(not pcall(other.send, other, t, 1))
+          tell "failed"
+          print(select(2, pcall(comm.send, comm, t:fill(7), 1)))
+        else
+          await "failed"
+          print((pcall(other.recv, other, t, 0)), t:max())
+        end
+    """
+    run_pair(jobrun, "two nodes", body)
+    assert (jobrun.log(0), jobrun.log(1)) == (f"{BLOCKED}\n", "false\t1\n")

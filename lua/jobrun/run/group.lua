@@ -105,6 +105,9 @@ function Group:end_ranks(signal, patience)
   board.interrupt()
   self:start_grace()
   for _, rank in ipairs(self.ranks) do
+    if rank.exit then
+      self:announce_leaving(rank)
+    end
     rank.was_spared = patience and rank.traceback_at and system.clock() - rank.traceback_at < patience
     if rank.was_spared then
       self:after("spare " .. rank.rank, math.min(LAST_WORDS_SECONDS, self.work.launch.grace / 2), function()
@@ -249,9 +252,11 @@ function Group:take_event(event)
     rank.traceback_at = system.clock()
   elseif event.kind == "exit" then
     rank.exit, rank.exited_at, self.alive = event, system.clock(), self.alive - 1
-    if event.code == 0 then
+    -- Until the job is ending, the others hear of a failure as such.
+    if event.code == 0 or self.is_ending then
       self:announce_leaving(rank)
-    elseif self.work.runs_programs and not rank.was_signalled and not self.is_stopping then
+    end
+    if event.code ~= 0 and self.work.runs_programs and not rank.was_signalled and not self.is_stopping then
       self:announce_failure(rank)
     end
   elseif self.place.island_size < self.place.world_size then

@@ -17,6 +17,11 @@ const struct jr_transport *jr_transport;
 
 static _Alignas(JR_CACHE_LINE) char window[JR_WINDOW_BYTES];
 
+/* For each rank, a bit for each lane and direction in which a message was left unfinished. The next
+ * one would be taken for its rest. */
+static uint8_t blocked_lanes[JR_MAX_RANKS];
+_Static_assert(2 * JR_LANES <= 8, "a rank's lanes fit in a byte");
+
 struct exchange {
     struct jr_wait wait;
     const struct jr_envelope *envelope;
@@ -149,6 +154,43 @@ static void sleep_on_peers(struct jr_wait *wait, double seconds)
     }
 }
 
+static uint8_t lane_bit(const struct jr_transfer *transfer)
+{
+    return (uint8_t)(1U << (2 * transfer->lane + transfer->is_send));
+}
+
+static bool none_is_committed(void *context)
+{
+    struct exchange *exchange = context;
+    bool is_free = true;
+    for (int i = 0; i < exchange->count; i++) {
+        struct jr_transfer *transfer = &exchange->transfers[i];
+        while (transfer->is_committed && advance(exchange, transfer))
+            continue;
+        if (transfer->is_committed && !jr_board_peer(jr_self.board, transfer->peer)->ended)
+            is_free = false;
+    }
+    return is_free;
+}
+
+static void abandon(struct exchange *exchange)
+{
+    const struct jr_error *reason = exchange->err;
+    struct jr_error later_error;
+    exchange->err = &later_error;
+    jr_wait_for_release(none_is_committed, exchange, reason);
+    exchange->err = NULL;
+    for (int i = 0; i < exchange->count; i++) {
+        struct jr_transfer *transfer = &exchange->transfers[i];
+        bool has_begun = transfer->done > 0 || transfer->request != NULL;
+        if (!has_begun || jr_transfer_is_done(transfer))
+            continue;
+        blocked_lanes[transfer->peer] |= lane_bit(transfer);
+        if (jr_transport->abandon != NULL)
+            jr_transport->abandon(transfer);
+    }
+}
+
 bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
                  struct jr_error *err)
 {
@@ -156,8 +198,15 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
         transfers[i].envelope = *envelope;
         transfers[i].lane =
             envelope->call.collective >= JR_SEND ? JR_PAIR_LANE : JR_COLLECTIVE_LANE;
+        if ((blocked_lanes[transfers[i].peer] & lane_bit(&transfers[i])) != 0) {
+            return jr_fail(err, "the connection with rank %d can't be used after a call on it was abandoned",
+                           transfers[i].peer);
+        }
     }
     struct exchange exchange = {
         {next_absent, is_over, .sleep = sleep_on_peers}, envelope, transfers, count, .err = err};
-    return jr_wait(&exchange.wait, err) && !exchange.has_failed;
+    if (jr_wait(&exchange.wait, err) && !exchange.has_failed)
+        return true;
+    abandon(&exchange);
+    return false;
 }

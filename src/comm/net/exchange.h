@@ -35,7 +35,11 @@ struct jr_transfer {
     enum jr_lane lane;
     struct jr_envelope envelope;
     size_t done; /* bytes of the envelope and then the data */
-    void *request;
+
+    /* The transport's own. */
+    bool is_committed; /* it can't be abandoned now, and must advance until it can */
+    int stage;
+    void *request, *copy;
 };
 
 /* Where the next bytes come from or go to. */
@@ -50,6 +54,8 @@ struct jr_transport {
     long (*advance)(struct jr_transfer *transfer, const struct jr_piece pieces[2],
                     struct jr_error *err);
     void (*sleep)(const struct jr_transfer *transfers, int count, double seconds);
+    /* Optional, for a transfer that will never advance again. */
+    void (*abandon)(struct jr_transfer *transfer);
 };
 
 extern const struct jr_transport *jr_transport;
@@ -60,7 +66,7 @@ static inline bool jr_transfer_is_done(const struct jr_transfer *transfer)
 }
 
 /* Runs the transfers together; at most one goes each way with a peer. What is received must come
- * in the same envelope. */
+ * in the same envelope. Once it has returned, nothing touches the transfers or their data. */
 bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
                  struct jr_error *err);
 

@@ -175,7 +175,7 @@ static void sleep_on_sockets(const struct jr_transfer *transfers, int count, dou
 
 void jr_tcp_start(int fd)
 {
-    static const struct jr_transport transport = {advance, sleep_on_sockets};
+    static const struct jr_transport transport = {.advance = advance, .sleep = sleep_on_sockets};
     listener = fd;
     jr_transport = &transport;
 }
