@@ -17,9 +17,11 @@
 ---@class jobrun.Cell
 ---@field closing boolean
 ---@field ended boolean
+---@field was_cut_short boolean
 ---@field reported_code? integer
 ---@field failed_at? number
 ---@field report? string
+---@field closing_errors? string
 ---@field stack? string This and the rest are given only in full.
 ---@field waiting_in? string
 ---@field waited? number
@@ -38,6 +40,8 @@
 ---@field awaited fun(): table<integer, number> Seconds that each rank has been waited for.
 ---@field blame fun(rank: integer)
 ---@field mark_ended fun(rank: integer)
+---@field mark_cut_short fun(rank: integer)
+---@field mark_failed fun()
 ---@field request_stop fun(signal: integer)
 ---@field interrupt fun()
 local board = {}

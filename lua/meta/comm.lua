@@ -82,6 +82,10 @@ function native.join_world(transport) end
 ---@return string? message
 function native.leave_world(world) end
 
+---In place of that, in a job that is being ended.
+---@param world jobrun.Comm
+function native.leave_early(world) end
+
 ---@param comm jobrun.Comm
 ---@param bytes string
 ---@param root integer

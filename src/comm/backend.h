@@ -13,7 +13,8 @@ struct jr_span {
 struct jr_comm {
     int rank, size;
     int *world_ranks; /* of each member */
-    bool is_broken;   /* a call was abandoned half-way, so the members are out of step */
+    /* A call was abandoned half-way, so the members are out of step. */
+    bool is_broken[JR_ROUNDS];
     bool is_inner;    /* part of another communicator, and unknown to the user */
     void *nccl;       /* its ncclComm_t, if it has one */
     const struct jr_backend *backend;

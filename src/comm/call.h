@@ -35,6 +35,9 @@ enum jr_purpose {
     JR_FOR_DEVICE
 };
 
+/* See comm/rounds.h. */
+enum jr_round { JR_FIRST_ROUND, JR_SECOND_ROUND, JR_ROUNDS };
+
 /* Has no padding, and unused fields are 0, so two calls compare as bytes. */
 struct jr_call {
     uint8_t collective, purpose, dtype, op;

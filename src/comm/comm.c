@@ -5,6 +5,7 @@
 
 #include "comm/nccl.h"
 #include "comm/net/exchange.h"
+#include "comm/rounds.h"
 #include "rank/self.h"
 
 struct jr_comm *jr_comm_create(int size, struct jr_error *err)
@@ -45,8 +46,16 @@ struct jr_comm *jr_comm_join_world(struct jr_error *err)
     return world;
 }
 
+static void announce_end(void)
+{
+    jr_board_peer(jr_self.board, jr_self.rank)->ended = true;
+    jr_board_wake_all(jr_self.board);
+    jr_self_tell_supervisor();
+}
+
 bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err)
 {
+    jr_self.round = JR_FIRST_ROUND;
     if (jr_accelerator != NULL &&
         !(jr_accelerator->wait(err) &&
           (!jr_net_has_uncompared_calls(world) || jr_comm_run(world, &barrier, err)) &&
@@ -55,24 +64,48 @@ bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err)
     /* MPI's leave-taking waits for every rank, so peers must be able to tell that this one is gone.
      */
     if (jr_transport != NULL) {
-        jr_board_peer(jr_self.board, jr_self.rank)->ended = true;
-        jr_board_wake_all(jr_self.board);
-        jr_self_tell_supervisor();
+        announce_end();
         jr_mpi_finish();
     }
     return true;
 }
 
+void jr_comm_leave_early(const struct jr_comm *world)
+{
+    /* Peers may need this GPU's part of a collective. If it fails, they say so. */
+    jr_self.partners = (struct jr_ranks){world->world_ranks, world->size};
+    struct jr_error ignored;
+    if (jr_accelerator != NULL && !jr_self_must_leave(&ignored))
+        jr_accelerator->wait(&ignored);
+    jr_self.partners = (struct jr_ranks){0};
+    if (jr_transport != NULL) {
+        announce_end();
+        jr_mpi_linger();
+    }
+}
+
+bool jr_comm_run_in_round(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                          struct jr_span in, struct jr_error *err)
+{
+    if (comm->is_broken[jr_self.round]) {
+        jr_error_set(err, "this communicator can't be used after a call on it was abandoned");
+    } else if (comm->backend->run(comm, call, out, in, err)) {
+        return true;
+    }
+    jr_self_note_failed_call();
+    return false;
+}
+
 bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                       struct jr_span in, struct jr_error *err)
 {
-    if (comm->is_broken)
-        return jr_fail(err, "this communicator can't be used after a call on it was abandoned");
     if (!comm->is_inner) {
         jr_self.cell->last_call = *call;
         jr_self.cell->calls++;
+        if (jr_self.cell->closing)
+            return jr_round_run(comm, call, out, in, err);
     }
-    return comm->backend->run(comm, call, out, in, err);
+    return jr_comm_run_in_round(comm, call, out, in, err);
 }
 
 bool jr_comm_run_raw(struct jr_comm *comm, const struct jr_call *call, void *out, const void *in,
@@ -123,19 +156,24 @@ static bool run_through_host(struct jr_comm *comm, const struct jr_call *call,
     return done;
 }
 
-static bool run_on_tensors(struct jr_comm *comm, struct jr_call *call, const struct jr_tensor *out,
+static bool run_on_tensors(struct jr_comm *comm, const struct jr_call *call, const struct jr_tensor *out,
                            const struct jr_tensor *in, struct jr_error *err)
 {
     struct jr_span to = span_of(out);
     struct jr_span from = span_of(in);
     if ((in != NULL ? in : out)->device->is_host)
         return jr_comm_dispatch(comm, call, to, from, err);
-    if (comm->nccl == NULL)
-        return run_through_host(comm, call, out, in, err);
-    /* The hosts compare their calls while the GPUs are still at work on earlier ones. */
-    call->purpose = JR_FOR_DEVICE;
-    return jr_comm_dispatch(comm, call, to, from, err) &&
-           jr_nccl_run(comm, call, to.data, from.data, err);
+    /* Ranks that were cut short may have given NCCL different calls, so it is of no more use. */
+    if (comm->nccl != NULL && !jr_round_is_second(comm, call)) {
+        /* The hosts compare their calls while the GPUs are still at work on earlier ones. */
+        struct jr_call on_device = *call;
+        on_device.purpose = JR_FOR_DEVICE;
+        if (jr_comm_dispatch(comm, &on_device, to, from, err))
+            return jr_nccl_run(comm, &on_device, to.data, from.data, err);
+        if (!jr_round_is_second(comm, call))
+            return false;
+    }
+    return run_through_host(comm, call, out, in, err);
 }
 
 /* Sets the call's count and dtype. */
@@ -162,7 +200,7 @@ static bool check_sizes(const struct jr_comm *comm, const struct jr_tensor *out,
     return true;
 }
 
-static bool run_from_copy(struct jr_comm *comm, struct jr_call *call, const struct jr_tensor *out,
+static bool run_from_copy(struct jr_comm *comm, const struct jr_call *call, const struct jr_tensor *out,
                           const struct jr_tensor *in, struct jr_error *err)
 {
     struct jr_tensor copy = {0};
@@ -255,9 +293,10 @@ bool jr_comm_split(struct jr_comm *comm, jr_int color, jr_int key, struct jr_com
     }
     struct jr_comm *shared = size > 1 ? made : NULL;
     int leader = (int)choices[0].rank;
-    done = done &&
-           (comm->size == 1 || (comm->backend->split(comm, shared, leader, err) &&
-                                (comm->nccl == NULL || jr_nccl_split(comm, shared, leader, err))));
+    if (done && comm->size > 1)
+        done = comm->backend->split(comm, shared, leader, err);
+    if (done && comm->size > 1 && comm->nccl != NULL && jr_self.round == JR_FIRST_ROUND)
+        done = jr_nccl_split(comm, shared, leader, err);
     free(choices);
     if (done) {
         *child = made;

@@ -10,10 +10,17 @@ struct jr_comm *jr_comm_join_world(struct jr_error *err);
 /* For a rank that ends well: completes its GPU work, and takes leave of NCCL and MPI. */
 bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err);
 
+/* For a rank of a job that is being ended: stays only until its peers have what it sent. */
+void jr_comm_leave_early(const struct jr_comm *world);
+
 /* For back ends: one with no members or back end yet, and a call on one that has them. */
 struct jr_comm *jr_comm_create(int size, struct jr_error *err);
 bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                       struct jr_span in, struct jr_error *err);
+
+/* The same in jr_self.round, which it doesn't choose. */
+bool jr_comm_run_in_round(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                          struct jr_span in, struct jr_error *err);
 
 /* Collective. Members are ordered by key and then by rank; a negative color joins nothing, and
  * leaves `child` NULL. */

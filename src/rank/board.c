@@ -35,6 +35,15 @@ struct jr_rank_texts *jr_board_texts(struct jr_board *board, int rank)
            jr_board_peer(board, rank)->cell;
 }
 
+bool jr_board_any_cut_short(struct jr_board *board, struct jr_ranks ranks)
+{
+    for (int i = 0; i < ranks.count; i++) {
+        if (jr_board_peer(board, ranks.numbers[i])->was_cut_short)
+            return true;
+    }
+    return false;
+}
+
 void jr_board_blame(struct jr_board *board, int rank)
 {
     int nobody = JR_NO_RANK;

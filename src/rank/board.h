@@ -20,9 +20,15 @@ struct jr_peer {
     int island;
     int cell; /* on its island's board */
     _Atomic bool ended;
+    _Atomic bool was_cut_short; /* an error or an interrupt ended its setup or run hook */
     uint16_t port;
     char address[64];
     _Atomic uint64_t awaited_nanoseconds; /* by this island's ranks */
+};
+
+struct jr_ranks {
+    const int *numbers;
+    int count;
 };
 
 /* A rank of this island. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
@@ -56,6 +62,7 @@ struct jr_rank_cell {
 struct jr_rank_texts {
     char report[12 * 1024];
     char stack[4 * 1024];
+    char closing_errors[2 * 1024]; /* a line for each of on_error and teardown that failed */
 };
 
 struct jr_board {
@@ -65,6 +72,7 @@ struct jr_board {
     _Atomic int stop_signal;      /* the signal that asked the job to stop, or 0 */
     _Atomic bool polls_for_stop;  /* a rank has called should_stop */
     _Atomic bool interrupted;     /* ranks must leave their hooks now */
+    _Atomic bool has_failed;      /* so not even a closing rank waits for another */
     _Atomic bool paused;          /* a person is at a prompt, so no wait is too long */
     _Atomic uint32_t overdue;     /* waits that have lasted suspiciously long */
     _Atomic uint64_t comm_offset; /* the collectives' own area in the arena */
@@ -90,6 +98,14 @@ static inline struct jr_rank_cell *jr_board_cell(struct jr_board *board, int ran
 }
 
 struct jr_rank_texts *jr_board_texts(struct jr_board *board, int rank);
+
+bool jr_board_any_cut_short(struct jr_board *board, struct jr_ranks ranks);
+
+/* By a failure or a stop. */
+static inline bool jr_board_is_ending(const struct jr_board *board)
+{
+    return board->interrupted || board->first_failed != JR_NO_RANK;
+}
 
 /* Only the first call counts. */
 void jr_board_blame(struct jr_board *board, int rank);

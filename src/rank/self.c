@@ -45,11 +45,16 @@ void jr_self_take_signals(void (*interrupt)(void))
 
 bool jr_self_must_leave(struct jr_error *reason)
 {
-    int failed = jr_self.board->first_failed;
+    struct jr_board *board = jr_self.board;
+    int failed = board->first_failed;
     if (failed != JR_NO_RANK) {
         jr_error_set(reason, "interrupted: rank %d failed", failed);
-    } else if (jr_self.board->interrupted) {
+    } else if (board->has_failed) {
+        jr_error_set(reason, "interrupted: the job has failed");
+    } else if (board->interrupted && !jr_self.cell->closing) {
         jr_error_set(reason, "interrupted: the job is being stopped");
+    } else if (jr_board_any_cut_short(board, jr_self.partners)) {
+        jr_error_set(reason, "interrupted: another rank was cut short");
     } else {
         return false;
     }
@@ -57,18 +62,49 @@ bool jr_self_must_leave(struct jr_error *reason)
     return true;
 }
 
-void jr_self_report_failure(const char *text, int exit_code)
+void jr_self_note_failed_call(void)
 {
-    struct jr_board *board = jr_self.board;
-    struct jr_rank_texts *texts = jr_board_texts(board, jr_self.rank);
+    if (jr_board_is_ending(jr_self.board))
+        jr_self.was_let_down = true;
+}
+
+void jr_self_begin_closing(bool was_cut_short)
+{
+    jr_self.cell->closing = true;
+    jr_self.was_let_down = false;
+    if (was_cut_short) {
+        jr_board_peer(jr_self.board, jr_self.rank)->was_cut_short = true;
+        jr_board_wake_all(jr_self.board);
+        jr_self_tell_supervisor();
+    }
+}
+
+void jr_self_add_to_report(const char *text, int exit_code)
+{
+    struct jr_rank_texts *texts = jr_board_texts(jr_self.board, jr_self.rank);
     size_t used = strlen(texts->report);
     snprintf(texts->report + used, sizeof texts->report - used, "%s%s", used > 0 ? "\n" : "", text);
     if (used == 0) {
         jr_self.cell->failed_at = jr_clock();
         jr_self.cell->exit_code = exit_code;
     }
-    jr_board_blame(board, jr_self.rank);
-    jr_board_wake_all(board);
+}
+
+void jr_self_note_closing_error(const char *text)
+{
+    struct jr_rank_texts *texts = jr_board_texts(jr_self.board, jr_self.rank);
+    size_t used = strlen(texts->closing_errors);
+    /* Each of the two hooks has half the room. */
+    size_t length = jr_min(strcspn(text, "\n"), sizeof texts->closing_errors / 2 - 2);
+    snprintf(texts->closing_errors + used, sizeof texts->closing_errors - used, "%.*s\n",
+             (int)length, text);
+}
+
+void jr_self_report_failure(const char *text, int exit_code)
+{
+    jr_self_add_to_report(text, exit_code);
+    jr_board_blame(jr_self.board, jr_self.rank);
+    jr_board_wake_all(jr_self.board);
     jr_self_tell_supervisor();
 }
 

@@ -15,6 +15,10 @@ struct jr_self {
     bool has_own_core;
     bool timed_out;       /* a wait ran past `timeout` */
     bool was_interrupted; /* a hook was cut short for a cause that lies elsewhere */
+    bool was_let_down;    /* in this hook, a call on other ranks failed while the job was ending */
+
+    enum jr_round round;      /* of the current call */
+    struct jr_ranks partners; /* the current call gives up if one of these is cut short */
 };
 
 extern struct jr_self jr_self;
@@ -22,8 +26,20 @@ extern struct jr_self jr_self;
 /* `interrupt` runs in a signal handler when the rank must leave its hook. */
 void jr_self_take_signals(void (*interrupt)(void));
 
-/* True, with the reason, once another rank has failed or the job is being ended. */
+/* True, with the reason, once another rank has failed or the job is being ended. A stop doesn't
+ * concern a rank that is closing. */
 bool jr_self_must_leave(struct jr_error *reason);
+
+void jr_self_note_failed_call(void);
+
+/* From now on the rank is in on_error or teardown. */
+void jr_self_begin_closing(bool was_cut_short);
+
+/* The report goes to this rank's log. */
+void jr_self_add_to_report(const char *text, int exit_code);
+
+/* Adds the text's first line to what the job's report says, whoever is blamed. */
+void jr_self_note_closing_error(const char *text);
 
 /* Adds to this rank's report, and takes the blame unless another rank failed earlier. */
 void jr_self_report_failure(const char *text, int exit_code);

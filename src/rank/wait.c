@@ -192,8 +192,11 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
     jr_self.board->sleepers -= is_local;
     cell->asleep = 0;
     cell->wait_number += (uint32_t)is_local;
-    if (over)
+    if (over) {
         cell->waiting_since = 0;
+    } else {
+        jr_self_note_failed_call();
+    }
     return over;
 }
 
@@ -203,8 +206,7 @@ void jr_wait_for_release(bool (*is_released)(void *context), void *context,
     double start = jr_clock();
     while (!is_released(context)) {
         double waited = jr_clock() - start;
-        bool is_ending = jr_self.board->interrupted || jr_self.board->first_failed != JR_NO_RANK;
-        if (waited > RELEASE_SECONDS && !is_ending) {
+        if (waited > RELEASE_SECONDS && !jr_board_is_ending(jr_self.board)) {
             jr_self_report_failure(reason->text, jr_self_failure_status());
             /* So that it isn't reported again when it is raised. */
             jr_self.was_interrupted = true;

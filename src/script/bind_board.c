@@ -134,10 +134,12 @@ static int board_rank(lua_State *L)
     lua_newtable(L);
     jr_set_boolean(L, "closing", cell->closing);
     jr_set_boolean(L, "ended", jr_board_peer(the_board(L), rank)->ended);
+    jr_set_boolean(L, "was_cut_short", jr_board_peer(the_board(L), rank)->was_cut_short);
     if (cell->exit_code != 0) {
         jr_set_integer(L, "reported_code", cell->exit_code);
         jr_set_number(L, "failed_at", cell->failed_at);
         set_text(L, "report", texts->report, sizeof texts->report);
+        set_text(L, "closing_errors", texts->closing_errors, sizeof texts->closing_errors);
     }
     if (!lua_toboolean(L, 2))
         return 1;
@@ -185,6 +187,20 @@ static int board_mark_ended(lua_State *L)
     return 0;
 }
 
+static int board_mark_cut_short(lua_State *L)
+{
+    jr_board_peer(the_board(L), check_rank(L))->was_cut_short = true;
+    jr_board_wake_all(the_board(L));
+    return 0;
+}
+
+static int board_mark_failed(lua_State *L)
+{
+    the_board(L)->has_failed = true;
+    jr_board_wake_all(the_board(L));
+    return 0;
+}
+
 static int board_request_stop(lua_State *L)
 {
     jr_board_request_stop(the_board(L), (int)luaL_checkinteger(L, 1));
@@ -210,6 +226,8 @@ int jr_open_board(lua_State *L)
         {"awaited", board_awaited},
         {"blame", board_blame},
         {"mark_ended", board_mark_ended},
+        {"mark_cut_short", board_mark_cut_short},
+        {"mark_failed", board_mark_failed},
         {"request_stop", board_request_stop},
         {"interrupt", board_interrupt},
         {NULL, NULL},

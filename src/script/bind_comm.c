@@ -196,6 +196,12 @@ static int comm_leave_world(lua_State *L)
     return jr_return_outcome(L, jr_comm_leave_world(world, &err), &err);
 }
 
+static int comm_leave_early(lua_State *L)
+{
+    jr_comm_leave_early(jr_check_comm(L, 1));
+    return 0;
+}
+
 static int comm_collect(lua_State *L)
 {
     struct comm_handle *handle = jr_check_handle(L, 1, &comm_type);
@@ -222,6 +228,7 @@ int jr_open_comm(lua_State *L)
     static const luaL_Reg functions[] = {
         {"join_world", comm_join_world},
         {"leave_world", comm_leave_world},
+        {"leave_early", comm_leave_early},
         {"broadcast_bytes", comm_broadcast_bytes},
         {"allgather_bytes", comm_allgather_bytes},
         {NULL, NULL},

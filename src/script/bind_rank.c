@@ -66,7 +66,7 @@ static int rank_call_interruptibly(lua_State *L)
         arm_interrupt();
     int status = lua_pcall(L, 0, 0, 2);
     interruptible = NULL;
-    jr_self.cell->closing = true;
+    jr_self_begin_closing(status != LUA_OK || jr_self.was_interrupted);
     if (lua_gethook(L) == raise_interrupt)
         lua_sethook(L, NULL, 0, 0);
     lua_pushboolean(L, status == LUA_OK);
@@ -85,6 +85,21 @@ static int rank_report_failure(lua_State *L)
     board_of_rank(L);
     int code = (int)luaL_optinteger(L, 2, jr_self_failure_status());
     jr_self_report_failure(luaL_checkstring(L, 1), code);
+    lua_pushinteger(L, code);
+    return 1;
+}
+
+static int rank_report_closing_error(lua_State *L)
+{
+    board_of_rank(L);
+    const char *text = luaL_checkstring(L, 1);
+    int code = jr_self_failure_status();
+    jr_self_note_closing_error(text);
+    if (jr_self.was_let_down) {
+        jr_self_add_to_report(text, code);
+    } else {
+        jr_self_report_failure(text, code);
+    }
     lua_pushinteger(L, code);
     return 1;
 }
@@ -157,6 +172,7 @@ int jr_open_rank(lua_State *L)
         {"call_interruptibly", rank_call_interruptibly},
         {"was_interrupted", rank_was_interrupted},
         {"report_failure", rank_report_failure},
+        {"report_closing_error", rank_report_closing_error},
         {"should_stop", rank_should_stop},
         {"note_stack", rank_note_stack},
         {"set_step", rank_set_step},

@@ -47,6 +47,6 @@ function methods:allgather_value(value)
   return all
 end
 
-comm.join, comm.leave = native.join_world, native.leave_world
+comm.join, comm.leave, comm.leave_early = native.join_world, native.leave_world, native.leave_early
 
 return comm

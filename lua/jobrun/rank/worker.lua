@@ -40,13 +40,12 @@ end
 ---@param ... any
 ---@return integer? code If it fails.
 local function call_closing(name, hook, ...)
-  local ok, report = true, nil
-  if hook then
-    ok, report = xpcall(hook, traceback.handler, ...)
+  if not hook then
+    return nil
   end
-  -- After a failure elsewhere a collective can only be interrupted, which is no news.
-  if not ok and not (native.was_interrupted() and tostring(report):find("^[^\n]*interrupted: ")) then
-    return native.report_failure(("in %s: %s"):format(name, report))
+  local ok, report = xpcall(hook, traceback.handler, ...)
+  if not ok then
+    return native.report_closing_error(("in %s: %s"):format(name, report))
   end
 end
 
@@ -87,7 +86,10 @@ local function run_hooks(attempt, rank)
   end
   local teardown_code = call_closing("teardown", hooks.teardown, ctx)
   local code = failure and failure.code or teardown_code
-  if code then
+  if native.was_interrupted() then
+    comm.leave_early(ctx.comm)
+    return code or 0
+  elseif code then
     return code
   end
   local _, problem = comm.leave(ctx.comm)

@@ -18,6 +18,7 @@ local LONGEST_WORDS = 8192
 ---@field signal? integer
 ---@field peak_kib? integer
 ---@field report? string Its own.
+---@field closing_errors? string A line for each of on_error and teardown that failed.
 ---@field reported_code? integer
 ---@field stack? string Where its Lua was.
 ---@field waiting_in? string
@@ -64,6 +65,7 @@ function autopsy.of(rank, work, earlier_memory_kills)
       - (cell.failed_at or words.has_traceback and not was_kill and rank.traceback_at or rank.exited_at),
     peak_kib = exit.peak_kib,
     report = cell.report,
+    closing_errors = cell.closing_errors,
     reported_code = cell.reported_code,
     stack = not was_kill and cell.stack or nil,
     waiting_in = cell.waiting_in,

@@ -41,7 +41,7 @@ local SECONDS_TO_GATHER = 0.05
 ---@field package surveys table<integer, fun(index: integer, answer?: table)>
 ---@field package survey_count integer
 ---@field package timers table<string, jobrun.Timer>
----@field package left integer[]
+---@field package left? table The order that is being gathered.
 ---@field package is_ending? boolean
 ---@field package is_looking? boolean
 ---@field package stopped_at_once? boolean
@@ -155,6 +155,21 @@ function Conductor:take_last_word(index, message)
   end
 end
 
+---Gathered, or a job's end would cost the square of its nodes.
+---@package
+---@param message {rank: integer, only_hook: boolean?}
+function Conductor:take_leaving(message)
+  local order = self.left or { kind = "left", ranks = {}, cut_short = {} }
+  table.insert(message.only_hook and order.cut_short or order.ranks, message.rank)
+  if not self.left then
+    self.left = order
+    self:after("left", SECONDS_TO_GATHER, function()
+      self.left = nil
+      self:order(order)
+    end)
+  end
+end
+
 ---@package
 function Conductor:warn_of_hang()
   self:after("overdue", SECONDS_TO_GATHER, function()
@@ -199,13 +214,7 @@ function Conductor:hear(index, message)
   elseif kind == "orphaned" then
     self.stop_signal = supervisor.signals.KILL
   elseif kind == "left" then
-    -- Gathered, or a job's end would cost the square of its nodes.
-    table.insert(self.left, message.rank)
-    return #self.left == 1
-      and self:after("left", SECONDS_TO_GATHER, function()
-        self:order { kind = "left", ranks = self.left }
-        self.left = {}
-      end)
+    self:take_leaving(message)
   elseif kind == "overdue" then
     self:warn_of_hang()
   elseif kind == "surveyed" and self.surveys[message.id] then
@@ -221,7 +230,7 @@ end
 function conductor.run(start, work, wiring, followers)
   local self = setmetatable({ roster = start.roster, work = work, runs_programs = work.runs_programs }, Conductor)
   self.followers, self.pending, self.survey_count = followers, #start.roster, 0
-  self.done, self.ended_at, self.surveys, self.timers, self.left = {}, {}, {}, {}, {}
+  self.done, self.ended_at, self.surveys, self.timers = {}, {}, {}, {}
   self.part = attempt.part(start, work, 0, wiring, function(message)
     -- Later, as a message from another node would come, so that no handler runs inside another.
     events.after(0, function()

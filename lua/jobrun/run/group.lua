@@ -28,6 +28,7 @@ local LAST_WORDS_SECONDS = 10
 ---@field was_spared? boolean
 ---@field was_killed? boolean
 ---@field was_announced? boolean
+---@field was_cut_short? boolean The other nodes were told so.
 ---@field has_left? boolean The other nodes were told that it takes no further part.
 
 ---@class jobrun.Group
@@ -170,6 +171,20 @@ function Group:announce_leaving(rank)
   end
 end
 
+---Tells the other nodes what a rank has put on the board, and they must know.
+---@private
+---@param rank jobrun.LocalRank
+function Group:pass_on_news(rank)
+  local cell = board.rank(rank.rank)
+  if cell.was_cut_short and not rank.was_cut_short then
+    rank.was_cut_short = true
+    self.send { kind = "left", rank = rank.rank, only_hook = true }
+  end
+  if cell.ended then
+    self:announce_leaving(rank)
+  end
+end
+
 ---@private
 function Group:read_board()
   local state = board.read()
@@ -261,8 +276,8 @@ function Group:take_event(event)
     end
   elseif self.place.island_size < self.place.world_size then
     for _, other in ipairs(self.ranks) do
-      if not other.exit and board.rank(other.rank).ended then
-        self:announce_leaving(other)
+      if not other.exit then
+        self:pass_on_news(other)
       end
     end
   end
@@ -280,12 +295,16 @@ function Group:obey(order)
     if order.rank then
       board.blame(order.rank)
     end
+    board.mark_failed()
     self:end_ranks(SIGNALS.TERM, order.patience)
   elseif order.kind == "stop" then
     self:stop(order.signal, order.at_once)
   elseif order.kind == "kill" then
     self:kill()
   elseif order.kind == "left" then
+    for _, rank in ipairs(order.cut_short or {}) do
+      board.mark_cut_short(rank)
+    end
     for _, rank in ipairs(order.ranks) do
       board.mark_ended(rank)
     end

@@ -76,7 +76,8 @@ bool jr_net_join_world(struct jr_comm *world, struct jr_error *err)
 static bool split(struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err)
 {
     struct jr_net_comm *net = parent->state;
-    uint64_t id = jr_random_bits(jr_random_bits(net->id, ++net->splits), (jr_uint)leader);
+    uint64_t number = ++net->rounds[jr_self.round].splits * JR_ROUNDS + jr_self.round;
+    uint64_t id = jr_random_bits(jr_random_bits(net->id, number), (jr_uint)leader);
     struct jr_comm *local;
     return jr_comm_split(net->local, child != NULL ? leader : -1, child != NULL ? child->rank : 0,
                          &local, err) &&
@@ -108,6 +109,7 @@ static bool run_across(struct jr_comm *comm, const struct jr_call *call, struct 
                        struct jr_span in, struct jr_error *err)
 {
     struct jr_net_comm *net = comm->state;
+    struct jr_net_round *round = &net->rounds[jr_self.round];
     if (call->collective >= JR_SEND)
         return run_pair(comm, call, in, err);
     if (net->local->size > 1 && !jr_shm_agree(net->local, call, err))
@@ -115,13 +117,13 @@ static bool run_across(struct jr_comm *comm, const struct jr_call *call, struct 
     if (call->purpose == JR_FOR_DEVICE) {
         uint64_t words[2];
         memcpy(words, call, sizeof words);
-        net->history =
-            (struct jr_history){net->history.count + 1,
-                                jr_random_bits(net->history.digest ^ words[0], words[1]), *call};
-        if (net->history.count - net->compared < MOST_UNCOMPARED)
+        round->history =
+            (struct jr_history){round->history.count + 1,
+                                jr_random_bits(round->history.digest ^ words[0], words[1]), *call};
+        if (round->history.count - round->compared < MOST_UNCOMPARED)
             return true;
     }
-    net->compared = net->history.count;
+    round->compared = round->history.count;
     return jr_net_collective(comm, call, out, in, err);
 }
 
@@ -132,14 +134,16 @@ static bool run(struct jr_comm *comm, const struct jr_call *call, struct jr_span
     if (net->groups == 1)
         return jr_comm_dispatch(net->local, call, out, in, err);
     /* Only some members learn of a fault, so they can't go on together. */
-    comm->is_broken = !run_across(comm, call, out, in, err);
-    return !comm->is_broken;
+    comm->is_broken[jr_self.round] = !run_across(comm, call, out, in, err);
+    return !comm->is_broken[jr_self.round];
 }
 
 bool jr_net_has_uncompared_calls(const struct jr_comm *comm)
 {
-    const struct jr_net_comm *net = comm->state;
-    return comm->backend == &backend && net->compared != net->history.count;
+    if (comm->backend != &backend)
+        return false;
+    const struct jr_net_round *round = &((struct jr_net_comm *)comm->state)->rounds[JR_FIRST_ROUND];
+    return round->compared != round->history.count;
 }
 
 static const struct jr_backend backend = {.run = run, .split = split, .release = release};

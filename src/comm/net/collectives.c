@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "comm/net/net.h"
+#include "rank/self.h"
 #include "tensor/arithmetic.h"
 #include "tensor/cpu/isa.h"
 
@@ -279,7 +280,7 @@ bool jr_net_collective(struct jr_comm *comm, const struct jr_call *call, struct 
     struct job job = {comm,
                       net,
                       call,
-                      {net->id, *call, net->history},
+                      {net->id, *call, net->rounds[jr_self.round].history},
                       jr_call_host_bytes(call),
                       net->local->rank == 0,
                       .err = err};

@@ -196,8 +196,7 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
 {
     for (int i = 0; i < count; i++) {
         transfers[i].envelope = *envelope;
-        transfers[i].lane =
-            envelope->call.collective >= JR_SEND ? JR_PAIR_LANE : JR_COLLECTIVE_LANE;
+        transfers[i].lane = 2 * (int)jr_self.round + (envelope->call.collective >= JR_SEND);
         if ((blocked_lanes[transfers[i].peer] & lane_bit(&transfers[i])) != 0) {
             return jr_fail(err, "the connection with rank %d can't be used after a call on it was abandoned",
                            transfers[i].peer);

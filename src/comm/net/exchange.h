@@ -7,8 +7,9 @@
 /* A transport moves a message's data in pieces of at most this. */
 #define JR_WINDOW_BYTES ((size_t)512 * 1024)
 
-/* Sends and receives keep their order within a lane. */
-enum jr_lane { JR_COLLECTIVE_LANE, JR_PAIR_LANE, JR_LANES };
+/* Sends and receives keep their order within a lane. Each round has one for collectives, and one for
+ * pairs. */
+enum { JR_LANES = 2 * JR_ROUNDS };
 
 /* The GPU collectives of a communicator so far. Between islands they are compared only in passing.
  */
@@ -32,7 +33,7 @@ struct jr_transfer {
     bool reduces; /* what is received is combined with `data`; one in an exchange may */
 
     /* The exchange's own. */
-    enum jr_lane lane;
+    int lane;
     struct jr_envelope envelope;
     size_t done; /* bytes of the envelope and then the data */
 
@@ -76,3 +77,7 @@ bool jr_mpi_start(const char *module, struct jr_error *err);
 
 /* For a rank that ends well. */
 void jr_mpi_finish(void);
+
+/* MPI moves what was sent only while it is asked. This asks until every rank has ended, or the job
+ * has failed. */
+void jr_mpi_linger(void);

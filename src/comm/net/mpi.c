@@ -24,6 +24,7 @@
 
 /* Up to here, two copies cost less than asking the receiver. */
 #define MOST_COPIED_BYTES (32 * JR_KIB)
+#define UNUSED_TAG (2 * JR_LANES)
 
 enum stage { READY, YES_OR_NO, WINDOW };
 enum progress { FAILED = -1, PENDING, COMPLETE };
@@ -34,7 +35,7 @@ static bool is_stuck;
 
 static int data_tag(const struct jr_transfer *transfer)
 {
-    return 2 * (int)transfer->lane;
+    return 2 * transfer->lane;
 }
 
 static int ready_tag(const struct jr_transfer *transfer)
@@ -193,4 +194,21 @@ void jr_mpi_finish(void)
     if (mpi != NULL && !is_stuck)
         mpi->finish();
     mpi = NULL;
+}
+
+void jr_mpi_linger(void)
+{
+    struct jr_transfer never = {.peer = jr_self.rank};
+    struct jr_error reason;
+    for (int rank = 0; mpi != NULL && rank < jr_self.board->world_size;) {
+        if (jr_board_peer(jr_self.board, rank)->ended) {
+            rank++;
+        } else if (jr_self_must_leave(&reason) ||
+                   move_copy(&never, false, (struct jr_piece){&(char){0}, 1}, UNUSED_TAG, &reason) != PENDING) {
+            break;
+        } else {
+            jr_nap(0.001);
+        }
+    }
+    leave_to_mpi(&never);
 }

@@ -11,9 +11,12 @@ struct jr_net_comm {
     int *group_of; /* each member */
     int *members;  /* by group, and then by rank */
     int *starts;   /* of each group in `members`, and the end of the last */
-    uint64_t id, splits;
-    struct jr_history history;
-    uint64_t compared; /* the history's count when the groups last compared it */
+    uint64_t id;
+    struct jr_net_round {
+        uint64_t splits;
+        struct jr_history history;
+        uint64_t compared; /* the history's count when the groups last compared it */
+    } rounds[JR_ROUNDS];
 };
 
 bool jr_net_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,

@@ -38,7 +38,7 @@ static struct connection *connections;
 static struct stranger strangers[MOST_STRANGERS];
 static size_t next_stranger;
 
-static struct connection *connection_of(int peer, enum jr_lane lane, bool is_send)
+static struct connection *connection_of(int peer, int lane, bool is_send)
 {
     return &connections[((size_t)peer * JR_LANES + lane) * 2 + is_send];
 }

@@ -15,13 +15,18 @@ static struct jr_buffer retired;
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver)
 {
     struct jr_board *board = jr_self.board;
-    return &channel_table[jr_board_peer(board, sender)->cell * board->size +
-                          jr_board_peer(board, receiver)->cell];
+    int row = (int)jr_self.round * board->size + jr_board_peer(board, sender)->cell;
+    return &channel_table[row * board->size + jr_board_peer(board, receiver)->cell];
+}
+
+static size_t message_count(int size)
+{
+    return (size_t)size * 2 * JR_ROUNDS;
 }
 
 static size_t area_bytes(int size)
 {
-    return sizeof(struct jr_shm_area) + 2 * (size_t)size * sizeof(struct jr_shm_message);
+    return sizeof(struct jr_shm_area) + message_count(size) * sizeof(struct jr_shm_message);
 }
 
 static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
@@ -42,7 +47,7 @@ static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
 bool jr_shm_join_island(struct jr_comm *island, struct jr_error *err)
 {
     size_t table_bytes = jr_round_up(
-        (size_t)island->size * (size_t)island->size * sizeof *channel_table, JR_CACHE_LINE);
+        (size_t)island->size * (size_t)island->size * JR_ROUNDS * sizeof *channel_table, JR_CACHE_LINE);
     /* Whoever comes first claims the space; a claim that loses the race is never touched. */
     uint64_t offset = jr_self.board->comm_offset;
     if (offset == 0) {
@@ -78,7 +83,7 @@ static bool allocate_area(int size, struct jr_block *block, struct jr_error *err
         return false;
     struct jr_shm_area *area = block->data;
     area->users = size;
-    for (int i = 0; i < 2 * size; i++)
+    for (size_t i = 0; i < message_count(size); i++)
         area->messages[i].number = 0;
     return true;
 }

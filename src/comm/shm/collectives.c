@@ -48,13 +48,14 @@ static int next_absent(const struct jr_wait *wait, int from)
 
 static struct jr_shm_message *messages_of(const struct jr_comm *comm, uint64_t number)
 {
-    return &((struct jr_shm_comm *)comm->state)->area->messages[number % 2 * (size_t)comm->size];
+    size_t row = 2 * (size_t)jr_self.round + number % 2;
+    return &((struct jr_shm_comm *)comm->state)->area->messages[row * (size_t)comm->size];
 }
 
 static struct step begin_step(const struct jr_comm *comm, const struct jr_call *call)
 {
     struct jr_shm_comm *shm = comm->state;
-    uint64_t number = ++shm->step;
+    uint64_t number = ++shm->steps[jr_self.round];
     return (struct step){
         {next_absent, .is_over = all_posted}, comm, call, messages_of(comm, number), number, 0};
 }
@@ -68,8 +69,8 @@ static bool finish_step(struct jr_comm *comm, struct step *step, struct jr_error
     /* After this fence the last member to post sees every post, and every sleeper. */
     atomic_thread_fence(memory_order_seq_cst);
     if (!all_posted(&step->wait)) {
-        comm->is_broken = !jr_wait(&step->wait, err);
-        return !comm->is_broken;
+        comm->is_broken[jr_self.round] = !jr_wait(&step->wait, err);
+        return !comm->is_broken[jr_self.round];
     }
     for (int member = 0; member < comm->size && jr_self.board->sleepers > 0; member++) {
         jr_board_wake(jr_self.board, comm->world_ranks[member]);
@@ -199,7 +200,7 @@ static bool use_loans(struct jr_comm *comm, struct step *step, void *out, size_t
     bool has_taken = take_input(step, out, input_bytes, err);
     jr_shm_end_borrowing();
     if (!has_taken) {
-        comm->is_broken = true;
+        comm->is_broken[jr_self.round] = true;
         return false;
     }
     struct step last = begin_step(comm, step->call);
@@ -221,7 +222,7 @@ bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct 
     jr_shm_lend(&mine->loan, in);
     if (use_loans(comm, &step, out.data, input_bytes, err))
         return true;
-    if (comm->is_broken)
+    if (comm->is_broken[jr_self.round])
         jr_shm_recall(comm, &mine->loan, err);
     return false;
 }

@@ -31,19 +31,19 @@ struct jr_shm_message {
  * the others'. So nobody is over one step ahead, and two messages for each member are enough. */
 struct jr_shm_area {
     _Atomic int users;
-    struct jr_shm_message messages[]; /* [step % 2][member] */
+    struct jr_shm_message messages[]; /* [round][step % 2][member] */
 };
 
 struct jr_shm_comm {
     struct jr_shm_area *area;
     uint64_t area_offset;
     struct jr_block owned; /* the area, on the member that allocated it */
-    uint64_t step;
+    uint64_t steps[JR_ROUNDS];
     void *pieces[]; /* scratch: a pointer for each member */
 };
 
-/* For each ordered pair of this node's ranks, the offset of their channel; 0 until the first send.
- */
+/* For each ordered pair of this node's ranks, the offset of their channel in the current round; 0
+ * until the first send. */
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver);
 
 /* collectives.c and pairs.c. A span past the inline size is in the arena. */

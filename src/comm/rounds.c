@@ -1,0 +1,69 @@
+#include "comm/rounds.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "comm/comm.h"
+#include "rank/self.h"
+
+/* All ranks have completed a call in the second round. Those that were not cut short have left the
+ * first one in disorder too, by giving up that call there. */
+static bool all_have_moved;
+
+static struct jr_ranks partners_in(const struct jr_comm *comm, const struct jr_call *call)
+{
+    if (call->collective >= JR_SEND)
+        return (struct jr_ranks){&comm->world_ranks[call->root], 1};
+    return (struct jr_ranks){comm->world_ranks, comm->size};
+}
+
+bool jr_round_is_second(const struct jr_comm *comm, const struct jr_call *call)
+{
+    return jr_self.cell->closing &&
+           (all_have_moved || jr_board_peer(jr_self.board, jr_self.rank)->was_cut_short ||
+            jr_board_any_cut_short(jr_self.board, partners_in(comm, call)));
+}
+
+static bool run_first(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                      struct jr_span in, struct jr_error *err)
+{
+    /* Between islands, an allreduce changes its tensor before it hears from the others. */
+    size_t bytes = call->collective == JR_ALLREDUCE ? jr_call_host_bytes(call) : 0;
+    void *original = NULL;
+    if (bytes > 0) {
+        original = malloc(bytes);
+        if (original == NULL)
+            return jr_fail(err, "out of memory");
+        memcpy(original, in.data, bytes);
+    }
+    jr_self.partners = partners_in(comm, call);
+    bool done = jr_comm_run_in_round(comm, call, out, in, err);
+    jr_self.partners = (struct jr_ranks){0};
+    if (!done && original != NULL)
+        memcpy(in.data, original, bytes);
+    free(original);
+    return done;
+}
+
+bool jr_round_run(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
+                  struct jr_span in, struct jr_error *err)
+{
+    bool is_on_gpu = call->purpose == JR_FOR_DEVICE;
+    if (is_on_gpu || !jr_round_is_second(comm, call)) {
+        bool was_let_down = jr_self.was_let_down;
+        jr_self.round = JR_FIRST_ROUND;
+        if (run_first(comm, call, out, in, err))
+            return true;
+        if (!jr_round_is_second(comm, call))
+            return false;
+        jr_self.was_let_down = was_let_down;
+        if (is_on_gpu)
+            return false;
+    }
+    jr_self.round = JR_SECOND_ROUND;
+    if (!jr_comm_run_in_round(comm, call, out, in, err))
+        return false;
+    if (call->collective < JR_SEND && comm->size == jr_self.board->world_size)
+        all_have_moved = true;
+    return true;
+}

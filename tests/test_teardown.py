@@ -1,0 +1,121 @@
+"""After a stop, collectives work in teardown. An error there is always reported."""
+
+import os
+import signal
+
+import pytest
+from cluster import start_nodes
+from harness import needs_mpi, wait_until
+from test_attach import MPIRUN
+
+PLACES = ["one node", "two nodes", *(pytest.param(kind, marks=needs_mpi) for kind in MPIRUN)]
+SETUP = "ctx.pair = ctx.comm:split(ctx.rank % 2); ctx.large = tensor.ones({ 300000 }, nil, ctx.device)"
+TEARDOWN = """
+    local comm, t = ctx.comm, tensor.ones({ 300000 }, nil, ctx.device)
+    assert(comm:allreduce(t, "avg"):min() == 1 and comm:allreduce(t):max() == 4)
+    assert(ctx.pair:allreduce(ctx.rank) == 2 + 2 * (ctx.rank % 2))
+    assert(comm:split(ctx.rank // 2):allreduce(1) == 2)
+    if ctx.rank % 2 == 0 then
+      comm:send(t:fill(ctx.rank), (ctx.rank + 3) % 4)
+    else
+      assert(comm:recv(t, (ctx.rank + 1) % 4):min() == (ctx.rank + 1) % 4)
+    end
+    require("jobrun.checkpoint").series(ctx):save(1, { a = 1 })
+    print "saved"
+"""
+RUNS = {
+    "asleep": 'print "ready"; ctx:sleep(1000)',
+    "busy": """
+        for step = 1, math.huge do
+          ctx.comm:allreduce(ctx.large, "max"); ctx.pair:barrier(); ctx.comm:allgather_value(step)
+          if step == 3 then print "ready" end
+        end
+    """,
+    "in different calls": """
+        print "ready"
+        if ctx.rank == 0 then ctx.comm:allreduce(ctx.large) end
+        if ctx.rank == 1 then ctx.pair:barrier() end
+        if ctx.rank == 2 then ctx.comm:send(ctx.large, 1) end
+        ctx:sleep(1000)
+    """,
+    "some already in teardown": 'print "ready"; if ctx.rank == 3 then ctx:sleep(1000) end',
+}
+
+
+def stop(jobrun, place, job, *arguments, status=143):
+    """Starts four ranks, asks one to stop when all are ready, and returns what the first node says."""
+    arguments = ["--dir", jobrun.dir, *arguments, job]
+    if place == "one node":
+        nodes = [jobrun.start("-n", 4, *arguments)]
+    elif place == "two nodes":
+        nodes = start_nodes(jobrun, [2, 2], *arguments)
+    else:
+        jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
+        nodes = [jobrun.start(*arguments, "--backend", "mpi", wrapper=[*MPIRUN[place], "-n", "4"])]
+    jobrun.wait_for_logs(4)
+    os.kill(jobrun.pid_of("jobrun:rank1"), signal.SIGTERM)
+    errors = [jobrun.finish(node, status).err for node in nodes]
+    wait_until(lambda: not jobrun.processes())
+    return errors[0]
+
+
+def check_saved(jobrun, err):
+    assert [jobrun.log(rank) for rank in range(4)] == ["ready\nsaved\n"] * 4, err
+    assert list(jobrun.dir.rglob("complete.json"))
+    assert jobrun.status()["state"] == "stopped"
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("run", RUNS)
+def test_teardown_saves_after_a_stop(jobrun, place, run):
+    check_saved(jobrun, stop(jobrun, place, jobrun.job(RUNS[run], setup=SETUP, teardown=TEARDOWN)))
+
+
+@pytest.mark.parametrize("run", ["in different calls", "some already in teardown"])
+def test_teardown_has_collectives_on_gpu_tensors_after_a_stop(gpu, run):
+    check_saved(gpu, stop(gpu, "one node", gpu.job(RUNS[run], setup=SETUP, teardown=TEARDOWN)))
+
+
+@pytest.mark.parametrize("place", PLACES[:2])
+def test_a_stop_does_not_disturb_a_teardown_that_has_begun(jobrun, place):
+    teardown = 'print "ready"; if ctx.rank == 3 then ctx:sleep(0.3) end' + TEARDOWN
+    check_saved(jobrun, stop(jobrun, place, jobrun.job("", setup=SETUP, teardown=teardown)))
+
+
+def test_a_call_in_teardown_may_meet_one_in_run(jobrun):
+    call = "print(ctx.comm:allreduce(1))"
+    job = jobrun.job(f"if ctx.is_main then {call} end", teardown=f"if not ctx.is_main then {call} end")
+    assert jobrun.run(2, job).out == "2\n"
+
+
+@pytest.mark.parametrize("place", PLACES[:2])
+def test_a_save_that_fails_for_a_dead_peer_is_reported_after_a_stop(jobrun, place):
+    teardown = """
+        if ctx.rank == 3 then os.execute("kill -9 " .. ctx.pid) end
+        if not pcall(ctx.comm.barrier, ctx.comm) then error("nothing was saved", 0) end
+    """
+    err = stop(jobrun, place, jobrun.job(RUNS["asleep"], teardown=teardown))
+    assert "ranks 0, 1 and 2 failed in teardown: nothing was saved" in err
+    assert "in teardown: nothing was saved" in jobrun.log(1)
+    assert jobrun.status()["state"] == "stopped"
+
+
+def test_a_teardown_that_fails_by_itself_fails_a_stopped_job(jobrun):
+    teardown = 'if ctx.rank == 2 then error("interrupted: by the disk", 0) end'
+    err = stop(jobrun, "one node", jobrun.job(RUNS["asleep"], teardown=teardown), status=1)
+    assert err.count("in teardown: interrupted: by the disk") == 1
+    assert jobrun.status()["cause"]["rank"] == 2
+
+
+@pytest.mark.parametrize("counts", [[2], [1, 1]])
+def test_errors_in_closing_hooks_are_reported_beside_the_first_failure(jobrun, counts):
+    job = jobrun.job(
+        'if ctx.rank == 1 then error(("long\\n"):rep(20)) end; ctx.comm:barrier()',
+        on_error='error("no alarm", 0)',
+        teardown="if ctx.is_main then ctx.comm:barrier() end",
+    )
+    err = [jobrun.finish(node, 1).err for node in start_nodes(jobrun, counts, "--dir", jobrun.dir, job)][0]
+    assert "rank 1 failed in on_error: no alarm" in err
+    assert "rank 0 failed in teardown: job.lua:5: barrier: interrupted: rank 1 failed" in err
+    assert "in teardown: job.lua:5: barrier: interrupted: rank 1 failed" in jobrun.log(0)
+    assert jobrun.status()["cause"]["rank"] == 1
