@@ -88,15 +88,17 @@ function native.leave_early(world) end
 
 ---@param comm jobrun.Comm
 ---@param bytes string
----@param root integer
+---@param root? integer
+---@param ... any The method's spare arguments, which are checked.
 ---@return string? bytes
 ---@return string? message
-function native.broadcast_bytes(comm, bytes, root) end
+function native.broadcast_bytes(comm, bytes, root, ...) end
 
 ---@param comm jobrun.Comm
 ---@param bytes string
+---@param ... any
 ---@return string? joined Each rank's bytes, padded to one length.
 ---@return string? message
-function native.allgather_bytes(comm, bytes) end
+function native.allgather_bytes(comm, bytes, ...) end
 
 return native

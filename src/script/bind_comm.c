@@ -49,21 +49,77 @@ static int return_communicator(lua_State *L, const struct jr_comm *comm)
     return 1;
 }
 
+/* Or -1. */
+static int find_op(const char *name)
+{
+    for (int op = 0; jr_combine_names[op] != NULL; op++) {
+        if (strcmp(jr_combine_names[op], name) == 0)
+            return op;
+    }
+    return -1;
+}
+
 static enum jr_combine_op check_op(lua_State *L, int index)
 {
     if (lua_isnoneornil(L, index))
         return JR_SUM;
     const char *name = luaL_checkstring(L, index);
-    for (int op = 0; jr_combine_names[op] != NULL; op++) {
-        if (strcmp(jr_combine_names[op], name) == 0)
-            return (enum jr_combine_op)op;
+    int op = find_op(name);
+    if (op < 0) {
+        jr_bad_argument(L, index,
+                        "unknown operation '%.50s'; there are sum, prod, min, max and avg", name);
     }
-    jr_bad_argument(L, index, "unknown operation '%.50s'; there are sum, prod, min, max and avg",
-                    name);
+    return (enum jr_combine_op)op;
+}
+
+/* Options, a tensor or an operation ask for something. A count or a message may only be a function's
+ * second result. */
+static bool asks_for_something(lua_State *L, int index)
+{
+    switch (lua_type(L, index)) {
+    case LUA_TNIL:
+    case LUA_TBOOLEAN:
+    case LUA_TNUMBER:
+        return false;
+    case LUA_TSTRING:
+        return find_op(lua_tostring(L, index)) >= 0;
+    case LUA_TTABLE:
+        lua_pushnil(L);
+        if (lua_next(L, index) == 0)
+            return false;
+        lua_pop(L, 2);
+        return true;
+    default:
+        return true;
+    }
+}
+
+/* Checks the arguments after index `last`. A strict call allows none. */
+static bool check_spare(lua_State *L, const char *name, int last, bool is_strict,
+                        struct jr_error *err)
+{
+    for (int index = last + 1; index <= lua_gettop(L); index++) {
+        if (is_strict ? !lua_isnil(L, index) : asks_for_something(L, index)) {
+            return jr_fail(err, "%s takes %d argument%s, and would ignore the %s that is number %d",
+                           name, last - 1, last == 2 ? "" : "s", luaL_typename(L, index), index - 1);
+        }
+    }
+    return true;
+}
+
+/* Whatever follows a nil was meant for that place, and what follows a peer is a tag. */
+static void refuse_spare(lua_State *L, enum jr_collective collective, int last)
+{
+    struct jr_error err;
+    bool is_strict = collective >= JR_SEND || lua_isnil(L, last);
+    if (!check_spare(L, jr_collectives[collective].name, last, is_strict, &err))
+        jr_raise(L, &err);
 }
 
 static int allreduce_number(lua_State *L, struct jr_comm *comm)
 {
+    if (lua_gettop(L) > 3)
+        refuse_spare(L, JR_ALLREDUCE, 3);
     struct jr_lua_number number = {.is_integer = lua_isinteger(L, 2)};
     if (number.is_integer) {
         number.integer = lua_tointeger(L, 2);
@@ -107,9 +163,11 @@ static int comm_collective(lua_State *L)
     if (kind->has_op && next <= given)
         request.op = check_op(L, next++);
     if (kind->has_root && next <= given)
-        request.root = luaL_optinteger(L, next, 0);
+        request.root = luaL_optinteger(L, next++, 0);
     if (request.collective >= JR_SEND)
-        request.root = luaL_checkinteger(L, next);
+        request.root = luaL_checkinteger(L, next++);
+    if (next <= given)
+        refuse_spare(L, request.collective, next - 1);
     struct jr_error err;
     if (!jr_comm_run(comm, &request, &err))
         jr_raise(L, &err);
@@ -123,8 +181,10 @@ static int comm_split(lua_State *L)
     struct jr_comm *comm = jr_check_comm(L, 1);
     lua_Integer color = luaL_optinteger(L, 2, -1);
     lua_Integer key = luaL_optinteger(L, 3, comm->rank);
-    struct comm_handle *child = jr_push_handle(L, &comm_type);
     struct jr_error err;
+    if (!check_spare(L, "split", 3, lua_isnil(L, 3), &err))
+        jr_raise(L, &err);
+    struct comm_handle *child = jr_push_handle(L, &comm_type);
     if (!jr_comm_split(comm, color, key, &child->comm, &err))
         jr_raise(L, &err);
     if (child->comm != NULL)
@@ -148,9 +208,11 @@ static int comm_broadcast_bytes(lua_State *L)
     struct jr_comm *comm = jr_check_comm(L, 1);
     size_t length;
     const char *bytes = luaL_checklstring(L, 2, &length);
-    lua_Integer root = luaL_checkinteger(L, 3);
-    struct jr_tensor *out = jr_push_tensor(L);
+    lua_Integer root = luaL_optinteger(L, 3, 0);
     struct jr_error err;
+    if (!check_spare(L, "broadcast_value", 3, lua_isnil(L, 3), &err))
+        return jr_return_failure(L, &err);
+    struct jr_tensor *out = jr_push_tensor(L);
     return return_bytes(L, jr_comm_broadcast_bytes(comm, out, bytes, length, root, &err), out,
                         &err);
 }
@@ -160,8 +222,10 @@ static int comm_allgather_bytes(lua_State *L)
     struct jr_comm *comm = jr_check_comm(L, 1);
     size_t length;
     const char *bytes = luaL_checklstring(L, 2, &length);
-    struct jr_tensor *out = jr_push_tensor(L);
     struct jr_error err;
+    if (!check_spare(L, "allgather_value", 2, false, &err))
+        return jr_return_failure(L, &err);
+    struct jr_tensor *out = jr_push_tensor(L);
     return return_bytes(L, jr_comm_allgather_bytes(comm, out, bytes, length, &err), out, &err);
 }
 

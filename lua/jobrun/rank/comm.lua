@@ -22,21 +22,21 @@ end
 ---@param value any Plain data; ignored on other ranks.
 ---@param root? integer Default 0.
 ---@return any
-function methods:broadcast_value(value, root)
+function methods:broadcast_value(value, root, ...)
   local from = root == nil and 0 or type(root) == "number" and math.tointeger(root)
   if not from then
     error(("broadcast_value: the root must be a rank's number, not %s"):format(tostring(root)), 2)
   end
   local is_root = type(self) == "table" and self.rank == from
   local bytes, problem =
-    native.broadcast_bytes(self, encoded(self, "broadcast_value", not is_root and "" or value), from)
+    native.broadcast_bytes(self, encoded(self, "broadcast_value", not is_root and "" or value), root, ...)
   return (require("jobrun.data.values").decode(bytes or error(problem, 2), 1))
 end
 
 ---@param value any Plain data.
 ---@return any[] values Rank r's is item r + 1.
-function methods:allgather_value(value)
-  local bytes, problem = native.allgather_bytes(self, encoded(self, "allgather_value", value))
+function methods:allgather_value(value, ...)
+  local bytes, problem = native.allgather_bytes(self, encoded(self, "allgather_value", value), ...)
   if not bytes then
     error(problem, 2)
   end
