@@ -101,3 +101,19 @@ def test_a_spare_result_is_allowed(jobrun):
         print(comm:allreduce(ctx.rank, assert("max", "no operation")), comm:allgather_value(("a"):gsub("a", "b"))[2])
     """)
     assert jobrun.run(2, job).out == "2.0\n1\tb\n"
+
+
+@pytest.mark.parametrize("call", ["broadcast_value", "allgather_value"])
+def test_a_value_that_repeats_itself_without_bound_is_refused(jobrun, call):
+    job = jobrun.job(f"""
+        local t = {{ 1 }}
+        for depth = 1, 100 do
+          t = {{ t, t }}
+          if depth == 10 then ctx.comm:{call}(t) end
+          if depth == 40 or depth == 100 then print(pcall(ctx.comm.{call}, ctx.comm, t)) end
+        end
+        t = {{}}; t[1], t[2] = t, t
+        print(pcall(ctx.comm.{call}, ctx.comm, t))
+    """)
+    out = jobrun.run(1, job).out
+    assert (out.count("more than the limit of 100000000 items"), out.count("contains itself")) == (2, 1)

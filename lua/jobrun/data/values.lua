@@ -4,6 +4,7 @@ local null = require("jobrun.data.scalar").null
 local values = {}
 
 local DEEPEST = 200
+local MOST_REPEATED_ITEMS = 100000000
 local CONSTANTS = { t = true, f = false, z = null }
 
 ---@param pieces string[]
@@ -37,10 +38,41 @@ local function encode(pieces, value, depth)
   end
 end
 
+---A table that occurs twice is sent twice, so a small value can stand for one that is vast.
+---@param value any
+---@param depth integer
+---@param tally {items_of: table<table, number>, repeated: number}
+---@return number items At all levels. A float, since an integer could wrap.
+local function count_items(value, depth, tally)
+  if type(value) ~= "table" or depth > DEEPEST then
+    return 0.0
+  end
+  local items = tally.items_of[value]
+  if items then
+    tally.repeated = tally.repeated + items
+    return items
+  end
+  -- A table that contains itself counts for nothing there, and is left for `encode` to refuse.
+  items, tally.items_of[value] = 0.0, 0.0
+  for key, item in next, value do
+    items = items + 1 + count_items(key, depth + 1, tally) + count_items(item, depth + 1, tally)
+  end
+  tally.items_of[value] = items
+  return items
+end
+
 ---@param value any
 ---@return string? bytes
 ---@return string? problem
 function values.encode(value)
+  local tally = { items_of = {}, repeated = 0 }
+  count_items(value, 1, tally)
+  if tally.repeated > MOST_REPEATED_ITEMS then
+    return nil,
+      ("a table is copied each time it occurs, and here the copies would add more than the limit of %d items"):format(
+        MOST_REPEATED_ITEMS
+      )
+  end
   local pieces = {}
   local problem = encode(pieces, value, 1)
   return not problem and table.concat(pieces) or nil, problem
