@@ -2,7 +2,7 @@
 
 import pytest
 from cluster import run_nodes
-from harness import ROOT, needs_mpi
+from harness import ROOT, needs_mpi, wait_until
 from test_attach import MPIRUN
 from test_native import build
 
@@ -103,3 +103,15 @@ def test_no_message_is_taken_for_the_rest_of_an_abandoned_one(jobrun):
     """
     run_pair(jobrun, "two nodes", body)
     assert (jobrun.log(0), jobrun.log(1)) == (f"{BLOCKED}\n", "false\t1\n")
+
+
+def test_an_interrupted_copy_from_the_gpu_writes_nothing_later(gpu):
+    job = gpu.job(
+        'ctx.host = tensor.zeros { 4 }; ctx.host:copy_(tensor.ones({ 4 }, "float32", ctx.device))',
+        teardown="ctx.host:fill(7); ctx.comm:barrier(); print(ctx.host:min())",
+    )
+    process = gpu.start("-n", 1, job, env={"DOUBLE_FAULT": "slow download"})
+    wait_until((gpu.folder / "copying").exists)
+    process.terminate()
+    gpu.write("go", "")
+    assert gpu.finish(process, 143).out == "7.0\n"

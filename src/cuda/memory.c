@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "cuda/gpu.h"
 #include "memory/size_class.h"
+#include "rank/wait.h"
 
 /* Larger blocks are kept at their own size, where rounding up would waste too much. */
 #define EXACT_BYTES (64 * JR_MIB)
@@ -94,13 +95,24 @@ bool jr_gpu_upload(void *to, const void *from, size_t bytes, struct jr_error *er
             enqueued(jr_driver.cuMemcpyHtoDAsync_v2(address(to), from, bytes, jr_gpu.stream), err));
 }
 
+static bool is_stream_done(void *unused)
+{
+    (void)unused;
+    return jr_driver.cuStreamQuery(jr_gpu.stream) != CUDA_ERROR_NOT_READY;
+}
+
 bool jr_gpu_download(void *to, const void *from, size_t bytes, struct jr_error *err)
 {
-    return bytes == 0 ||
-           (jr_gpu_wait(err) &&
-            enqueued(jr_driver.cuMemcpyDtoHAsync_v2(to, address(from), bytes, jr_gpu.stream),
-                     err) &&
-            jr_gpu_wait(err));
+    if (bytes == 0)
+        return true;
+    if (!jr_gpu_wait(err) ||
+        !enqueued(jr_driver.cuMemcpyDtoHAsync_v2(to, address(from), bytes, jr_gpu.stream), err))
+        return false;
+    if (jr_gpu_wait(err))
+        return true;
+    /* `to` may be on the stack. The copy is alone in the stream, so it waits for no peer. */
+    jr_wait_for_release(is_stream_done, NULL, err);
+    return false;
 }
 
 bool jr_gpu_copy(void *to, const void *from, size_t bytes, struct jr_error *err)

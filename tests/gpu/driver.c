@@ -279,10 +279,24 @@ CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CU
                                               memcpy(malloc(bytes), from, bytes), bytes, true});
 }
 
+/* It says that it has begun, and lasts until a little after the file `go` is made. */
+static bool hold_stream(void *arguments)
+{
+    int *polls_left = arguments;
+    if (access("go", F_OK) != 0) {
+        fclose(fopen("copying", "we"));
+        return false;
+    }
+    usleep(1000);
+    return --*polls_left == 0;
+}
+
 CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream stream)
 {
     /* Otherwise a real one could block behind a collective. */
     REQUIRE(stream->first == NULL);
+    if (double_has_fault("slow download"))
+        double_enqueue(stream, hold_stream, &(int){300}, sizeof(int));
     return enqueue_copy(stream,
                         (struct copy){to, double_memory((void *)from, bytes), bytes, false});
 }
