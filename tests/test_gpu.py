@@ -101,6 +101,9 @@ def test_a_loop_of_collectives_never_waits_for_the_stream(gpu):
         ({"DOUBLE_FAULT": "blocked"}, 124, "allreduce"),
         ({"DOUBLE_FAULT": "hang"}, 124, "the GPU's work up to allreduce(4 x float32 on the GPU, sum) timed out"),
         ({"DOUBLE_FAULT": "async"}, 1, "remote process exited or there was a network error: the double's own text"),
+        ({"DOUBLE_FAULT": "attribute"}, 1, "CUDA failed in cuDeviceGetAttribute"),
+        ({"DOUBLE_FAULT": "cubin"}, 1, "NVRTC cannot compile the kernels"),
+        ({"DOUBLE_FAULT": "unanswered"}, 1, "NCCL failed in ncclCommGetAsyncError"),
         ({"DOUBLE_FAULT": "launch"}, 1, "(error 719)"),
     ],
 )

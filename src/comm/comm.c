@@ -168,8 +168,11 @@ static bool run_on_tensors(struct jr_comm *comm, const struct jr_call *call, con
         /* The hosts compare their calls while the GPUs are still at work on earlier ones. */
         struct jr_call on_device = *call;
         on_device.purpose = JR_FOR_DEVICE;
-        if (jr_comm_dispatch(comm, &on_device, to, from, err))
-            return jr_nccl_run(comm, &on_device, to.data, from.data, err);
+        if (jr_comm_dispatch(comm, &on_device, to, from, err)) {
+            /* The peers' NCCL would pair this call with our next one. */
+            comm->is_broken[JR_FIRST_ROUND] = !jr_nccl_run(comm, &on_device, to.data, from.data, err);
+            return !comm->is_broken[JR_FIRST_ROUND];
+        }
         if (!jr_round_is_second(comm, call))
             return false;
     }

@@ -47,7 +47,8 @@ static bool is_healthy(struct jr_error *err)
     const ncclComm_t *all = (const ncclComm_t *)communicators.data;
     for (size_t i = 0; i < communicators.length / sizeof(ncclComm_t); i++) {
         ncclResult_t state = ncclSuccess;
-        jr_nccl.ncclCommGetAsyncError(all[i], &state);
+        if (!check(jr_nccl.ncclCommGetAsyncError(all[i], &state), "ncclCommGetAsyncError", err))
+            return false;
         if (state != ncclInProgress && !check(state, "a collective", err))
             return false;
     }

@@ -51,12 +51,16 @@ char *jr_gpu_compile(int architecture, size_t *bytes, struct jr_error *err)
         result = jr_nvrtc.nvrtcCompileProgram(program, JR_LENGTH(options), options);
     if (result == NVRTC_SUCCESS)
         result = jr_nvrtc.nvrtcGetCUBINSize(program, bytes);
+    if (result == NVRTC_SUCCESS)
+        cubin = malloc(*bytes);
+    if (cubin != NULL)
+        result = jr_nvrtc.nvrtcGetCUBIN(program, cubin);
     if (result != NVRTC_SUCCESS) {
         explain(program, result, architecture, err);
-    } else if ((cubin = malloc(*bytes)) == NULL) {
+        free(cubin);
+        cubin = NULL;
+    } else if (cubin == NULL) {
         jr_error_set(err, "out of memory");
-    } else {
-        jr_nvrtc.nvrtcGetCUBIN(program, cubin);
     }
     jr_nvrtc.nvrtcDestroyProgram(&program);
     return cubin;

@@ -192,7 +192,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice which)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice which)
 {
     *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
-    return CUDA_SUCCESS;
+    return double_has_fault("attribute") ? 999 : CUDA_SUCCESS;
 }
 
 static char contexts[64];

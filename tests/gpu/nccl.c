@@ -334,7 +334,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
     REQUIRE(comm->size > 0);
     *state =
         comm->unfinished_polls > 0 && --comm->unfinished_polls > 0 ? ncclInProgress : comm->error;
-    return ncclSuccess;
+    return double_has_fault("unanswered") ? (ncclResult_t)3 : ncclSuccess;
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm)

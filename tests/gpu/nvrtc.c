@@ -42,7 +42,7 @@ nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t *size)
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char *cubin)
 {
     memcpy(cubin, (char[]){0x7f, 'E', 'L', 'F'}, 4);
-    return NVRTC_SUCCESS;
+    return double_has_fault("cubin") ? (nvrtcResult)11 : NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram *program)
