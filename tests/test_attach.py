@@ -325,6 +325,14 @@ def test_contradictions_are_quoted(jobrun, env, arguments, expected):
     assert expected in jobrun(jobrun.job(""), *arguments, env=env, status=2).err
 
 
+def test_a_store_that_gives_no_address_is_refused_at_once(jobrun):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"cmd=response_to_init rc=0\ncmd=my_kvsname kvsname=a\ncmd=barrier_out\ncmd=get_result value=?\n")
+        env = {"PMI_RANK": "1", "PMI_SIZE": "2", "PMI_FD": str(theirs.fileno())}
+        assert "is no address" in jobrun(jobrun.job(""), env=env, pass_fds=[theirs.fileno()], status=2).err
+
+
 def test_attach_never_ignores_the_variables(jobrun):
     assert jobrun("-n", 2, "--attach", "never", jobrun.job("print(ctx.world_size)"), env={"RANK": "5"}).out == "2\n"
 

@@ -24,6 +24,17 @@ static _Noreturn void work_in_child(lua_State *L, int result)
     _exit(jr_write_all(result, text, length) && is_sound ? 0 : 1);
 }
 
+static bool push_file(lua_State *L, int fd)
+{
+    off_t length = lseek(fd, 0, SEEK_END);
+    if (length < 0)
+        return false;
+    luaL_Buffer text;
+    bool is_whole = pread(fd, luaL_buffinitsize(L, &text, (size_t)length), (size_t)length, 0) == length;
+    luaL_pushresultsize(&text, is_whole ? (size_t)length : 0);
+    return is_whole;
+}
+
 /* The result goes through a file, since a pipe would stay open in whatever the child starts. */
 static int process_in_child(lua_State *L)
 {
@@ -38,23 +49,19 @@ static int process_in_child(lua_State *L)
         alarm(seconds < 1e9 ? (unsigned)seconds + 1 : 0);
         work_in_child(L, result);
     }
+    const char *problem = child < 0 ? strerror(errno) : NULL;
     int status = 0;
-    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    const char *problem = child < 0                     ? strerror(errno)
-                          : !WIFSIGNALED(status)        ? NULL
-                          : WTERMSIG(status) == SIGALRM ? "it took too long"
-                                                        : strsignal(WTERMSIG(status));
-    lua_pushboolean(L, child > 0 && status == 0);
-    if (problem != NULL) {
-        lua_pushstring(L, problem);
-    } else {
-        luaL_Buffer text;
-        size_t length = (size_t)lseek(result, 0, SEEK_END);
-        ssize_t read = pread(result, luaL_buffinitsize(L, &text, length), length, 0);
-        luaL_pushresultsize(&text, read > 0 ? (size_t)read : 0);
-    }
+    while (problem == NULL && waitpid(child, &status, 0) < 0)
+        problem = errno == EINTR ? NULL : strerror(errno);
+    if (problem == NULL && WIFSIGNALED(status))
+        problem = WTERMSIG(status) == SIGALRM ? "it took too long" : strsignal(WTERMSIG(status));
+    if (problem == NULL && !push_file(L, result))
+        problem = "its answer could not be read";
     close(result);
+    if (problem != NULL)
+        lua_pushstring(L, problem);
+    lua_pushboolean(L, problem == NULL && status == 0);
+    lua_insert(L, -2);
     return 2;
 }
 

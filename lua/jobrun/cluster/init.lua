@@ -181,6 +181,9 @@ end
 local function follow(self, args)
   local place, invitation = self.place, require "jobrun.cluster.invitation"
   local shared = place.store and invitation.read(share(self))
+  if place.store and not shared then
+    refusal.raise("what came through the launcher's store is no address; give --rendezvous")
+  end
   supervisor.take_over()
   return require("jobrun.cluster.follower").follow {
     runs = self.runs,

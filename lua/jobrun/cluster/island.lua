@@ -15,6 +15,22 @@ local function is_ours(fd)
   return net.ends(fd).peer_user == process.user()
 end
 
+---@param listener integer
+---@return boolean? was_served
+---@return string? problem
+local function serve(listener)
+  local fd, problem, code = net.accept(listener)
+  if not fd then
+    return false, code ~= net.EAGAIN and problem or nil
+  end
+  local was_served = false ---@type boolean?
+  if is_ours(fd) then
+    was_served, problem = net.pass_descriptor(fd, board.descriptor())
+  end
+  net.close(fd)
+  return was_served, problem
+end
+
 ---@param name string
 ---@param count integer
 ---@param is_cancelled fun(): boolean
@@ -23,11 +39,11 @@ local function give(name, count, is_cancelled)
   local listener, reason = net.listen(name)
   if listener then
     events.watch(listener, function()
-      local fd = net.accept(listener)
-      if fd then
-        count = count - (is_ours(fd) and net.pass_descriptor(fd, board.descriptor()) and 1 or 0)
-        net.close(fd)
+      local was_served, problem = serve(listener)
+      if was_served then
+        count = count - 1
       end
+      reason = problem or reason
     end)
     events.wait_until(function()
       return count == 0 or is_cancelled()

@@ -121,13 +121,16 @@ local MAGIC = 0x3C85F7CE
 ---@return string
 function stores.torch(word, seconds, rank)
   local host, port = os.getenv("MASTER_ADDR") or "", math.tointeger(tonumber(os.getenv("MASTER_PORT")))
-  ---@type string, string?
-  local who, problem = ("torchrun's store at %s:%s"):format(host, port), "the host is unknown"
-  for _, address in ipairs(net.resolve(host) or {}) do
-    local fd = net.connect(address, port)
+  local who = ("torchrun's store at %s:%s"):format(host, port)
+  local addresses, problem = net.resolve(host)
+  if not addresses then
+    refusal.raise("cannot find %s: %s; give --rendezvous", who, problem)
+  end
+  for _, address in ipairs(addresses or {}) do
+    local fd, reason = net.connect(address, port)
     local shared
     shared, problem = refusal.catch(function()
-      local ask = converse(fd or refusal.raise("cannot reach %s; give --rendezvous", who), who, seconds)
+      local ask = converse(fd or refusal.raise("cannot reach %s: %s; give --rendezvous", who, reason), who, seconds)
       -- The store outlives restarts, and a script may start jobrun twice, so each start has its own key.
       local stem = "/jobrun/" .. (os.getenv("TORCHELASTIC_RESTART_COUNT") or "")
       local turn = ("<i8"):unpack(

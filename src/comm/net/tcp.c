@@ -74,14 +74,19 @@ static void hear(struct stranger *stranger)
     connection->is_open = false;
 }
 
-static void admit_peers(void)
+/* Returns why no more can be accepted, if that is for want of something. */
+static const char *admit_peers(void)
 {
     for (size_t i = 0; i < MOST_STRANGERS; i++) {
         if (strangers[i].connection.is_open)
             hear(&strangers[i]);
     }
-    for (int fd, taken = 0; taken < MOST_STRANGERS && (fd = jr_socket_accept(listener)) >= 0;
-         taken++) {
+    for (int taken = 0; taken < MOST_STRANGERS; taken++) {
+        int fd = jr_socket_accept(listener);
+        if (fd < 0 && errno == EMFILE)
+            return "too many open files; raise `ulimit -n`";
+        if (fd < 0)
+            return errno == ENFILE || errno == ENOBUFS || errno == ENOMEM ? strerror(errno) : NULL;
         struct stranger *stranger = &strangers[next_stranger];
         if (stranger->connection.is_open)
             close(stranger->connection.fd);
@@ -89,6 +94,7 @@ static void admit_peers(void)
         hear(stranger);
         next_stranger = (next_stranger + stranger->connection.is_open) % MOST_STRANGERS;
     }
+    return NULL;
 }
 
 static long lose(int rank, const char *reason, struct jr_error *err)
@@ -134,11 +140,9 @@ static long advance(struct jr_transfer *transfer, const struct jr_piece pieces[2
     if (transfer->is_send)
         return send_some(transfer, vectors, err);
     const struct connection *connection = connection_of(transfer->peer, transfer->lane, false);
+    const char *shortage = connection->is_open ? NULL : admit_peers();
     if (!connection->is_open)
-        admit_peers();
-    if (!connection->is_open)
-        return errno == EMFILE ? lose(transfer->peer, "too many open files; raise `ulimit -n`", err)
-                               : 0;
+        return shortage != NULL ? lose(transfer->peer, shortage, err) : 0;
     ssize_t received =
         recvmsg(connection->fd, &(struct msghdr){.msg_iov = &vectors[1], .msg_iovlen = 2}, 0);
     if (received < 0)
