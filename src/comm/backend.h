@@ -15,8 +15,8 @@ struct jr_comm {
     int *world_ranks; /* of each member */
     /* A call was abandoned half-way, so the members are out of step. */
     bool is_broken[JR_ROUNDS];
-    bool is_inner;    /* part of another communicator, and unknown to the user */
-    void *nccl;       /* its ncclComm_t, if it has one */
+    bool is_inner; /* part of another communicator, and unknown to the user */
+    void *nccl;    /* its ncclComm_t, if it has one */
     const struct jr_backend *backend;
     void *state; /* the back end's */
 };

@@ -156,8 +156,9 @@ static bool run_through_host(struct jr_comm *comm, const struct jr_call *call,
     return done;
 }
 
-static bool run_on_tensors(struct jr_comm *comm, const struct jr_call *call, const struct jr_tensor *out,
-                           const struct jr_tensor *in, struct jr_error *err)
+static bool run_on_tensors(struct jr_comm *comm, const struct jr_call *call,
+                           const struct jr_tensor *out, const struct jr_tensor *in,
+                           struct jr_error *err)
 {
     struct jr_span to = span_of(out);
     struct jr_span from = span_of(in);
@@ -170,7 +171,8 @@ static bool run_on_tensors(struct jr_comm *comm, const struct jr_call *call, con
         on_device.purpose = JR_FOR_DEVICE;
         if (jr_comm_dispatch(comm, &on_device, to, from, err)) {
             /* The peers' NCCL would pair this call with our next one. */
-            comm->is_broken[JR_FIRST_ROUND] = !jr_nccl_run(comm, &on_device, to.data, from.data, err);
+            comm->is_broken[JR_FIRST_ROUND] =
+                !jr_nccl_run(comm, &on_device, to.data, from.data, err);
             return !comm->is_broken[JR_FIRST_ROUND];
         }
         if (!jr_round_is_second(comm, call))
@@ -203,8 +205,9 @@ static bool check_sizes(const struct jr_comm *comm, const struct jr_tensor *out,
     return true;
 }
 
-static bool run_from_copy(struct jr_comm *comm, const struct jr_call *call, const struct jr_tensor *out,
-                          const struct jr_tensor *in, struct jr_error *err)
+static bool run_from_copy(struct jr_comm *comm, const struct jr_call *call,
+                          const struct jr_tensor *out, const struct jr_tensor *in,
+                          struct jr_error *err)
 {
     struct jr_tensor copy = {0};
     bool done = jr_tensor_prepare(&copy, in->device, in->dtype, &in->shape, err) &&

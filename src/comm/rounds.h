@@ -1,7 +1,7 @@
 /* Collectives in on_error and teardown. A rank that was cut short may have left any call half done,
- * or not have come to it. So its calls, and those that others make with it, start afresh in a second
- * round, for which the back ends have separate steps, queues and connections. All other calls go on
- * in the first round, where one in teardown may meet one in a peer's run hook. */
+ * or not have come to it. So its calls, and those that others make with it, start afresh in a
+ * second round, for which the back ends have separate steps, queues and connections. All other
+ * calls go on in the first round, where one in teardown may meet one in a peer's run hook. */
 #pragma once
 
 #include "comm/backend.h"
@@ -9,8 +9,8 @@
 /* Whether this rank knows by now that the call belongs in the second round. */
 bool jr_round_is_second(const struct jr_comm *comm, const struct jr_call *call);
 
-/* Runs a closing rank's call. One that waits in the first round for a rank that is then cut short is
- * made again in the second. That is safe, since no rank can have completed it. A call on GPU tensors
- * fails instead. */
+/* Runs a closing rank's call. One that waits in the first round for a rank that is then cut short
+ * is made again in the second. That is safe, since no rank can have completed it. A call on GPU
+ * tensors fails instead. */
 bool jr_round_run(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                   struct jr_span in, struct jr_error *err);

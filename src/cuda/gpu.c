@@ -34,9 +34,11 @@ bool jr_gpu_count(int *count, struct jr_error *err)
             jr_gpu_check(jr_driver.cuDeviceGetCount(count), "cuDeviceGetCount", err));
 }
 
-static bool get_attribute(int *value, CUdevice_attribute attribute, CUdevice device, struct jr_error *err)
+static bool get_attribute(int *value, CUdevice_attribute attribute, CUdevice device,
+                          struct jr_error *err)
 {
-    return jr_gpu_check(jr_driver.cuDeviceGetAttribute(value, attribute, device), "cuDeviceGetAttribute", err);
+    return jr_gpu_check(jr_driver.cuDeviceGetAttribute(value, attribute, device),
+                        "cuDeviceGetAttribute", err);
 }
 
 bool jr_gpu_describe(int index, struct jr_gpu_facts *facts, struct jr_error *err)
@@ -47,10 +49,12 @@ bool jr_gpu_describe(int index, struct jr_gpu_facts *facts, struct jr_error *err
         !jr_gpu_check(jr_driver.cuDeviceGet(&device, index), "cuDeviceGet", err))
         return false;
     *facts = (struct jr_gpu_facts){0};
-    if (!jr_gpu_check(jr_driver.cuDeviceGetName(facts->name, sizeof facts->name - 1, device), "cuDeviceGetName", err) ||
+    if (!jr_gpu_check(jr_driver.cuDeviceGetName(facts->name, sizeof facts->name - 1, device),
+                      "cuDeviceGetName", err) ||
         !get_attribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device, err) ||
         !get_attribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device, err) ||
-        !jr_gpu_check(jr_driver.cuDriverGetVersion(&facts->driver_version), "cuDriverGetVersion", err))
+        !jr_gpu_check(jr_driver.cuDriverGetVersion(&facts->driver_version), "cuDriverGetVersion",
+                      err))
         return false;
     facts->architecture = 10 * major + minor;
     return jr_gpu_check(jr_driver.cuDeviceGetUuid_v2(&facts->uuid, device), "cuDeviceGetUuid", err);

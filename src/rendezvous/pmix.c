@@ -73,7 +73,8 @@ static bool fetch(struct process first, const char **text, struct jr_error *err)
 static bool share(const struct process *self, const char **text, struct jr_error *err)
 {
     bool gives = *text != NULL;
-    if (gives && !check(pmix.put(PMIX_GLOBAL, KEY, &(struct value){PMIX_STRING, .text = *text}), err))
+    if (gives &&
+        !check(pmix.put(PMIX_GLOBAL, KEY, &(struct value){PMIX_STRING, .text = *text}), err))
         return false;
     if (!check(pmix.commit(), err) || !check(pmix.fence(NULL, 0, NULL, 0), err))
         return false;
@@ -104,8 +105,8 @@ static _Noreturn void be_client(int fd, const char *text)
     _exit(0);
 }
 
-/* A supervisor ends all its descendants after each attempt. So the client is made an orphan, for the
- * front process to adopt. Returns 0 or an errno. */
+/* A supervisor ends all its descendants after each attempt. So the client is made an orphan, for
+ * the front process to adopt. Returns 0 or an errno. */
 static int fork_client(int fd, const char *text)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 0);

@@ -72,8 +72,8 @@ static enum jr_combine_op check_op(lua_State *L, int index)
     return (enum jr_combine_op)op;
 }
 
-/* Options, a tensor or an operation ask for something. A count or a message may only be a function's
- * second result. */
+/* Options, a tensor or an operation ask for something. A count or a message may only be a
+ * function's second result. */
 static bool asks_for_something(lua_State *L, int index)
 {
     switch (lua_type(L, index)) {
@@ -101,7 +101,8 @@ static bool check_spare(lua_State *L, const char *name, int last, bool is_strict
     for (int index = last + 1; index <= lua_gettop(L); index++) {
         if (is_strict ? !lua_isnil(L, index) : asks_for_something(L, index)) {
             return jr_fail(err, "%s takes %d argument%s, and would ignore the %s that is number %d",
-                           name, last - 1, last == 2 ? "" : "s", luaL_typename(L, index), index - 1);
+                           name, last - 1, last == 2 ? "" : "s", luaL_typename(L, index),
+                           index - 1);
         }
     }
     return true;
@@ -290,12 +291,9 @@ static void push_methods(lua_State *L)
 int jr_open_comm(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"join_world", comm_join_world},
-        {"leave_world", comm_leave_world},
-        {"leave_early", comm_leave_early},
-        {"broadcast_bytes", comm_broadcast_bytes},
-        {"allgather_bytes", comm_allgather_bytes},
-        {NULL, NULL},
+        {"join_world", comm_join_world},           {"leave_world", comm_leave_world},
+        {"leave_early", comm_leave_early},         {"broadcast_bytes", comm_broadcast_bytes},
+        {"allgather_bytes", comm_allgather_bytes}, {NULL, NULL},
     };
     /* The byte collectives make tensors, which need their metatable. */
     luaL_requiref(L, "jobrun.tensor", jr_open_tensor, 0);

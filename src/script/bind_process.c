@@ -30,7 +30,8 @@ static bool push_file(lua_State *L, int fd)
     if (length < 0)
         return false;
     luaL_Buffer text;
-    bool is_whole = pread(fd, luaL_buffinitsize(L, &text, (size_t)length), (size_t)length, 0) == length;
+    bool is_whole =
+        pread(fd, luaL_buffinitsize(L, &text, (size_t)length), (size_t)length, 0) == length;
     luaL_pushresultsize(&text, is_whole ? (size_t)length : 0);
     return is_whole;
 }

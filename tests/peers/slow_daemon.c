@@ -1,5 +1,5 @@
-/* Preloaded into Open MPI's daemon. Its main thread loses the processor each time that it has handed
- * work to its PMIx server's thread, as it now and then does on a busy machine. */
+/* Preloaded into Open MPI's daemon. Its main thread loses the processor each time that it has
+ * handed work to its PMIx server's thread, as it now and then does on a busy machine. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdbool.h>
@@ -18,7 +18,8 @@ __attribute__((constructor)) static void start(void)
 
 void event_active(void *event, int result, short calls)
 {
-    void (*real)(void *, int, short) = (void (*)(void *, int, short))dlsym(RTLD_NEXT, "event_active");
+    void (*real)(void *, int, short) =
+        (void (*)(void *, int, short))dlsym(RTLD_NEXT, "event_active");
     real(event, result, calls);
     Dl_info caller;
     if (is_daemon && gettid() == getpid() && dladdr(__builtin_return_address(0), &caller) != 0 &&

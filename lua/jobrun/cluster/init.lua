@@ -245,7 +245,8 @@ function cluster.take_part(runs, request, run_all, objection)
     refusal.raise("cannot listen at %s: %s; choose another rendezvous", meeting.describe(place), reason)
   end
   listen_for_ranks(self)
-  local _ <close> = place.store == "pmix" and setmetatable({}, { __close = require("jobrun.cluster.stores").leave_pmix })
+  local _ <close> = place.store == "pmix"
+    and setmetatable({}, { __close = require("jobrun.cluster.stores").leave_pmix })
   local status = listener and lead(self, listener, function(crew)
     return run_all(runs, request, crew)
   end) or follow(self, request.args)

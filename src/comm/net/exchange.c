@@ -198,8 +198,9 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
         transfers[i].envelope = *envelope;
         transfers[i].lane = 2 * (int)jr_self.round + (envelope->call.collective >= JR_SEND);
         if ((blocked_lanes[transfers[i].peer] & lane_bit(&transfers[i])) != 0) {
-            return jr_fail(err, "the connection with rank %d can't be used after a call on it was abandoned",
-                           transfers[i].peer);
+            return jr_fail(
+                err, "the connection with rank %d can't be used after a call on it was abandoned",
+                transfers[i].peer);
         }
     }
     struct exchange exchange = {

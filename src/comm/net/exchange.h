@@ -7,8 +7,8 @@
 /* A transport moves a message's data in pieces of at most this. */
 #define JR_WINDOW_BYTES ((size_t)512 * 1024)
 
-/* Sends and receives keep their order within a lane. Each round has one for collectives, and one for
- * pairs. */
+/* Sends and receives keep their order within a lane. Each round has one for collectives, and one
+ * for pairs. */
 enum { JR_LANES = 2 * JR_ROUNDS };
 
 /* The GPU collectives of a communicator so far. Between islands they are compared only in passing.

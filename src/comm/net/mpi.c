@@ -43,8 +43,8 @@ static int ready_tag(const struct jr_transfer *transfer)
     return data_tag(transfer) + 1;
 }
 
-static enum progress move(struct jr_transfer *transfer, bool is_send, struct jr_piece piece, int tag,
-                          struct jr_error *err)
+static enum progress move(struct jr_transfer *transfer, bool is_send, struct jr_piece piece,
+                          int tag, struct jr_error *err)
 {
     const char *problem = "a rank died in the middle of a message";
     if (!is_stuck)
@@ -107,7 +107,8 @@ static enum progress move_window(struct jr_transfer *transfer, struct jr_piece w
     }
     progress = move(transfer, is_send, window, data_tag(transfer), err);
     if (progress == COMPLETE) {
-        bool is_last = transfer->done + window.length == sizeof transfer->envelope + transfer->bytes;
+        bool is_last =
+            transfer->done + window.length == sizeof transfer->envelope + transfer->bytes;
         transfer->is_committed = !is_send && !is_last;
         transfer->stage = YES_OR_NO;
     }
@@ -150,7 +151,8 @@ static void abandon(struct jr_transfer *transfer)
     if (transfer->is_send && transfer->bytes > MOST_COPIED_BYTES) {
         /* If this fails, the receiver waits until this rank has ended. */
         struct jr_error ignored;
-        move_copy(transfer, true, (struct jr_piece){&(char){false}, 1}, data_tag(transfer), &ignored);
+        move_copy(transfer, true, (struct jr_piece){&(char){false}, 1}, data_tag(transfer),
+                  &ignored);
         leave_to_mpi(transfer);
     }
 }
@@ -204,7 +206,8 @@ void jr_mpi_linger(void)
         if (jr_board_peer(jr_self.board, rank)->ended) {
             rank++;
         } else if (jr_self_must_leave(&reason) ||
-                   move_copy(&never, false, (struct jr_piece){&(char){0}, 1}, UNUSED_TAG, &reason) != PENDING) {
+                   move_copy(&never, false, (struct jr_piece){&(char){0}, 1}, UNUSED_TAG,
+                             &reason) != PENDING) {
             break;
         } else {
             jr_nap(0.001);

@@ -46,8 +46,9 @@ static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
 
 bool jr_shm_join_island(struct jr_comm *island, struct jr_error *err)
 {
-    size_t table_bytes = jr_round_up(
-        (size_t)island->size * (size_t)island->size * JR_ROUNDS * sizeof *channel_table, JR_CACHE_LINE);
+    size_t table_bytes =
+        jr_round_up((size_t)island->size * (size_t)island->size * JR_ROUNDS * sizeof *channel_table,
+                    JR_CACHE_LINE);
     /* Whoever comes first claims the space; a claim that loses the race is never touched. */
     uint64_t offset = jr_self.board->comm_offset;
     if (offset == 0) {

@@ -114,9 +114,10 @@ static bool locate_pieces(const struct step *step, size_t input_bytes, size_t sk
         if (!gives_input(step->call, member))
             continue;
         struct jr_shm_message *message = &step->messages[member];
-        char *input = jr_shm_is_inline(input_bytes)
-                          ? message->data
-                          : jr_shm_borrow(&message->loan, input_bytes, step->comm->world_ranks[member], err);
+        char *input =
+            jr_shm_is_inline(input_bytes)
+                ? message->data
+                : jr_shm_borrow(&message->loan, input_bytes, step->comm->world_ranks[member], err);
         if (input == NULL)
             return false;
         pieces[member] = input + skip;

@@ -1,6 +1,6 @@
-/* A large message lends its owner's memory to the peers. An owner that abandons its call recalls the
- * loan first. Each side writes its own word and then reads the other's, in one order for all: so a
- * peer sees the recall and stays away, or the owner sees the peer and waits for it. */
+/* A large message lends its owner's memory to the peers. An owner that abandons its call recalls
+ * the loan first. Each side writes its own word and then reads the other's, in one order for all:
+ * so a peer sees the recall and stays away, or the owner sees the peer and waits for it. */
 #include "comm/shm/shm.h"
 #include "memory/arena.h"
 #include "rank/self.h"

@@ -104,7 +104,8 @@ bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
         jr_shm_recall(comm, &message->loan, err);
         return false;
     }
-    return !channel->was_refused || fail_mismatched(call, jr_self.rank, &channel->answer, peer, err);
+    return !channel->was_refused ||
+           fail_mismatched(call, jr_self.rank, &channel->answer, peer, err);
 }
 
 static bool copy_out(const struct jr_comm *comm, const struct jr_shm_message *message, int sender,
