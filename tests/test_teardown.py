@@ -31,6 +31,11 @@ RUNS = {
           if step == 3 then print "ready" end
         end
     """,
+    "in the middle of large messages": """
+        local t = tensor.ones { 1 << 23 }
+        ctx.comm:allreduce(t, "max"); print "ready"
+        while true do ctx.comm:allreduce(t, "max") end
+    """,
     "in different calls": """
         print "ready"
         if ctx.rank == 0 then ctx.comm:allreduce(ctx.large) end

@@ -159,36 +159,36 @@ static uint8_t lane_bit(const struct jr_transfer *transfer)
     return (uint8_t)(1U << (2 * transfer->lane + transfer->is_send));
 }
 
-static bool none_is_committed(void *context)
+static void drop(struct jr_transfer *transfer)
 {
-    struct exchange *exchange = context;
-    bool is_free = true;
-    for (int i = 0; i < exchange->count; i++) {
-        struct jr_transfer *transfer = &exchange->transfers[i];
-        while (transfer->is_committed && advance(exchange, transfer))
-            continue;
-        if (transfer->is_committed && !jr_board_peer(jr_self.board, transfer->peer)->ended)
-            is_free = false;
-    }
-    return is_free;
+    transfer->is_dropped = true;
+    bool has_begun = transfer->done > 0 || transfer->request != NULL;
+    if (!has_begun || jr_transfer_is_done(transfer))
+        return;
+    blocked_lanes[transfer->peer] |= lane_bit(transfer);
+    if (jr_transport->abandon != NULL)
+        jr_transport->abandon(transfer);
 }
 
-static void abandon(struct exchange *exchange)
+/* Each transfer is dropped as soon as it can be: the peer may be waiting to hear of that, while we
+ * wait for the same from it. */
+static bool drop_all(void *context)
 {
-    const struct jr_error *reason = exchange->err;
-    struct jr_error later_error;
-    exchange->err = &later_error;
-    jr_wait_for_release(none_is_committed, exchange, reason);
-    exchange->err = NULL;
+    struct exchange *exchange = context;
+    bool are_dropped = true;
     for (int i = 0; i < exchange->count; i++) {
         struct jr_transfer *transfer = &exchange->transfers[i];
-        bool has_begun = transfer->done > 0 || transfer->request != NULL;
-        if (!has_begun || jr_transfer_is_done(transfer))
+        if (transfer->is_dropped)
             continue;
-        blocked_lanes[transfer->peer] |= lane_bit(transfer);
-        if (jr_transport->abandon != NULL)
-            jr_transport->abandon(transfer);
+        while (transfer->is_committed && advance(exchange, transfer))
+            continue;
+        if (transfer->is_committed && !jr_board_peer(jr_self.board, transfer->peer)->ended) {
+            are_dropped = false;
+        } else {
+            drop(transfer);
+        }
     }
+    return are_dropped;
 }
 
 bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
@@ -207,6 +207,8 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
         {next_absent, is_over, .sleep = sleep_on_peers}, envelope, transfers, count, .err = err};
     if (jr_wait(&exchange.wait, err) && !exchange.has_failed)
         return true;
-    abandon(&exchange);
+    /* The first error is the one to tell. */
+    exchange.err = &(struct jr_error){""};
+    jr_wait_for_release(drop_all, &exchange, err);
     return false;
 }

@@ -36,6 +36,7 @@ struct jr_transfer {
     int lane;
     struct jr_envelope envelope;
     size_t done; /* bytes of the envelope and then the data */
+    bool is_dropped;
 
     /* The transport's own. */
     bool is_committed; /* it can't be abandoned now, and must advance until it can */
