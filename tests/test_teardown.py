@@ -105,6 +105,11 @@ def test_a_save_that_fails_for_a_dead_peer_is_reported_after_a_stop(jobrun, plac
     assert jobrun.status()["state"] == "stopped"
 
 
+def test_a_rank_that_is_killed_before_its_teardown_is_named(jobrun):
+    run = 'coroutine.wrap(function() print "ready"; while ctx.rank == 2 do end end)(); ctx:sleep(1000)'
+    assert "killed rank 2 before teardown" in stop(jobrun, "one node", jobrun.job(run, teardown=""))
+
+
 def test_a_teardown_that_fails_by_itself_fails_a_stopped_job(jobrun):
     teardown = 'if ctx.rank == 2 then error("interrupted: by the disk", 0) end'
     err = stop(jobrun, "one node", jobrun.job(RUNS["asleep"], teardown=teardown), status=1)

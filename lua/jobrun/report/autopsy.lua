@@ -26,9 +26,10 @@ local LONGEST_WORDS = 8192
 ---@field words? string The end of its stderr.
 ---@field has_traceback? boolean
 ---@field is_secondary? boolean
----@field was_signalled? boolean By jobrun, as with the next two.
+---@field was_signalled? boolean By jobrun, as with the next three.
 ---@field was_spared? boolean
 ---@field was_killed? boolean
+---@field was_deaf? boolean
 ---@field ran_out_of_memory? boolean
 
 ---@param path string
@@ -76,6 +77,7 @@ function autopsy.of(rank, work, earlier_memory_kills)
     was_signalled = rank.was_signalled,
     was_spared = rank.was_spared,
     was_killed = rank.was_killed,
+    was_deaf = rank.was_deaf,
     ran_out_of_memory = was_kill
       and earlier_memory_kills
       and (require("jobrun.report.memory").kills() or 0) > earlier_memory_kills,

@@ -42,4 +42,22 @@ function closing.add_errors(outcome, result)
   end
 end
 
+---After a stop, nothing else would say that these ranks saved nothing.
+---@param outcome jobrun.Outcome
+---@param result jobrun.Verdict Gets the line.
+function closing.add_deaf_ranks(outcome, result)
+  local deaf = {}
+  for index = 0, #outcome.roster - 1 do
+    local done = outcome.done[index] or {}
+    for _, rank in ipairs(done.ranks or {}) do
+      if rank.was_deaf then
+        table.insert(deaf, rank.rank)
+      end
+    end
+  end
+  if #deaf > 0 then
+    table.insert(result.lines, ("killed %s before teardown, for not heeding the interrupt"):format(text.ranks(deaf)))
+  end
+end
+
 return closing

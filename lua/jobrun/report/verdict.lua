@@ -83,6 +83,9 @@ function verdict.of(outcome, launch, dir)
       and require("jobrun.report.failure").of(outcome, launch, dir)
     or stop and verdict.stopped_by(stop)
     or { state = "succeeded", code = 0, lines = {} }
+  if result.state == "stopped" then
+    require("jobrun.report.closing").add_deaf_ranks(outcome, result)
+  end
   if result.state ~= "succeeded" then
     require("jobrun.report.closing").add_errors(outcome, result)
   end

@@ -27,6 +27,7 @@ local LAST_WORDS_SECONDS = 10
 ---@field was_signalled? boolean
 ---@field was_spared? boolean
 ---@field was_killed? boolean
+---@field was_deaf? boolean It was killed before it came to teardown.
 ---@field was_announced? boolean
 ---@field was_cut_short? boolean The other nodes were told so.
 ---@field has_left? boolean The other nodes were told that it takes no further part.
@@ -122,7 +123,12 @@ function Group:end_ranks(signal, patience)
     self:after("deaf", DEAF_SECONDS, function()
       local culprit = board.read().first_failed
       self:kill(function(rank)
-        return not board.rank(rank.rank).closing and (rank.rank ~= culprit or board.rank(rank.rank).report)
+        local cell = board.rank(rank.rank)
+        if cell.closing or rank.rank == culprit and not cell.report then
+          return false
+        end
+        rank.was_deaf = not cell.ended
+        return true
       end)
     end)
   end
