@@ -115,3 +115,16 @@ def test_an_interrupted_copy_from_the_gpu_writes_nothing_later(gpu):
     process.terminate()
     gpu.write("go", "")
     assert gpu.finish(process, 143).out == "7.0\n"
+
+
+@pytest.mark.parametrize("place", MPI[:1])
+@pytest.mark.parametrize("sent, expected", [(4, 8), (8000, 4), (4, 100000)])
+def test_ranks_that_disagree_over_mpi_get_no_data(jobrun, place, sent, expected):
+    body = f"""
+        local t = tensor.ones {{ ctx.is_main and {sent} or {expected} }}
+        local _ <close> = setmetatable({{}}, {{ __close = function() print(t:min(), t:max()) end }})
+        if ctx.is_main then comm:send(t:fill(7), 1) else comm:recv(t, 0) end
+        comm:barrier()
+    """
+    assert "the ranks disagree" in run_pair(jobrun, place, body, status=1).err
+    assert jobrun.log(1).startswith("1.0\t1.0\n")

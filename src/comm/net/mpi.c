@@ -29,6 +29,13 @@
 enum stage { READY, YES_OR_NO, WINDOW };
 enum progress { FAILED = -1, PENDING, COMPLETE };
 
+/* A transfer's first message. It carries the data if that is small. */
+struct head {
+    struct jr_envelope envelope;
+    size_t carried;
+    char data[];
+};
+
 static const struct jr_mpi_module *mpi;
 /* MPI holds a caller's memory for a peer that has died, and touches it if it is called again. */
 static bool is_stuck;
@@ -57,25 +64,23 @@ static enum progress move(struct jr_transfer *transfer, bool is_send, struct jr_
     return FAILED;
 }
 
-static enum progress move_copy(struct jr_transfer *transfer, bool is_send, struct jr_piece piece,
-                               int tag, struct jr_error *err)
+static enum progress move_byte(struct jr_transfer *transfer, bool is_send, char *byte, int tag,
+                               struct jr_error *err)
 {
-    if (transfer->copy == NULL) {
-        transfer->copy = malloc(piece.length);
-        if (transfer->copy == NULL) {
+    char *copy = transfer->copy;
+    if (copy == NULL) {
+        copy = transfer->copy = malloc(1);
+        if (copy == NULL) {
             jr_error_set(err, "out of memory");
             return FAILED;
         }
-        if (is_send)
-            memcpy(transfer->copy, piece.start, piece.length);
+        *copy = *byte;
     }
-    enum progress progress =
-        move(transfer, is_send, (struct jr_piece){transfer->copy, piece.length}, tag, err);
+    enum progress progress = move(transfer, is_send, (struct jr_piece){copy, 1}, tag, err);
     if (progress == PENDING)
         return PENDING;
-    if (progress == COMPLETE && !is_send)
-        memcpy(piece.start, transfer->copy, piece.length);
-    free(transfer->copy);
+    *byte = *copy;
+    free(copy);
     transfer->copy = NULL;
     return progress;
 }
@@ -85,18 +90,17 @@ static enum progress move_window(struct jr_transfer *transfer, struct jr_piece w
 {
     bool is_send = transfer->is_send;
     char answer = true;
-    struct jr_piece word = {&answer, 1};
     enum progress progress;
     if (transfer->stage == READY) {
         transfer->is_committed = !is_send;
-        progress = move_copy(transfer, !is_send, word, ready_tag(transfer), err);
+        progress = move_byte(transfer, !is_send, &answer, ready_tag(transfer), err);
         if (progress != COMPLETE)
             return progress;
         transfer->stage = YES_OR_NO;
     }
     if (transfer->stage == YES_OR_NO) {
         transfer->is_committed = true;
-        progress = move_copy(transfer, is_send, word, data_tag(transfer), err);
+        progress = move_byte(transfer, is_send, &answer, data_tag(transfer), err);
         if (progress != COMPLETE)
             return progress;
         if (!answer) {
@@ -115,24 +119,50 @@ static enum progress move_window(struct jr_transfer *transfer, struct jr_piece w
     return progress;
 }
 
-/* The envelope and each window are messages of their own, so the two sides' sizes are checked
- * before MPI sees them. */
+/* Returns the bytes moved, as `advance` does. */
+static long move_head(struct jr_transfer *transfer, const struct jr_piece pieces[2],
+                      struct jr_error *err)
+{
+    size_t carried = transfer->bytes <= MOST_COPIED_BYTES ? transfer->bytes : 0;
+    /* The receiver has room for any head, in case the ranks disagree. */
+    size_t length = sizeof(struct head) + (transfer->is_send ? carried : MOST_COPIED_BYTES);
+    struct head *head = transfer->copy;
+    if (head == NULL) {
+        head = transfer->copy = malloc(length);
+        if (head == NULL) {
+            jr_error_set(err, "out of memory");
+            return -1;
+        }
+        *head = (struct head){transfer->envelope, carried};
+        if (transfer->is_send)
+            memcpy(head->data, pieces[1].start, carried);
+    }
+    enum progress progress =
+        move(transfer, transfer->is_send, (struct jr_piece){transfer->copy, length},
+             data_tag(transfer), err);
+    if (progress == PENDING)
+        return 0;
+    if (progress == COMPLETE && !transfer->is_send) {
+        transfer->envelope = head->envelope;
+        carried = head->carried == carried ? carried : 0;
+        memcpy(pieces[1].start, head->data, carried);
+    }
+    free(head);
+    transfer->copy = NULL;
+    return progress == COMPLETE ? (long)(sizeof transfer->envelope + carried) : -1;
+}
+
 static long advance(struct jr_transfer *transfer, const struct jr_piece pieces[2],
                     struct jr_error *err)
 {
-    bool is_envelope = pieces[0].length > 0;
-    struct jr_piece piece = pieces[is_envelope ? 0 : 1];
-    enum progress progress;
-    if (is_envelope || transfer->bytes <= MOST_COPIED_BYTES) {
-        progress = move_copy(transfer, transfer->is_send, piece, data_tag(transfer), err);
-    } else {
-        progress = move_window(transfer, piece, err);
-    }
+    if (transfer->done == 0)
+        return move_head(transfer, pieces, err);
+    enum progress progress = move_window(transfer, pieces[1], err);
     if (progress == FAILED) {
         transfer->is_committed = false;
         return -1;
     }
-    return progress == COMPLETE ? (long)piece.length : 0;
+    return progress == COMPLETE ? (long)pieces[1].length : 0;
 }
 
 static void leave_to_mpi(struct jr_transfer *transfer)
@@ -151,8 +181,7 @@ static void abandon(struct jr_transfer *transfer)
     if (transfer->is_send && transfer->bytes > MOST_COPIED_BYTES) {
         /* If this fails, the receiver waits until this rank has ended. */
         struct jr_error ignored;
-        move_copy(transfer, true, (struct jr_piece){&(char){false}, 1}, data_tag(transfer),
-                  &ignored);
+        move_byte(transfer, true, &(char){false}, data_tag(transfer), &ignored);
         leave_to_mpi(transfer);
     }
 }
@@ -206,8 +235,7 @@ void jr_mpi_linger(void)
         if (jr_board_peer(jr_self.board, rank)->ended) {
             rank++;
         } else if (jr_self_must_leave(&reason) ||
-                   move_copy(&never, false, (struct jr_piece){&(char){0}, 1}, UNUSED_TAG,
-                             &reason) != PENDING) {
+                   move_byte(&never, false, &(char){0}, UNUSED_TAG, &reason) != PENDING) {
             break;
         } else {
             jr_nap(0.001);
