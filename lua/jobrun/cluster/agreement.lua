@@ -95,7 +95,7 @@ function agreement.check(own, adopted, start)
   if code.command ~= code_of(theirs).command then
     table.insert(warnings, "this node's command differs from node 0's, and stays its own")
   end
-  if code[ARGS] ~= start.args then
+  if code[ARGS] ~= start.args_text then
     table.insert(warnings, "this node's arguments differ from node 0's, and stay its own")
   end
   for _, setting in ipairs(own.variant.applied) do

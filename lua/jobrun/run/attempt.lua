@@ -19,7 +19,12 @@ local attempt = {}
 ---@field port integer A free one on the leader's machine, for programs that meet over TCP.
 ---@field device "cpu"|"cuda"
 ---@field uses_mpi boolean
----@field description? string The leader's, as YAML.
+---@field is_afresh? boolean The checkpoints are to be set aside.
+---@field description? string The leader's, as YAML. This and the rest are there only for other nodes.
+---@field args_text? string The leader's, to compare.
+---@field replaced? jobrun.Replaced[]
+---@field is_private? boolean
+---@field probe? string A new name in the run directory, by which a node finds out whether it has the leader's disk.
 
 ---How this supervisor is connected with the others.
 ---@class jobrun.Wiring

@@ -78,7 +78,7 @@ local function prepare_directory(run, start, status)
   if #start.roster > 1 then
     local agreement = require "jobrun.cluster.agreement"
     start.description, start.is_private = require("jobrun.data.yaml_writer").encode(run.tree), run.is_private
-    start.args, start.replaced = agreement.args_text(status.args), agreement.replaced(run.tree, status)
+    start.args_text, start.replaced = agreement.args_text(status.args), agreement.replaced(run.tree, status)
     start.probe = require("jobrun.base.drafts").path_for(status.dir .. "/disk")
     local _, reason = system.create_exclusively(start.probe)
     if reason then
