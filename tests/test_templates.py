@@ -141,3 +141,21 @@ def test_lua_configs_read_files_and_expand_patterns(jobrun, checkpoints):
         "all": ["ckpt/step900.tar", "ckpt/step1000.tar"], "none": [], "last": "ckpt/step1000.tar", "data": {"k": 1},
         "text": "k: 1", "here": "exp", "problem": "cannot read absent: No such file or directory",
     }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "call, expected",
+    [
+        ('files.glob(".", "*.lua")', "expected one path or pattern"),
+        ('files.latest("*", { by = "time" })', "and no options"),
+        ('files.here "data"', "takes no name"),
+        ('checkpoint.write("a", {}, { optimizer = 1 })', "no further table"),
+        ("checkpoint.series(ctx):save(1, {}, nil, { keep = 1 })", "no further table"),
+        ("checkpoint.series(ctx):latest(5)", "takes no argument"),
+        ('require("jobrun.mllog").open(ctx, "a", { all_ranks = true })', "no further table"),
+        ('assert(files.read("job.lua", "rb")); assert(files.one(("j.lua"):gsub("j", "job")))', ""),
+    ],
+)
+def test_functions_on_files_refuse_what_they_would_ignore(jobrun, call, expected):
+    job = jobrun.job('local files, checkpoint = require "jobrun.files", require "jobrun.checkpoint"\n' + call)
+    assert expected in jobrun.run(1, job, status=1 if expected else 0).err

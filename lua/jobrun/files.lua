@@ -8,10 +8,13 @@ local refusal = require "jobrun.base.refusal"
 local files = {}
 
 ---@param value any
+---@param spare? any A second path or a table of options would be ignored; a count or a mode does no harm.
 ---@return string
-local function checked(value)
+local function checked(value, spare)
   if type(value) ~= "string" then
     error("expected a path or a pattern, found " .. type(value), 3)
+  elseif type(spare) == "table" and next(spare) or type(spare) == "string" and spare:find("[./*]") then
+    error("expected one path or pattern, and no options; join a folder and a name with /", 3)
   end
   return value
 end
@@ -20,8 +23,8 @@ end
 ---@param pattern string
 ---@return string[]? paths
 ---@return string? message
-function files.glob(pattern)
-  local matches, problem, forbidden = glob.all(checked(pattern))
+function files.glob(pattern, ...)
+  local matches, problem, forbidden = glob.all(checked(pattern, ...))
   if problem then
     return nil, ("cannot search for '%s': %s"):format(pattern, problem)
   end
@@ -33,8 +36,8 @@ end
 ---@param pattern string
 ---@return string? path
 ---@return string? message
-function files.one(pattern)
-  local matches, problem = glob.pick(checked(pattern), "one")
+function files.one(pattern, ...)
+  local matches, problem = glob.pick(checked(pattern, ...), "one")
   return matches and matches[1], problem
 end
 
@@ -42,16 +45,16 @@ end
 ---@param pattern string
 ---@return string? path
 ---@return string? message
-function files.latest(pattern)
-  local matches, problem = glob.pick(checked(pattern), "latest")
+function files.latest(pattern, ...)
+  local matches, problem = glob.pick(checked(pattern, ...), "latest")
   return matches and matches[1], problem
 end
 
 ---@param path string
 ---@return "file"|"folder"|"other"|nil kind Nil if there is nothing of that name.
 ---@return string? message If that can't be known.
-function files.kind(path)
-  local kind, reason = fs.look(fs.expand_home(checked(path)))
+function files.kind(path, ...)
+  local kind, reason = fs.look(fs.expand_home(checked(path, ...)))
   if reason then
     return nil, ("cannot look at %s: %s"):format(path, reason)
   end
@@ -62,8 +65,8 @@ end
 ---@param path string
 ---@return string? content
 ---@return string? message
-function files.read(path)
-  local content, reason = fs.read(fs.expand_home(checked(path)))
+function files.read(path, ...)
+  local content, reason = fs.read(fs.expand_home(checked(path, ...)))
   return content, reason and ("cannot read %s: %s"):format(path, reason)
 end
 
@@ -82,8 +85,8 @@ end
 ---@param pattern string
 ---@return any data
 ---@return string? message
-function files.load(pattern)
-  local path, problem = files.one(checked(pattern))
+function files.load(pattern, ...)
+  local path, problem = files.one(checked(pattern, ...))
   local node
   if path then
     node, problem = refusal.catch(file.read_data, path, warn_once)
@@ -95,8 +98,12 @@ function files.load(pattern)
 end
 
 ---The folder of the Lua file that calls this.
+---@param name? nil
 ---@return string
-function files.here()
+function files.here(name)
+  if type(name) == "string" then
+    error('files.here takes no name; write files.here() .. "/NAME"', 2)
+  end
   local caller = debug.getinfo(2, "S")
   return (fs.split(caller and caller.source:match("^@(.*)$") or "."))
 end

@@ -145,12 +145,9 @@ end
 ---Writes `<run dir>/<benchmark>.log`.
 ---@param ctx jobrun.Context
 ---@param benchmark string
----@param options? nil
 ---@return jobrun.Mllog
-function mllog.open(ctx, benchmark, options)
-  if type(options) == "table" and next(options) then
-    error("mllog.open takes no options; give them to each line", 2)
-  end
+function mllog.open(ctx, benchmark, ...)
+  call_options.refuse_spare("mllog.open", ...)
   if
     type(ctx) ~= "table"
     or not ctx.dir

@@ -1,4 +1,5 @@
 -- Checkpoints: nested tables of tensors and plain data. docs/checkpoints.md has the formats.
+local call_options = require "jobrun.base.call_options"
 local drafts = require "jobrun.base.drafts"
 local fs = require "jobrun.base.fs"
 local raw = require "jobrun.native.raw"
@@ -68,9 +69,7 @@ end
 ---@param state table
 function checkpoint.write(path, state, ...)
   check_path(path)
-  if type((...)) == "table" and next((...)) then
-    error("checkpoint.write takes a path and one table; put all that is to be stored in it", 2)
-  end
+  call_options.refuse_spare("checkpoint.write", ...)
   local pieces, problem = refusal.catch(require("jobrun.checkpoint.safetensors").encode, state)
   if pieces then
     problem = select(2, write_pieces(path, pieces))
@@ -105,9 +104,7 @@ end
 ---@return any state Its tensors are on the CPU.
 function checkpoint.read(path, ...)
   check_path(path)
-  if type((...)) == "table" and next((...)) then
-    error("checkpoint.read takes no options; its tensors are on the CPU", 2)
-  end
+  call_options.refuse_spare("checkpoint.read", ...)
   local state
   local bytes, problem = raw.open(path)
   if bytes then

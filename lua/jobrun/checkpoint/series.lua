@@ -142,7 +142,8 @@ end
 ---@param state table What all ranks have alike; rank 0's is stored.
 ---@param own? table What is this rank's alone.
 ---@return string folder
-function Series:save(step, state, own)
+function Series:save(step, state, own, ...)
+  call_options.refuse_spare("save", ...)
   if getmetatable(self) ~= Series then
     error("save is a method; call it with a colon, as series:save(step, state)", 2)
   elseif math.type(step) ~= "integer" or step < 0 then
