@@ -1,9 +1,12 @@
 """Stopping, being killed, and going on; and what a run records meanwhile."""
 
+import fcntl
 import json
 import os
 import random
+import re
 import signal
+from pathlib import Path
 
 import pytest
 from cluster import run_nodes
@@ -150,6 +153,19 @@ def test_mlperf_lines_hold_nan_as_pythons_logger_writes_it(jobrun):
     assert line == f":::MLLOG {json.dumps(json.loads(line[9:]))}\n"
     assert '"value": NaN' in line
     assert '"range": [-Infinity, Infinity]' in line
+
+
+def test_an_mlperf_line_waits_for_another_writers_lock(jobrun):
+    job = jobrun.job('require("jobrun.mllog").open(ctx, "resnet"):event("ours")')
+    jobrun.dir.mkdir()
+    with open(jobrun.dir / "resnet.log", "w") as log:
+        fcntl.lockf(log, fcntl.LOCK_EX)
+        process = jobrun.start("--dir", jobrun.dir, job)
+        waiter = re.compile(rf"-> .*:{os.fstat(log.fileno()).st_ino} ")
+        wait_until(lambda: waiter.search(Path("/proc/locks").read_text()))
+        log.write(':::MLLOG {"key": "theirs"}\n')
+    jobrun.finish(process)
+    assert [record["key"] for record in mllog(jobrun.dir / "resnet.log")] == ["theirs", "ours"]
 
 
 def test_a_mistyped_option_of_an_mlperf_line_is_no_value(jobrun):

@@ -1,6 +1,5 @@
 -- Logs in the format of MLPerf Training.
 local call_options = require "jobrun.base.call_options"
-local fs = require "jobrun.base.fs"
 local json_writer = require "jobrun.data.json_writer"
 local null = require("jobrun.data.scalar").null
 local plain = require "jobrun.data.plain"
@@ -84,8 +83,8 @@ local function write(self, kind, key, value, options)
     metadata = metadata,
   }
   record.value = value == nil and null or value
-  local _, reason =
-    fs.append(self.path, ":::MLLOG " .. harmless(json_writer.encode_for_python(plain.ordered(FIELDS, record))) .. "\n")
+  local line = ":::MLLOG " .. harmless(json_writer.encode_for_python(plain.ordered(FIELDS, record))) .. "\n"
+  local _, reason = system.append_locked(self.path, line)
   if reason then
     error(("cannot write %s: %s"):format(self.path, reason), 3)
   end

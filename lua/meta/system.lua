@@ -17,6 +17,7 @@
 ---@field make_folder fun(path: string): boolean?, string?, integer?
 ---@field create_exclusively fun(path: string): boolean?, string?, integer?
 ---@field write_new fun(path: string, content: string, is_private?: boolean): boolean?, string?, integer? And syncs it.
+---@field append_locked fun(path: string, content: string): boolean?, string?, integer?
 ---@field is_writable fun(path: string): boolean
 ---@field lock fun(path: string, only_test?: boolean): (integer|boolean)?, string? A descriptor; false if it is held.
 ---@field sync fun(path: string): boolean?, string?, integer?

@@ -136,6 +136,16 @@ static int system_create_exclusively(lua_State *L)
     return luaL_fileresult(L, fd >= 0 && close(fd) == 0, NULL);
 }
 
+/* Returns the first failure to Lua, or true. */
+static int close_after(lua_State *L, int fd, bool is_written)
+{
+    if (is_written)
+        return luaL_fileresult(L, close(fd) == 0, NULL);
+    int results = luaL_fileresult(L, 0, NULL);
+    close(fd);
+    return results;
+}
+
 static int system_write_new(lua_State *L)
 {
     size_t length;
@@ -144,11 +154,22 @@ static int system_write_new(lua_State *L)
                   lua_toboolean(L, 3) ? 0600 : 0666);
     if (fd < 0)
         return luaL_fileresult(L, 0, NULL);
-    if (jr_write_all(fd, content, length) && (fsync(fd) == 0 || errno == EINVAL))
-        return luaL_fileresult(L, close(fd) == 0, NULL);
-    int results = luaL_fileresult(L, 0, NULL);
-    close(fd);
-    return results;
+    return close_after(L, fd,
+                       jr_write_all(fd, content, length) && (fsync(fd) == 0 || errno == EINVAL));
+}
+
+/* NFS keeps two hosts' appends apart only under a lock, and reports a failure only at the close. */
+static int system_append_locked(lua_State *L)
+{
+    size_t length;
+    const char *content = luaL_checklstring(L, 2, &length);
+    int fd = open(jr_check_c_string(L, 1), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return luaL_fileresult(L, 0, NULL);
+    /* A file system without locks leaves no better way. */
+    while (fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK}) != 0 && errno == EINTR)
+        continue;
+    return close_after(L, fd, jr_write_all(fd, content, length));
 }
 
 /* A file system that has no locks counts as granting one. A folder can take only a shared lock. */
@@ -316,6 +337,7 @@ int jr_open_system(lua_State *L)
         {"make_folder", system_make_folder},
         {"create_exclusively", system_create_exclusively},
         {"write_new", system_write_new},
+        {"append_locked", system_append_locked},
         {"is_writable", system_is_writable},
         {"lock", system_lock},
         {"sync", system_sync},
