@@ -44,7 +44,7 @@
 ---@field silence fun(): number Seconds since any rank wrote.
 ---@field close fun(): boolean, table<integer, string> Whether all descendants ended, and the logs' errors.
 ---@field wait fun(seconds: number): jobrun.Event[]
----@field watch fun(fd: integer, for_writing?: boolean)
+---@field watch fun(fd: integer, for_writing?: boolean): boolean?, string?
 ---@field unwatch fun(fd: integer)
 local supervisor = {}
 

@@ -23,6 +23,15 @@ void jr_log_write(struct jr_log *log, const char *text, size_t length)
         log->error = errno;
 }
 
+static bool hold(struct jr_stream *stream, struct jr_buffer *buffer, const char *text,
+                 size_t length)
+{
+    bool is_held = jr_buffer_append(buffer, text, length);
+    if (!is_held && stream->log->error == 0)
+        stream->log->error = ENOMEM;
+    return is_held;
+}
+
 static void flush_log(struct jr_stream *stream)
 {
     jr_log_write(stream->log, for_log.data, for_log.length);
@@ -49,7 +58,7 @@ static void show_labelled(struct jr_stream *stream, const char *label, const cha
 /* Passes on what is new of the line so far. */
 static void pass_on(struct jr_stream *stream, const char *line, size_t length)
 {
-    jr_buffer_append(&for_log, line + stream->logged, length - stream->logged);
+    hold(stream, &for_log, line + stream->logged, length - stream->logged);
     if (stream->is_shown || stream->line_is_marked) {
         /* If another writer cut in, the line is shown again from its start. */
         size_t from = jr_console_continues(stream->channel, stream) ? stream->shown : 0;
@@ -67,7 +76,7 @@ static void start_line(struct jr_stream *stream, bool marked)
 
 static void force_line_end(struct jr_stream *stream)
 {
-    jr_buffer_append(&for_log, "\n", 1);
+    hold(stream, &for_log, "\n", 1);
     if (jr_console_continues(stream->channel, stream))
         jr_console_write(stream->channel, stream, "", "\n", 1);
 }
@@ -133,8 +142,8 @@ long jr_stream_read(struct jr_stream *stream)
     size_t old_length = line->length;
     if (old_length == 0) {
         size_t done = take_lines(stream, chunk, (size_t)received, 0);
-        jr_buffer_append(line, chunk + done, (size_t)received - done);
-    } else if (jr_buffer_append(line, chunk, (size_t)received)) {
+        hold(stream, line, chunk + done, (size_t)received - done);
+    } else if (hold(stream, line, chunk, (size_t)received)) {
         jr_buffer_drop_front(line, take_lines(stream, line->data, line->length, old_length));
     }
     if (line->length > LONGEST_LINE + MARK_LENGTH) {

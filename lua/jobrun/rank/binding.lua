@@ -23,8 +23,13 @@ return function(index, ranks)
   table.sort(cpus, function(a, b)
     return places[a] < places[b]
   end)
+  ---@type string?
+  local reason = "they can't be listed"
   local first = #cpus * index // ranks + 1
   if #cpus > 0 then
-    process.bind(table.unpack(cpus, first, math.max(first, #cpus * (index + 1) // ranks)))
+    reason = select(2, process.bind(table.unpack(cpus, first, math.max(first, #cpus * (index + 1) // ranks))))
+  end
+  if reason then
+    io.stderr:write("warning: this rank is not bound to its cores: ", reason, "\n")
   end
 end

@@ -30,7 +30,10 @@ local timers = {}
 ---@param for_writing? boolean
 function events.watch(fd, action, for_writing)
   watchers[fd] = action
-  supervisor.watch(fd, for_writing)
+  local _, reason = supervisor.watch(fd, for_writing)
+  if reason then
+    require("jobrun.base.refusal").raise("cannot wait for a connection: %s", reason)
+  end
 end
 
 ---@param fd integer
