@@ -231,6 +231,7 @@ end
 ---@return boolean? done
 ---@return string? reason The first.
 function fs.remove_folder(path)
+  ---@type string[]?, string?
   local names, problem = {}, nil
   if fs.kind(path, true) == "folder" then
     names, problem = fs.list(path)

@@ -26,7 +26,8 @@ local function read(dir)
   local status, fault = status_file.read(dir)
   if fault == "damaged" then
     refusal.raise("%s/status.json is damaged; `jobrun resume` goes on with the run, and writes a new one", dir)
-  elseif not status or status.state ~= "running" then
+  end
+  if not status or status.state ~= "running" then
     return status
   end
   local has_died, silence = liveness.has_died(dir, status)

@@ -100,8 +100,8 @@ function agreement.check(own, adopted, start)
   end
   for _, setting in ipairs(own.variant.applied) do
     local top, value = keypath.split(setting.key)[1], keypath.get(own.tree, setting.key)
-    local is_plain_value = value and top ~= "launch" and top ~= "command" and not tree.is_template(setting.node)
-    if is_plain_value and not tree.same(value, keypath.get(theirs, setting.key)) then
+    local is_plain_value = top ~= "launch" and top ~= "command" and not tree.is_template(setting.node)
+    if value and is_plain_value and not tree.same(value, keypath.get(theirs, setting.key)) then
       table.insert(
         warnings,
         ("node 0 has another %s than this node was given, and wins"):format(text.excerpt(setting.key))

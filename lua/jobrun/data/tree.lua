@@ -139,7 +139,7 @@ function tree.same(a, b)
     return false
   end
   local others = a.items and b.items or a.fields and b.fields or {}
-  for key, child in pairs(a.items or a.fields) do
+  for key, child in pairs(a.items or a.fields or {}) do
     if not tree.same(child, others[key]) then
       return false
     end

@@ -13,7 +13,7 @@ local SOURCE = { name = "record", layer = 0 }
 ---@class jobrun.Record
 ---@field templates {path: string[], node: jobrun.Node}[] Each before those inside it. `command` is one whole.
 ---@field inputs table<string, jobrun.Node> What they read outside the description, as in "env:HOME".
----@field configured string[]|true The keys that `configure` set; true if it may have set any.
+---@field configured? string[] The keys that `configure` set; absent if it may have set any.
 
 ---@param path string[]
 ---@param key string
@@ -119,7 +119,7 @@ function record.guess(files, declarations, status)
   end
   for _, hook in ipairs(status.hooks or {}) do
     if hook == "configure" then
-      guessed.configured = true
+      guessed.configured = nil
     end
   end
   return guessed
@@ -128,7 +128,7 @@ end
 ---@param made jobrun.Record
 ---@return jobrun.Node? node Nil if there is nothing to record.
 function record.to_node(made)
-  if #made.templates == 0 and made.configured ~= true and #made.configured == 0 then
+  if #made.templates == 0 and made.configured and #made.configured == 0 then
     return nil
   end
   local root = tree.copy(plain.to_trusted_node({ format = FORMAT }, SOURCE))
@@ -144,7 +144,9 @@ function record.to_node(made)
   end
   tree.put(root, "templates", templates)
   tree.put(root, "inputs", inputs)
-  tree.put(root, "configured", plain.to_trusted_node(made.configured == true or plain.list(made.configured), SOURCE))
+  if made.configured then
+    tree.put(root, "configured", plain.to_trusted_node(plain.list(made.configured), SOURCE))
+  end
   return root
 end
 
@@ -172,7 +174,7 @@ function record.from_node(node)
   local stored = {
     templates = {},
     inputs = (fields.inputs or {}).fields,
-    configured = (fields.configured or {}).value == true or texts_of(fields.configured),
+    configured = texts_of(fields.configured),
   }
   for index, item in ipairs((fields.templates or {}).items or {}) do
     local path, written = texts_of((item.fields or {}).key), (item.fields or {}).written
@@ -181,7 +183,7 @@ function record.from_node(node)
     end
     stored.templates[index] = { path = path, node = written }
   end
-  return format == FORMAT and stored.inputs and stored.configured and stored or nil
+  return format == FORMAT and stored.inputs and stored or nil
 end
 
 return record

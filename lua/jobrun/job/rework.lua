@@ -108,7 +108,7 @@ local function is_source_of(self, name, before, stored)
     return tree.same(stored, (option_types.checks[option.type](before, option)))
   end
   -- What the pattern matched then can't be checked now.
-  for _, key in ipairs(self.record.configured ~= true and self.record.configured or {}) do
+  for _, key in ipairs(self.record.configured or {}) do
     if key == name then
       return false
     end
@@ -226,26 +226,26 @@ end
 
 ---`configure` may do anything, so it doesn't run again.
 ---@param self jobrun.Reworking
----@return string[]|true configured Those that keep its values.
+---@return string[]? configured Those that keep its values.
 local function warn_of_configure(self)
   local all, kept = self.record.configured, {}
-  for _, name in ipairs(all ~= true and all or {}) do
+  for _, name in ipairs(all or {}) do
     if not is_overridden(self.job, name) then
       table.insert(kept, name)
     end
   end
-  if changes_values(self.job) and (all == true or kept[1]) then
-    local what = all == true and "what it set" or text.excerpt(text.series(kept), 400)
+  if changes_values(self.job) and (not all or kept[1]) then
+    local what = all and text.excerpt(text.series(kept), 400) or "what it set"
     warn(self, "configure doesn't run again, so if %s should follow the change, override that too", what)
   end
-  return all == true or kept
+  return all and kept
 end
 
 ---@param job jobrun.Description Its `merged` gets the templates.
 ---@param stored jobrun.Node
 ---@param record jobrun.Record
 ---@return string[] changed Filled in while the job is planned.
----@return string[]|true configured
+---@return string[]? configured
 function rework.restore(job, stored, record)
   ---@type jobrun.Reworking
   local self = {

@@ -63,7 +63,7 @@ local function lock(dir, locks)
     refusal.raise(fd == false and "%s belongs to a job that is still running" or UNWRITABLE, dir, reason)
   end
   table.insert(locks, fd)
-  locks[2] = system.lock(dir) or nil
+  table.insert(locks, system.lock(dir) or nil)
 end
 
 ---@param run jobrun.Run

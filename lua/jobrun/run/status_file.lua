@@ -174,7 +174,7 @@ function status_file.read(dir)
   then
     return nil, "damaged"
   end
-  return status_file.unpack(status) --[[@as jobrun.Status]]
+  return status_file.unpack(status)
 end
 
 return status_file
