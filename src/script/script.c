@@ -8,7 +8,7 @@
 #include "script/bindings.h"
 #include "script/library.h"
 
-#define START_UP_KIB 800
+#define START_UP_KIB 1100
 
 static const luaL_Reg c_modules[] = {
     {"jobrun.native.board", jr_open_board},
