@@ -13,14 +13,16 @@ from cluster import own_disk
 from harness import IS_SANITIZED, PATIENCE, needs_root
 
 # Each save has a number of its own, in both parts, so that two versions of one step can be told apart.
+# It reports in a file, since a supervisor that is killed forwards no more output.
 JOB = """
     local series = require("jobrun.checkpoint").series(ctx, { keep = 2 })
     local saved = series:latest()
-    print("from", saved and saved.state.save or 0)
+    local function report(word, number) io.open("reports", "a"):write(word, " ", number, "\n"):close() end
+    report("from", saved and saved.state.save or 0)
     assert(not saved or saved.own.save == saved.state.save, "the parts are of different saves")
     for index, step in ipairs(ctx.opt.steps) do
       series:save(step, { save = ctx.opt.first + index - 1 }, { save = ctx.opt.first + index - 1 })
-      print("saved", ctx.opt.first + index - 1)
+      report("saved", ctx.opt.first + index - 1)
     end
 """
 CAUSE = "Input/output error"
@@ -67,13 +69,14 @@ class Scene:
 
     def fresh(self, *overrides):
         shape = ["--nodes", self.nodes, "--rendezvous", f"file://{self.sync}"]
-        return [*shape, "-q", "--print", "all", "--dir", self.dir, self.job, *overrides]
+        return [*shape, "-q", "--dir", self.dir, self.job, *overrides]
 
     def resumed(self, *overrides):
         return ["resume", self.dir, *overrides]
 
     def run(self, commands, victim=None, number=0, fault="error"):
         nodes = []
+        self.jobrun.write("reports", "")
         for index in range(self.nodes):
             wrapper = own_disk(self.disks[1], self.mount) if index == 1 and len(self.disks) > 1 else []
             if index == victim:
@@ -87,6 +90,10 @@ class Scene:
             if ended.wait() != 0:
                 node.terminate()
         return [self.jobrun.finish(node, None) for node in nodes]
+
+    def reported(self, word):
+        lines = (self.jobrun.folder / "reports").read_text().splitlines()
+        return [int(line.split()[1]) for line in lines if line.startswith(word)]
 
     def calls(self):
         return [line.split("\t") for line in self.trace.read_text().splitlines()]
@@ -115,19 +122,15 @@ class Scene:
             shutil.copytree(disk.with_suffix(".before"), disk)
 
 
-def numbers(word, nodes):
-    return [int(number) for node in nodes for number in re.findall(rf"{word}\t(\d+)", node.out)]
-
-
 def check_broken_start(scene, nodes, fault, before, checkpoints):
     """`before` is the number of the last save of earlier starts."""
     told = "".join(node.err for node in nodes)
-    assert set(numbers("from", nodes)) <= {before}
+    assert set(scene.reported("from")) <= {before}
     if any(node.returncode != 0 for node in nodes):
         assert CAUSE in told or fault.startswith("kill")
     else:
-        assert max(numbers("saved", nodes)) == before + 2
-    if not numbers("from", nodes) and not fault.startswith("kill"):
+        assert max(scene.reported("saved")) == before + 2
+    if not scene.reported("from") and not fault.startswith("kill"):
         assert scene.checkpoints() == checkpoints
 
 
@@ -137,7 +140,7 @@ def check_recovery(scene, commands, reported):
         return
     assert [node.returncode for node in nodes] == [0] * scene.nodes, [node.err for node in nodes]
     # The save under way may have counted before it could be reported.
-    assert set(numbers("from", nodes)) in ({reported}, {reported + 1})
+    assert set(scene.reported("from")) in ({reported}, {reported + 1})
     for disk in scene.disks:
         assert sorted(path.name for path in disk.glob("run/checkpoints/*")) == ["step-8", "step-9"]
         assert [path for path in disk.rglob("*.tmp")] == []
@@ -154,7 +157,8 @@ def test_no_fault_loses_a_step_that_was_reported_saved(jobrun, injector, memory_
         recovery = [scene.resumed(*last)] * 2
     scene.remember()
     checkpoints = scene.checkpoints()
-    assert max(numbers("saved", scene.run(broken, victim))) == before + 2
+    scene.run(broken, victim)
+    assert max(scene.reported("saved")) == before + 2
     calls = scene.calls()
     assert {"open", "write", "sync", "rename"} <= {call[0] for call in calls}
     for number, call in enumerate(calls, 1):
@@ -165,7 +169,7 @@ def test_no_fault_loses_a_step_that_was_reported_saved(jobrun, injector, memory_
         nodes = scene.run(broken, victim, number, fault)
         print(f"call {number} of {len(calls)}:", scene.calls()[number - 1 : number], [node.err for node in nodes])
         check_broken_start(scene, nodes, fault, before, checkpoints)
-        reported = max(numbers("saved", nodes), default=before)
+        reported = max(scene.reported("saved"), default=before)
         if (reported, scene.state()) not in recovered:
             recovered.add((reported, scene.state()))
             check_recovery(scene, recovery, reported)
