@@ -91,6 +91,12 @@ def test_a_restart_after_a_start_afresh_goes_on_from_the_new_steps(jobrun, root)
     assert [row[0] for row in starts(result)] == ["1", "1", "nil", "nil"]
 
 
+def test_a_requeue_does_not_start_afresh_again(jobrun, root):
+    for restarts, step in ("0", "nil"), ("1", "2"):
+        result = jobrun("resume", "--afresh", jobrun.dir, env={"SLURM_JOB_ID": "7", "SLURM_RESTART_COUNT": restarts})
+        assert starts(result)[0][0] == step
+
+
 def test_a_link_to_a_disk_that_is_gone_is_no_empty_series(jobrun, root):
     shutil.rmtree(root)
     root.symlink_to("/no/such/disk")

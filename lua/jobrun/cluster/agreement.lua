@@ -98,6 +98,9 @@ function agreement.check(own, adopted, start)
   if code[ARGS] ~= start.args_text then
     table.insert(warnings, "this node's arguments differ from node 0's, and stay its own")
   end
+  if request.afresh and not start.is_afresh then
+    table.insert(warnings, "--afresh counts only on node 0")
+  end
   for _, setting in ipairs(own.variant.applied) do
     local top, value = keypath.split(setting.key)[1], keypath.get(own.tree, setting.key)
     local is_plain_value = top ~= "launch" and top ~= "command" and not tree.is_template(setting.node)

@@ -119,6 +119,10 @@ local function plan_from(request, dir, status)
   elseif status.cwd ~= fs.absolute(".") then
     warn("the run began in %s, and its relative paths now start from here", text.excerpt(tostring(status.cwd), 1000))
   end
+  if request.afresh and status.slurm_job == os.getenv("SLURM_JOB_ID") and os.getenv("SLURM_RESTART_COUNT") then
+    -- Slurm repeats the command, which has had its fresh start.
+    request.afresh = tonumber(os.getenv("SLURM_RESTART_COUNT")) == 0
+  end
   modules.search_in(status.config and fs.split(status.config) or ".")
   modules.search_in(".")
   local stored, templates = stored_description.read(dir)
@@ -144,6 +148,11 @@ function resumption.plan(request, dir)
     refusal.raise(message, dir, text.shell_word(dir))
   elseif not status then
     local hint = #glob.all(dir .. "/*/status.json") > 0 and "; give one of the runs inside it" or fs.spelling_hint(dir)
+    for _, override in ipairs(request.overrides) do
+      if override.key == "launch.node_rank" and hint == "" then
+        hint = "; on a node that is new to the run, give the command that started it"
+      end
+    end
     refusal.raise("%s is no run directory: it has no readable status.json%s", dir, hint)
   elseif fault == "damaged" then
     warn("%s/status.json is damaged; the run goes on from its config.yaml", dir)

@@ -96,6 +96,8 @@ function leftovers.set_checkpoints_aside(dir)
   local folder = require("jobrun.checkpoint.steps").set_aside(dir .. "/checkpoints")
   if folder then
     notice.say { "starting afresh; the checkpoints are kept in " .. folder }
+  else
+    notice.say { ("--afresh moves nothing: %s/checkpoints has no steps of jobrun's"):format(dir) }
   end
 end
 

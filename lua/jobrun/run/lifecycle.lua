@@ -72,9 +72,6 @@ local function prepare_directory(run, start, status)
   if start.resumed then
     require("jobrun.run.leftovers").tidy(status.dir, run.runs_programs)
   end
-  if start.is_afresh then
-    require("jobrun.run.leftovers").set_checkpoints_aside(status.dir)
-  end
   if #start.roster > 1 then
     local agreement = require "jobrun.cluster.agreement"
     start.description, start.is_private = require("jobrun.data.yaml_writer").encode(run.tree), run.is_private
@@ -112,6 +109,13 @@ end
 ---@return jobrun.Verdict
 local function run_attempts(run, args, crew, status, held)
   local launch = run.launch
+  -- Before the status says that this start has happened.
+  if run.description.request.afresh then
+    local _, problem = refusal.catch(require("jobrun.run.leftovers").set_checkpoints_aside, status.dir)
+    if problem then
+      return verdict.without_culprit("failed", 1, problem)
+    end
+  end
   for number = 0, math.maxinteger do
     local problem, code
     if crew.gather then
