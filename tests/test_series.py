@@ -225,3 +225,9 @@ class TestWithoutASharedDisk:
         assert "holds the checkpoints of another run" in start("ca", "steps=[8,9]", fresh="all", status=1)[0].err
         assert files(jobrun.folder / "a/run").items() >= before.items()
         assert json.loads(before["status.json"])["state"] == "succeeded"
+
+    def test_a_replaced_node_0_does_not_start_the_run_again_unasked(self, jobrun, start):
+        start("ab", fresh="all")
+        before = files(jobrun.folder / "b/run")
+        assert "holds the checkpoints of another run" in start("cb", fresh="all", status=1)[0].err
+        assert files(jobrun.folder / "b/run") == before

@@ -269,18 +269,6 @@ function steps.tidy(root, tidying)
   end
 end
 
----@param root string
----@return boolean
-function steps.has_complete(root)
-  local listing = steps.list(root)
-  for _, step in ipairs(listing.numbers) do
-    if #steps.versions(root, listing.folders[step]) > 0 then
-      return true
-    end
-  end
-  return false
-end
-
 ---For a run that starts afresh. The steps are moved inside their folder, which may be a link to a larger disk.
 ---@param root string
 ---@return string? folder Where they are now, if there were any.

@@ -71,6 +71,21 @@ local function check_values_for_programs(run, start)
   end
 end
 
+---They are left of a run whose node 0 was replaced, or was another machine.
+---@param dir string
+local function check_has_no_checkpoints(dir)
+  local steps, root = require "jobrun.checkpoint.steps", dir .. "/checkpoints"
+  local has_parts = false
+  for _, step in ipairs(steps.list(root).numbers) do
+    for _, name in ipairs(fs.list(root .. "/" .. steps.name(step)) or {}) do
+      has_parts = has_parts or name == steps.SHARED or name:find("^rank%d+%.safetensors$") ~= nil
+    end
+  end
+  if has_parts or steps.was_ever_saved(root) then
+    refusal.raise("%s holds the checkpoints of another run; move that folder away, or give another --dir", dir)
+  end
+end
+
 ---Refuses if the ranks would get other values than node 0's, or harm another run.
 ---@param run jobrun.Run With node 0's values.
 ---@param start jobrun.Start
@@ -80,8 +95,8 @@ function mirror.update(run, start, probes)
   local keeps_copy, problem = refusal.catch(claim_disk, start)
   if keeps_copy then
     table.insert(probes, start.probe)
-    if not start.resumed and require("jobrun.checkpoint.steps").has_complete(start.dir .. "/checkpoints") then
-      refusal.raise("%s holds the checkpoints of another run; move them, or give another --dir", start.dir)
+    if not start.resumed then
+      check_has_no_checkpoints(start.dir)
     end
     problem = select(2, refusal.catch(store, run, start))
     if start.resumed then
