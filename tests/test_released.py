@@ -90,6 +90,13 @@ def test_an_override_reaches_the_templates_of_its_config(jobrun):
     result = jobrun("resume", jobrun.dir, "n=5", env={"TAG": "now"})
     assert result.out == "10 1-then\n"
     assert "`tag` depends on what has changed, but stays" in result.err
+    assert "no record of its templates, so twice and command followed" in result.err
+
+
+def test_without_its_config_an_override_is_warned_of(jobrun):
+    jobrun.run(1, jobrun.write("c.yaml", "{n: 1, command: [echo, '${n}']}"), wrapper=OLD)
+    (jobrun.folder / "c.yaml").unlink()
+    assert "no other value follows the change" in jobrun("resume", jobrun.dir, "n=5").err
 
 
 def test_what_its_configure_may_have_set_is_warned_of(jobrun):

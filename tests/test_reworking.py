@@ -96,8 +96,20 @@ def test_what_configure_set_is_named_and_its_templates_follow(jobrun):
     for epochs in 10, 20:
         stored, result = resumed(jobrun, f"epochs={epochs}")
         assert (stored["scaled"], result.out) == (2, f"{epochs} --fixed=1\n")
-        assert "configure doesn't run again, so if scaled and command should follow" in result.err
-    assert jobrun("resume", jobrun.dir, "epochs=3", "scaled=6", "command=[echo]").err == ""
+        assert "work out from the change; it set scaled and command" in result.err
+    assert jobrun("resume", jobrun.dir, "epochs=20", "-n", 1).err == ""
+
+
+def test_a_configure_that_changed_nothing_is_warned_of_too(jobrun):
+    jobrun.run(1, jobrun.job("", "gpus = 1, batch = 32", configure="opt.batch = opt.batch * opt.gpus"))
+    for gpus in 8, 4:
+        assert "configure doesn't run again" in jobrun("resume", jobrun.dir, f"gpus={gpus}").err
+
+
+def test_a_number_that_became_text_follows_too(jobrun):
+    jobrun.run(1, jobrun.write("c.yaml", "{e: 1, name: '${e}', launch: {env: {E: '${e}'}}, command: [printenv, E]}"))
+    result = jobrun("resume", jobrun.dir, "e=5")
+    assert (result.out, result.err, jobrun.status()["name"]) == ("5\n", "", "5")
 
 
 def test_the_ranks_and_the_directory_reach_their_templates(jobrun):

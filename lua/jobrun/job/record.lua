@@ -13,7 +13,8 @@ local SOURCE = { name = "record", layer = 0 }
 ---@class jobrun.Record
 ---@field templates {path: string[], node: jobrun.Node}[] Each before those inside it. `command` is one whole.
 ---@field inputs table<string, jobrun.Node> What they read outside the description, as in "env:HOME".
----@field configured? string[] The keys that `configure` set; absent if it may have set any.
+---@field configured? string[] The keys that `configure` is known to have set; absent if the job has none.
+---@field is_guess? boolean
 
 ---@param path string[]
 ---@param key string
@@ -70,7 +71,7 @@ end
 ---@param run jobrun.Run
 ---@return jobrun.Record
 function record.of(resolver, run)
-  local made = { templates = {}, inputs = resolver.inputs, configured = {} }
+  local made = { templates = {}, inputs = resolver.inputs, configured = run.hooks.configure and {} }
   collect_templates(resolver.root, {}, made.templates)
   local written = run.written_command
   if written and select(4, tree.measure(written)) and not tree.same(written, run.tree.fields.command) then
@@ -105,7 +106,7 @@ end
 ---@param status jobrun.Status
 ---@return jobrun.Record
 function record.guess(files, declarations, status)
-  local guessed = { templates = {}, inputs = {}, configured = {} }
+  local guessed = { templates = {}, inputs = {}, is_guess = true }
   for _, option in ipairs(declarations.options) do
     if option.default and not (files and keypath.get(files, option.name)) then
       collect_written(option.default, keypath.split(option.name), guessed.templates)
@@ -119,7 +120,7 @@ function record.guess(files, declarations, status)
   end
   for _, hook in ipairs(status.hooks or {}) do
     if hook == "configure" then
-      guessed.configured = nil
+      guessed.configured = {}
     end
   end
   return guessed
@@ -128,7 +129,7 @@ end
 ---@param made jobrun.Record
 ---@return jobrun.Node? node Nil if there is nothing to record.
 function record.to_node(made)
-  if #made.templates == 0 and made.configured and #made.configured == 0 then
+  if #made.templates == 0 and not made.configured then
     return nil
   end
   local root = tree.copy(plain.to_trusted_node({ format = FORMAT }, SOURCE))

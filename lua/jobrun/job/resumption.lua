@@ -99,7 +99,7 @@ local function record_for(job, dir, templates, files, status)
     warn("%s/config.templates.yaml is damaged; the templates are taken from the config", dir)
   elseif select(2, stored_description.origin(dir)) then
     -- Whoever wrote the origin would have written a record too.
-    return { templates = {}, inputs = {}, configured = {} }
+    return { templates = {}, inputs = {} }
   end
   return record.guess(files, job:declarations {}, status)
 end
@@ -132,9 +132,10 @@ local function plan_from(request, dir, status)
   request.args = request.has_new_args and request.args or status.args or {}
   request.dir, request.extends = fs.absolute(dir), status.extends
   local job = description.read(request)
-  local reworked, configured = rework.restore(job, stored, record_for(job, dir, templates, files, status))
+  local reworking = rework.restore(job, stored, record_for(job, dir, templates, files, status))
   local run = plan.runs(job)[1]
-  run.earlier, run.reworked, run.record.configured = status, reworked, configured
+  rework.conclude(reworking, run, status.config ~= nil and not files)
+  run.earlier = status
   return run
 end
 

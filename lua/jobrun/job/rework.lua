@@ -22,6 +22,7 @@ local SETS_WORLD_SIZE = { "launch.ranks_per_node", "launch.nodes", "launch.devic
 ---@field options table<string, jobrun.Option>
 ---@field changed string[] The keys that have got another value.
 ---@field is_changed table<string, boolean>
+---@field lost string[] The keys whose templates no longer work.
 
 ---@param job jobrun.Description
 ---@param name string
@@ -46,17 +47,6 @@ local function any_overridden(job, names)
     end
   end
   return false
-end
-
----@param job jobrun.Description
----@return boolean
-local function changes_values(job)
-  for _, override in ipairs(job.overrides) do
-    if not override.key:find("^launch%.") then
-      return true
-    end
-  end
-  return any_overridden(job, SETS_WORLD_SIZE)
 end
 
 ---@param self jobrun.Reworking
@@ -100,7 +90,10 @@ end
 ---@return boolean
 local function is_source_of(self, name, before, stored)
   local option = self.options[name]
-  if tree.same(before, stored) then
+  if
+    tree.same(before, stored)
+    or before.value ~= nil and stored.value ~= nil and tree.word(before) == tree.word(stored)
+  then
     return true
   elseif not option or option.is_own then
     return false
@@ -224,28 +217,10 @@ local function restored(self, path, node, before, stored)
   end)
 end
 
----`configure` may do anything, so it doesn't run again.
----@param self jobrun.Reworking
----@return string[]? configured Those that keep its values.
-local function warn_of_configure(self)
-  local all, kept = self.record.configured, {}
-  for _, name in ipairs(all or {}) do
-    if not is_overridden(self.job, name) then
-      table.insert(kept, name)
-    end
-  end
-  if changes_values(self.job) and (not all or kept[1]) then
-    local what = all and text.excerpt(text.series(kept), 400) or "what it set"
-    warn(self, "configure doesn't run again, so if %s should follow the change, override that too", what)
-  end
-  return all and kept
-end
-
 ---@param job jobrun.Description Its `merged` gets the templates.
 ---@param stored jobrun.Node
 ---@param record jobrun.Record
----@return string[] changed Filled in while the job is planned.
----@return string[]? configured
+---@return jobrun.Reworking
 function rework.restore(job, stored, record)
   ---@type jobrun.Reworking
   local self = {
@@ -255,6 +230,7 @@ function rework.restore(job, stored, record)
     options = job:declarations({}).by_name,
     changed = {},
     is_changed = {},
+    lost = {},
   }
   local source = { name = stored.source.name, layer = LAYER, inputs = {} }
   local editor, expand = keypath.editor(job.merged), as_things_stood(self, source.inputs)
@@ -265,12 +241,8 @@ function rework.restore(job, stored, record)
       local before = refusal.catch(expand, path, node)
       if before then
         editor:set(path, restored(self, path, with_source(node, source), before, value))
-      elseif changes_values(job) and not is_overridden(job, name) then
-        warn(
-          self,
-          "`%s` can't be worked out again, and stays as it was; override it if it should change",
-          text.excerpt(name)
-        )
+      elseif not is_overridden(job, name) then
+        table.insert(self.lost, text.excerpt(name))
       end
     end
   end
@@ -280,7 +252,49 @@ function rework.restore(job, stored, record)
     source.inputs["run:world_size"] = nil
   end
   job.merged = editor.root
-  return self.changed, warn_of_configure(self)
+  return self
+end
+
+---@param self jobrun.Reworking
+---@param run jobrun.Run
+---@return boolean
+local function changes_values(self, run)
+  for _, key in ipairs(SETS_WORLD_SIZE) do
+    if not tree.same(assert(keypath.get(run.tree, key)), keypath.get(self.stored, key)) then
+      return true
+    end
+  end
+  return not tree.same(tree.without(run.tree, { launch = true }), tree.without(self.stored, { launch = true }))
+end
+
+---Says what could not follow the change.
+---@param self jobrun.Reworking
+---@param run jobrun.Run It has been planned.
+---@param config_is_gone boolean
+function rework.conclude(self, run, config_is_gone)
+  local record, still_set = self.record, {}
+  for _, name in ipairs(record.configured or {}) do
+    if not is_overridden(self.job, name) then
+      table.insert(still_set, name)
+    end
+  end
+  run.reworked, run.record.configured = self.changed, record.configured and still_set
+  if not changes_values(self, run) then
+    return
+  end
+  -- It may do anything, such as download a data set.
+  if record.configured then
+    local keys = still_set[1] and ("; it set %s"):format(text.excerpt(text.series(still_set), 400)) or ""
+    warn(self, "configure doesn't run again, so override whatever it would work out from the change%s", keys)
+  end
+  if self.lost[1] then
+    warn(self, "%s can't be worked out again; override what should change", text.series(self.lost))
+  end
+  if record.is_guess and config_is_gone then
+    warn(self, "the run has no record of its templates, and its config is gone, so no other value follows the change")
+  elseif record.is_guess and self.changed[1] then
+    warn(self, "the run has no record of its templates, so %s followed those in its config", text.series(self.changed))
+  end
 end
 
 return rework
