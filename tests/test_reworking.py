@@ -203,6 +203,10 @@ class TestOnTwoNodes:
         assert [node.out for node in start(words, words)] == [f"[rank {rank}] --more\n" for rank in (0, 1)]
 
     def test_a_node_says_what_differs_from_node_0(self, start):
-        err = start([], ["lr=9", "--", "--own"], is_first=True)[1].err
+        err = start([], ["lr=9", "--env", "TAG=own", "--", "--own"], is_first=True)[1].err
         assert "node 0 has another lr than this node was given" in err
-        assert "arguments differ from node 0's" in err
+        assert "keeps its own: launch.env.TAG and the words after --" in err
+
+    def test_templates_of_the_rank_are_no_difference(self, start):
+        words = ["command=[echo, '${rank:global}']", "--env", "TAG=${rank:local}"]
+        assert "warning" not in start(words, words, is_first=True)[1].err

@@ -1,5 +1,6 @@
 -- A node's command, variables and arguments are code, so it never takes them from node 0. They may differ on purpose.
 -- But where a node still has what a resume has replaced on node 0, the job must not start.
+local json_writer = require "jobrun.data.json_writer"
 local keypath = require "jobrun.data.keypath"
 local plain = require "jobrun.data.plain"
 local refusal = require "jobrun.base.refusal"
@@ -7,7 +8,6 @@ local stored_description = require "jobrun.run.stored_description"
 local text = require "jobrun.base.text"
 local tree = require "jobrun.data.tree"
 local values = require "jobrun.data.values"
-local yaml_writer = require "jobrun.data.yaml_writer"
 
 local agreement = {}
 
@@ -15,13 +15,19 @@ local ARGS = "the words after --"
 
 ---@alias jobrun.Replaced {topic: string, value: string?}
 
+---@param node jobrun.Node
+---@return string
+local function text_of(node)
+  return json_writer.encode(plain.from_node(node))
+end
+
 ---@param description jobrun.Node
 ---@return table<string, string> code By dotted key.
 local function code_of(description)
   local command, variables = keypath.get(description, "command"), keypath.get(description, "launch.env")
-  local code = { command = command and yaml_writer.inline(command) }
+  local code = { command = command and text_of(command) }
   for name, node in pairs(variables and variables.fields or {}) do
-    code["launch.env." .. name] = yaml_writer.inline(node)
+    code["launch.env." .. name] = text_of(node)
   end
   return code
 end
@@ -91,12 +97,18 @@ function agreement.check(own, adopted, start)
       )
     end
   end
-  local warnings = {}
-  if code.command ~= code_of(theirs).command then
-    table.insert(warnings, "this node's command differs from node 0's, and stays its own")
+  local warnings, their_code, differing = {}, code_of(theirs), {}
+  their_code[ARGS] = start.args_text
+  for _, topics in ipairs { code, their_code } do
+    for topic in pairs(topics) do
+      differing[text.excerpt(topic)] = code[topic] ~= their_code[topic] or nil
+    end
   end
-  if code[ARGS] ~= start.args_text then
-    table.insert(warnings, "this node's arguments differ from node 0's, and stay its own")
+  if next(differing) then
+    table.insert(
+      warnings,
+      "this node differs from node 0, and keeps its own: " .. text.series(text.sorted_keys(differing))
+    )
   end
   if request.afresh and not start.is_afresh then
     table.insert(warnings, "--afresh counts only on node 0")
