@@ -28,10 +28,16 @@ def readable_by_others(folder, word):
         ("c.yaml", "{command: ['true'], key: 'a ${env:KEY}'}", []),
         ("c.yaml", "{command: ['true']}", ["--env", "HF_TOKEN=hunter2-secret"]),
         ("c.lua", "return { command = { 'true' }, key = os.getenv 'KEY' }", []),
+        ("c.lua", "return { command = { 'true' }, key = 'Bearer ' .. os.getenv 'LONG' }", []),
+        ("c.yaml", "{command: ['true']}", ["--slurm", "export=ALL,HF_TOKEN=hunter2"]),
+        ("c.yaml", "{command: ['true'], user: '${eval:${load:private.json}.user}'}", []),
     ],
 )
 def test_files_with_values_of_the_environment_are_their_owners_alone(jobrun, name, content, flags):
-    jobrun.run(1, *flags, jobrun.write(name, content), env={"KEY": "hunter2-secret"}, umask=0o022)
+    (jobrun.folder / jobrun.write("private.json", '{"user": "me", "password": "hunter2"}')).chmod(0o600)
+    jobrun.run(
+        1, *flags, jobrun.write(name, content), env={"KEY": "hunter2-secret", "LONG": "hunter2" * 3}, umask=0o022
+    )
     assert readable_by_others(jobrun.dir, "hunter2") == []
     jobrun("resume", jobrun.dir, "+key=none", "launch.env=null", umask=0o022)
     assert readable_by_others(jobrun.dir, "hunter2") == []
