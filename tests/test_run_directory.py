@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -9,6 +10,7 @@ from cluster import own_disk, run_nodes
 from harness import AS_A_USER, needs_root, wait_until
 
 WAITS = 'print "ready"; ctx:sleep(ctx.resumed and 0 or 1000)'
+ODD = '{"format": 1, "attempts": 1, "state": "failed", %s}'
 ELSEWHERE = ["unshare", "--uts", "--net", "sh", "-c", 'echo elsewhere >/proc/sys/kernel/hostname && exec "$@"', "-"]
 
 
@@ -68,7 +70,9 @@ def test_paths_and_arguments_come_back_byte_for_byte(jobrun):
         assert "the run began in" not in result.err
 
 
-@pytest.mark.parametrize("content", ["", '{"format": 1, "sta', "\0" * 100, None])
+@pytest.mark.parametrize(
+    "content", ["", '{"format": 1, "sta', "\0" * 100, ODD % '"args": [1, {}]', ODD % '"config": 5', None]
+)
 def test_a_run_goes_on_without_its_status(jobrun, content):
     jobrun.run(1, jobrun.job("print(ctx.resumed, ctx.seed, ctx.args[1])"), "--", "a\u2028${b}")
     expected = f"true\t{jobrun.status()['seed']}\ta\u2028${{b}}\n"
@@ -115,6 +119,14 @@ def test_a_live_run_is_known_here_without_its_lock(jobrun, network_disk):
     jobrun.wait_for_logs(1)
     assert state(jobrun, wrapper=blind) == "running"
     assert "still running" in jobrun("resume", jobrun.dir, wrapper=blind, status=2).err
+    live.terminate()
+    jobrun.finish(live, 143)
+
+
+def test_a_copy_of_a_live_run_is_not_live(jobrun):
+    live = jobrun.start("--dir", jobrun.dir, jobrun.job(WAITS))
+    jobrun.wait_for_logs(1)
+    jobrun("resume", shutil.copytree(jobrun.dir, jobrun.folder / "copy"))
     live.terminate()
     jobrun.finish(live, 143)
 

@@ -12,7 +12,8 @@ local lease = {}
 
 ---So many may be missed.
 lease.BEATS = 5
-local SHORTEST_SECONDS, LONGEST_SECONDS = 1, 60
+lease.LONGEST_SECONDS = 60
+local SHORTEST_SECONDS = 1
 
 ---@class jobrun.Lease
 ---@field lost? string Who has the run now.
@@ -84,7 +85,7 @@ end
 ---@return jobrun.Lease
 function lease.take(status, timeout)
   status.boot = lease.boot()
-  status.heartbeat = math.min(math.max(timeout, SHORTEST_SECONDS), LONGEST_SECONDS) / lease.BEATS
+  status.heartbeat = math.min(math.max(timeout, SHORTEST_SECONDS), lease.LONGEST_SECONDS) / lease.BEATS
   local self = setmetatable({ status = status, beat = status.heartbeat }, Lease)
   self:schedule()
   return self

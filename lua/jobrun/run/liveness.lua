@@ -46,7 +46,8 @@ local function proof(dir, status)
   if is_locked(dir) then
     return true
   elseif status.host == system.host() and (not status.boot or status.boot == lease.boot()) then
-    local fd = liveness.connect(status)
+    -- A copy of a live run names the original's socket.
+    local fd = status.dir == fs.absolute(dir) and liveness.connect(status) or nil
     if fd then
       net.close(fd)
     end
@@ -73,7 +74,7 @@ end
 ---@param status jobrun.Status
 ---@return number? seconds
 local function beat_of(status)
-  return type(status.heartbeat) == "number" and status.heartbeat or nil
+  return type(status.heartbeat) == "number" and math.min(status.heartbeat, lease.LONGEST_SECONDS / lease.BEATS) or nil
 end
 
 ---@param dir string

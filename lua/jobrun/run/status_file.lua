@@ -152,6 +152,40 @@ function status_file.write(status)
   return nil, content
 end
 
+---@param value any
+---@param is_item fun(item: any): boolean
+---@return boolean
+local function is_absent_or_list(value, is_item)
+  for key, item in pairs(type(value) == "table" and value or {}) do
+    if math.type(key) ~= "integer" or not is_item(item) then
+      return false
+    end
+  end
+  return value == nil or type(value) == "table"
+end
+
+---@param value any
+---@return boolean
+local function is_text(value)
+  return type(value) == "string"
+end
+
+---@param value any
+---@return boolean
+local function is_replaced_args(value)
+  return type(value) == "table" and value.args ~= nil and is_absent_or_list(value.args, is_text)
+end
+
+---@param origin table From a file that anyone may have edited.
+---@return boolean
+function status_file.can_be_resumed_from(origin)
+  return (origin.config == nil or is_text(origin.config))
+    and is_absent_or_list(origin.args, is_text)
+    and is_absent_or_list(origin.hooks, is_text)
+    and is_absent_or_list(origin.extends, is_text)
+    and is_absent_or_list(origin.earlier_args, is_replaced_args)
+end
+
 ---Refuses a file that can't be read, which is no proof of anything.
 ---@param dir string
 ---@return jobrun.Status? status
@@ -171,6 +205,7 @@ function status_file.read(dir)
     status.format ~= status_file.FORMAT
     or math.type(status.attempts) ~= "integer"
     or type(status.state) ~= "string"
+    or not status_file.can_be_resumed_from(status)
   then
     return nil, "damaged"
   end

@@ -134,7 +134,11 @@ function stored_description.origin(dir)
   if format and format > status_file.FORMAT then
     refusal.raise("%s is of format %s, which a later jobrun wrote; upgrade this one", dir, format)
   end
-  return format ~= nil, node and node.keys and status_file.unpack(plain.from_node(node)) --[[@as jobrun.Origin]] or nil
+  local origin = node and node.keys and plain.from_node(node)
+  if origin and status_file.can_be_resumed_from(origin) then
+    return true, status_file.unpack(origin)
+  end
+  return format ~= nil
 end
 
 ---@param dir string
