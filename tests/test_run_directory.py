@@ -30,7 +30,7 @@ def readable_by_others(folder, word):
         ("c.yaml", "{command: ['true'], key: 'a ${env:KEY}'}", []),
         ("c.yaml", "{command: ['true']}", ["--env", "HF_TOKEN=hunter2-secret"]),
         ("c.lua", "return { command = { 'true' }, key = os.getenv 'KEY' }", []),
-        ("c.lua", "return { command = { 'true' }, key = 'Bearer ' .. os.getenv 'LONG' }", []),
+        ("c.lua", "return { command = { 'true' }, key = 'Bearer ' .. (os.getenv 'LONG' or '') }", []),
         ("c.yaml", "{command: ['true']}", ["--slurm", "export=ALL,HF_TOKEN=hunter2"]),
         ("c.yaml", "{command: ['true'], user: '${eval:${load:private.json}.user}'}", []),
     ],
