@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from cluster import free_port, own_disk, run_nodes
+from cluster import free_port, own_disk, run_nodes, start_nodes
 from harness import AS_A_USER, IS_SANITIZED, needs_root
 
 JOB = """
@@ -150,6 +150,21 @@ def test_a_save_that_fails_on_one_rank_fails_on_all(jobrun):
         assert re.match(lead + ".*cannot write .*rank1.safetensors: 1: a function", first)
         assert second == lead + "save: this rank is at step 2, and rank 0 at 1"
     assert names(jobrun.dir / "checkpoints") == ["step-2"]
+
+
+@pytest.mark.parametrize("counts", [[3], [1, 2]])
+def test_a_save_in_teardown_counts_though_the_stop_left_the_ranks_at_different_steps(jobrun, counts):
+    run = 'STEP = 7 - ctx.rank % 2; print "ready"; ctx:sleep(1000)'
+    job = jobrun.job(run, teardown='print(require("jobrun.checkpoint").series(ctx):save(STEP, {}, { STEP }))')
+    nodes = start_nodes(jobrun, counts, "--dir", jobrun.dir, job)
+    jobrun.wait_for_logs(3)
+    nodes[0].terminate()
+    for node in nodes:
+        jobrun.finish(node, 143)
+    folder = jobrun.dir / "checkpoints/step-7"
+    assert len(json.loads((folder / "complete.json").read_text())["crc32"]) == 4
+    assert all(f"{folder}\n" in jobrun.log(rank) for rank in range(3))
+    assert ["interrupted at step 6" in jobrun.log(rank) for rank in range(3)] == [False, True, False]
 
 
 def test_a_killed_writers_draft_goes_with_the_next_write_to_its_folder(jobrun, injector):

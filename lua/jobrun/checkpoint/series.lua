@@ -2,6 +2,7 @@
 local call_options = require "jobrun.base.call_options"
 local checkpoint = require "jobrun.checkpoint"
 local fs = require "jobrun.base.fs"
+local rank = require "jobrun.native.rank"
 local raw = require "jobrun.native.raw"
 local refusal = require "jobrun.base.refusal"
 local search = require "jobrun.checkpoint.search"
@@ -30,6 +31,7 @@ Series.__index = Series
 ---@class jobrun.Saving
 ---@field step integer
 ---@field generation integer
+---@field is_interrupted boolean
 ---@field draft? string
 ---@field probe? string See `steps.claim_disk`.
 
@@ -45,6 +47,21 @@ local function write_part(path, state)
   return raw.checksum(bytes or refusal.raise("cannot read %s back: %s", path, reason))
 end
 
+---An interrupt reaches the ranks in different steps. A save in `teardown` then takes rank 0's, whose state it stores.
+---@param saving jobrun.Saving
+---@param step integer This rank's.
+---@param own? table
+local function check_step(saving, step, own)
+  if step == saving.step then
+    return
+  elseif not (saving.is_interrupted or rank.was_interrupted()) then
+    refusal.raise("save: this rank is at step %d, and rank 0 at %d", step, saving.step)
+  elseif own then
+    local message = "warning: this rank was interrupted at step %d, and its own part is saved with rank 0's step %d\n"
+    io.stderr:write(message:format(step, saving.step))
+  end
+end
+
 ---On rank 0. A step that is saved again is built apart, so that the earlier version stays good meanwhile.
 ---@private
 ---@param step integer
@@ -53,6 +70,7 @@ function Series:prepare(step)
   local earlier = steps.versions(self.root, steps.list(self.root).folders[step])[1]
   return {
     step = step,
+    is_interrupted = rank.was_interrupted(),
     generation = earlier and steps.generation(earlier) + 1 or 1,
     draft = earlier and steps.name(step, "new"),
     probe = self.ctx.nodes > 1 and steps.claim_disk(self.root) or nil,
@@ -68,13 +86,12 @@ end
 ---@return jobrun.Manifest manifest
 ---@return boolean tidies This rank is the one that does so on its disk.
 function Series:write_parts(saving, step, state, own)
-  local ctx, folder = self.ctx, self.root .. "/" .. (saving.draft or steps.name(step))
+  local ctx, folder = self.ctx, self.root .. "/" .. (saving.draft or steps.name(saving.step))
   local tidies = ctx.is_main
   local parts = together.on_each(ctx, function()
     local sums = {}
-    if saving.step ~= step then
-      refusal.raise("save: this rank is at step %d, and rank 0 at %d", step, saving.step)
-    elseif ctx.is_main then
+    check_step(saving, step, own)
+    if ctx.is_main then
       sums[steps.SHARED] = write_part(folder .. "/" .. steps.SHARED, state)
     elseif saving.probe and ctx.local_rank == 0 then
       tidies = steps.claim_disk(self.root, saving.probe) ~= nil
@@ -88,7 +105,7 @@ function Series:write_parts(saving, step, state, own)
     end
     return sums
   end)
-  local manifest = { format = steps.FORMAT, step = step, world_size = ctx.world_size, crc32 = {} }
+  local manifest = { format = steps.FORMAT, step = saving.step, world_size = ctx.world_size, crc32 = {} }
   manifest.generation, manifest.draft = saving.generation, saving.draft
   for _, sums in ipairs(parts) do
     for file, sum in pairs(sums) do
@@ -154,7 +171,7 @@ function Series:save(step, state, own, ...)
     return self:prepare(step)
   end)
   local manifest, tidies = self:write_parts(saving, step, state, own)
-  local folder = self.root .. "/" .. (saving.draft or steps.name(step))
+  local folder = self.root .. "/" .. (saving.draft or steps.name(saving.step))
   local tidying = together.on_main(ctx, function()
     steps.commit(folder, manifest)
     return self:plan_tidying(manifest)
@@ -168,7 +185,7 @@ function Series:save(step, state, own, ...)
   if ctx.comm:allgather_value(is_in_draft or false)[1] then
     return folder
   end
-  return self.root .. "/" .. steps.name(step)
+  return self.root .. "/" .. steps.name(saving.step)
 end
 
 ---Collective. The step to go on from; later ones are named on stderr. Nil only if none was ever saved.
