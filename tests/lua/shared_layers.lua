@@ -102,25 +102,115 @@ function cases.a_shared_layer_that_draws_gets_the_same_draws_again()
   check.equal(model:forward(one):get(1), model:backward(one):get(1))
 end
 
-function cases.a_shared_layer_that_cannot_be_repeated_is_refused()
+function cases.a_shared_layer_runs_forward_once_for_each_use()
   local calls = 0
   local counter = scaling(function()
     calls = calls + 1
-    return calls
+    return calls + 1
   end, 1)
   local model, one = nn.sequential { counter, counter }, tensor.ones { 1 }
-  model:forward(one)
-  check.fails("give each use a layer of its own", model.backward, model, one)
+  check.equal({ model:forward(one):get(1), model:backward(one):get(1), calls }, { 6, 6, 2 })
 end
 
-function cases.a_layer_that_another_model_has_run_meanwhile_is_refused()
-  local trunk, x = nn.linear(1, 1), tensor.ones { 1, 1 }
-  local first, second = nn.sequential { trunk, nn.linear(1, 1) }, nn.sequential { trunk, nn.linear(1, 1) }
-  local output = first:forward(x)
-  second:forward(x)
-  first:backward(x)
-  second:forward(output)
-  check.fails("another model has run item 1", first.backward, first, x)
+local function times(weight)
+  local layer = nn.linear(1, 1, { bias = false })
+  layer.weight.value:fill(weight)
+  return layer
+end
+
+local function x(value)
+  return tensor.from { { value } }
+end
+
+local function grads(...)
+  local list = {}
+  for index, layer in ipairs { ... } do
+    list[index] = layer.weight.grad:get(1)
+  end
+  return list
+end
+
+function cases.models_that_share_layers_may_all_run_forward_first()
+  local a, b, head, relu = times(2), times(-3), times(5), nn.relu()
+  local first, second = nn.sequential { a, relu, head }, nn.sequential { b, relu, head }
+  for _ = 1, 2 do
+    first:forward(x(1))
+    second:forward(x(7))
+    first:backward(x(1))
+    second:backward(x(1))
+  end
+  check.equal(grads(a, b, head), { 10, 0, 4 })
+end
+
+function cases.a_part_may_run_alone_between_forward_and_backward()
+  local g, d = times(2), times(3)
+  for _, critic in ipairs { d, nn.sequential { d } } do
+    local both = nn.sequential { g, critic }
+    d.weight.grad:fill(0)
+    both:forward(x(1))
+    critic:forward(x(7))
+    both:backward(x(1))
+    check.equal(grads(d), { 2 })
+    critic:backward(x(1))
+    check.equal(grads(d), { 9 })
+    critic:forward(g:forward(x(5)))
+    both:backward(x(1))
+    check.equal(grads(d), { 19 })
+  end
+end
+
+function cases.layers_may_refer_to_each_other()
+  local a, b, tap = times(2), times(3), {}
+  local join = { tap = tap }
+  function tap:forward(input)
+    self.input, self.extra = input, nil
+    return input
+  end
+  function tap:backward(grad)
+    return grad:add(self.extra)
+  end
+  function join:forward(input)
+    return input:add(self.tap.input)
+  end
+  function join:backward(grad)
+    self.tap.extra = grad:clone()
+    return grad
+  end
+  local model = nn.sequential { a, tap, b, join }
+  model:forward(x(1))
+  model:backward(x(1))
+  check.equal(grads(a, b), { 4, 2 })
+end
+
+function cases.a_layer_that_is_used_twice_may_remember_in_any_way()
+  local ways = {
+    field = function(self, input)
+      self.input = input
+      return input:mul(input)
+    end,
+    buffers = function(self, input)
+      self.input, self.output = (self.input or x(0)):copy_(input), self.output or x(0)
+      return input:mul(input, self.output)
+    end,
+    stack = function(self, input)
+      table.insert(self.stack, input)
+      return input:mul(input)
+    end,
+  }
+  local function backward(self, grad)
+    return grad:mul(self.input or table.remove(self.stack)):mul_(2)
+  end
+  for name, forward in pairs(ways) do
+    for _, wrap in ipairs { assert, residual } do
+      local a, square = times(2), { forward = forward, backward = backward, stack = {} }
+      local model = nn.sequential { wrap(square), a, wrap(square) }
+      for _ = 1, 2 do
+        model:forward(x(3))
+        check.equal(model:backward(x(1)):get(1), wrap == assert and 432 or 686, name)
+      end
+      check.equal({ grads(a)[1], #square.stack }, { wrap == assert and 648 or 1176, 0 }, name)
+    end
+  end
 end
 
 function cases.a_tensor_is_never_stepped_twice()

@@ -2,6 +2,7 @@
 local Layer = require "jobrun.nn.layer"
 local call_options = require "jobrun.base.call_options"
 local tensor = require "jobrun.tensor"
+local uses = require "jobrun.nn.uses"
 
 ---@alias jobrun.Pair integer|integer[] One size for both, or { height, width }.
 
@@ -70,6 +71,7 @@ function Conv2d:forward(input)
   end
   return output:view { shape[1], self.out_channels, height, width }
 end
+uses.track(Conv2d)
 
 ---@param grad jobrun.Tensor
 ---@param wants_input? boolean

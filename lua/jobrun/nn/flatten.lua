@@ -1,9 +1,9 @@
 -- [N, ...] as [N, the product of the rest]
 local Layer = require "jobrun.nn.layer"
+local uses = require "jobrun.nn.uses"
 
 ---@class jobrun.Flatten: jobrun.Layer
 local Flatten = Layer.subclass()
-Flatten.keeps_input = false
 
 ---@param input jobrun.Tensor
 ---@return jobrun.Tensor
@@ -16,6 +16,7 @@ function Flatten:forward(input)
   self.saved = input
   return input:view { shape[1] or 1, features }
 end
+uses.track(Flatten)
 
 ---@param grad jobrun.Tensor
 ---@return jobrun.Tensor

@@ -21,8 +21,7 @@ local tensor = require "jobrun.tensor"
 ---@field protected parameters jobrun.Parameter[]
 ---@field protected buffers table<string, {shape: integer[], tensor: jobrun.Tensor}>
 ---@field protected saved? jobrun.Tensor What `forward` left for `backward`.
----@field keeps_input? boolean Its `backward` relies on the values of its last `forward`.
-local Layer = { keeps_input = true }
+local Layer = {}
 Layer.__index = Layer
 
 ---A class of layers.

@@ -1,6 +1,7 @@
 -- y = x Wᵀ + b
 local Layer = require "jobrun.nn.layer"
 local tensor = require "jobrun.tensor"
+local uses = require "jobrun.nn.uses"
 
 ---@class jobrun.Linear: jobrun.Layer
 ---@field weight jobrun.Parameter [out, in]
@@ -18,6 +19,7 @@ function Linear:forward(input)
   tensor.matmul(input, self.weight.value, { transpose_b = true, out = output })
   return self.bias and output:add_(self.bias.value) or output
 end
+uses.track(Linear)
 
 ---@param grad jobrun.Tensor
 ---@param wants_input? boolean

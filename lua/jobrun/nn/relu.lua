@@ -1,5 +1,6 @@
 -- y = max(x, 0)
 local Layer = require "jobrun.nn.layer"
+local uses = require "jobrun.nn.uses"
 
 ---@class jobrun.Relu: jobrun.Layer
 local Relu = Layer.subclass()
@@ -10,6 +11,7 @@ function Relu:forward(input)
   self.saved = input:maximum(0, self:buffer("output", Layer.shape_of_input("relu", input), input))
   return self.saved
 end
+uses.track(Relu)
 
 ---@param grad jobrun.Tensor
 ---@param wants_input? boolean

@@ -2,71 +2,60 @@
 local Layer = require "jobrun.nn.layer"
 local call_options = require "jobrun.base.call_options"
 local parameters = require "jobrun.nn.parameters"
-local replay = require "jobrun.nn.replay"
+local uses = require "jobrun.nn.uses"
+local warning = require "jobrun.base.warning"
 
 ---@class jobrun.Sequential: jobrun.Layer
 ---@field layers jobrun.Layer[]
----@field private plan? {layers: jobrun.Layer[], steps: jobrun.Layer[]}
----@field private input? any
+---@field protected buffers {places: jobrun.Place[]?, awaits_backward: boolean?}
 local Sequential = Layer.subclass()
-
--- Of each layer's last use by any container: that container's input, and the layer's place in it.
-local last_inputs, last_places = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
-
----What to run for each layer. It is worked out again if the job has changed the list.
----@private
----@return jobrun.Layer[]
-function Sequential:steps()
-  local layers, planned = self.layers, self.plan and self.plan.layers
-  local is_current = planned ~= nil and #planned == #layers
-  for index, layer in ipairs(planned or {}) do
-    is_current = is_current and layer == layers[index]
-  end
-  if not is_current then
-    self.plan = { layers = table.move(layers, 1, #layers, 1, {}), steps = replay.where_shared(self, layers) }
-  end
-  return self.plan.steps
-end
 
 ---@param input jobrun.Tensor
 ---@return jobrun.Tensor
 function Sequential:forward(input)
-  self.input = input
-  for index, step in ipairs(self:steps()) do
-    local layer = self.layers[index]
-    last_inputs[layer], last_places[layer] = self.input, index
-    input = step:forward(input)
+  local pass = self.buffers
+  pass.places, pass.awaits_backward = pass.places or {}, true
+  for index, layer in ipairs(self.layers) do
+    pass.places[index] = pass.places[index] or uses.new_place()
+    input = uses.forward(pass.places[index], layer, input)
   end
   return input
 end
+uses.track(Sequential)
 
----Two models may begin with the same layers and get the same input, since those then hold the same again.
+---A job may run a model forward as a whole and backward by parts, or the other way round. The later pass then counts.
 ---@private
----@param index integer
-function Sequential:check_unspoilt(index)
-  local layer = self.layers[index]
-  if self.input and layer.keeps_input and (last_inputs[layer] ~= self.input or last_places[layer] ~= index) then
-    error(
-      ("nn.sequential: another model has run item %d since this one's forward; "):format(index)
-        .. "call backward before that, or put both models in one nn.sequential",
-      3
-    )
+---@return jobrun.Place[]? places Nil to take the layers as they are.
+function Sequential:places_for_backward()
+  local pass = self.buffers
+  local places = pass.places
+  if uses.is_outside() then
+    local direct, by_parts = uses.direct_buffers(self), uses.were_run_directly(self.layers)
+    if direct and direct.awaits_backward and (by_parts or direct ~= pass) then
+      warning.once(
+        "nn.sequential: this model has run again since its own forward, by parts or inside another; "
+          .. "backward goes with that later pass"
+      )
+    end
+    if by_parts then
+      places = nil
+    end
   end
+  pass.awaits_backward = false
+  return places
 end
 
 ---@param grad jobrun.Tensor
 ---@param wants_input? boolean False saves the first layer's work on a gradient that nobody reads.
 ---@return jobrun.Tensor?
 function Sequential:backward(grad, wants_input)
-  local steps = self:steps()
+  local places = self:places_for_backward()
   ---@type jobrun.Tensor?
   local passed = grad
-  for index = #steps, 1, -1 do
-    -- A repeated layer is about to run forward again.
-    if steps[index] == self.layers[index] then
-      self:check_unspoilt(index)
-    end
-    passed = steps[index]:backward(assert(passed, "a layer's backward returned no gradient"), index > 1 or wants_input)
+  for index = #self.layers, 1, -1 do
+    assert(passed, "a layer's backward returned no gradient")
+    local place = places and places[index] or uses.new_place()
+    passed = uses.backward(place, self.layers[index], passed, index > 1 or wants_input)
   end
   return passed
 end
