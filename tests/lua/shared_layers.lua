@@ -222,4 +222,14 @@ function cases.a_tensor_is_never_stepped_twice()
   )
 end
 
+function cases.a_tied_weight_trains_if_any_use_does()
+  local a, b = times(2), times(3)
+  b.weight.value, a.weight.requires_grad = a.weight.value, false
+  local model = nn.sequential { a, b }
+  local optimizer = optim.adamw(model:named_parameters(), { lr = 0.5, weight_decay = 0 })
+  model:backward(model:forward(x(1)))
+  optimizer:step()
+  check.equal(a.weight.value:get(1), 1.5, "weight", 1e-6)
+end
+
 return check.job(cases)

@@ -8,7 +8,13 @@ local parameters = {}
 ---@return jobrun.Parameter
 local function standing_for(name, aliases, sources)
   return setmetatable({ name = name, aliases = aliases }, {
-    __index = sources[1],
+    __index = function(_, key)
+      -- It trains if any of its uses does.
+      if key == "requires_grad" and sources[1].requires_grad == false and sources[2] then
+        return sources[2].requires_grad
+      end
+      return sources[1][key]
+    end,
     __newindex = function(_, key, value)
       for _, source in ipairs(sources) do
         source[key] = value
