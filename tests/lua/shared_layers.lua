@@ -232,4 +232,11 @@ function cases.a_tied_weight_trains_if_any_use_does()
   check.equal(a.weight.value:get(1), 1.5, "weight", 1e-6)
 end
 
+function cases.a_tied_weight_loads_from_the_layer_that_made_it()
+  local a, b = times(0), times(0)
+  a.weight = b.weight
+  nn.sequential({ a, b }):load_state_dict { ["0.weight"] = x(2), ["1.weight"] = x(3) }
+  check.equal(a.weight.value:get(1), 3)
+end
+
 return check.job(cases)

@@ -101,23 +101,6 @@ local function parameters_of(model)
   return model.named_parameters and model:named_parameters() or {}
 end
 
----Under a tied weight's later names, a run's own checkpoint may hold the tensors that the tying replaced.
----@param weights table
----@param model jobrun.Layer
----@return table
-local function without_aliases(weights, model)
-  local kept = {}
-  for name, value in pairs(weights) do
-    kept[name] = value
-  end
-  for _, parameter in ipairs(parameters_of(model)) do
-    for _, alias in ipairs(kept[parameter.name] and parameter.aliases or {}) do
-      kept[alias] = nil
-    end
-  end
-  return kept
-end
-
 ---@param ctx jobrun.Context
 ---@param optimizer jobrun.AdamW
 ---@param model jobrun.Layer
@@ -143,9 +126,6 @@ end
 local function load(ctx, saved, options, is_finetune)
   local may_skip, optimizer = is_finetune and options.skip_mismatched, options.optimizer
   local weights = contents.weights(saved.state)
-  if not saved.is_given then
-    weights = without_aliases(weights, options.model)
-  end
   local skipped = options.model:load_state_dict(weights, { strict = not may_skip })
   if is_finetune then
     return skipped

@@ -1,5 +1,6 @@
 -- What all layers share: parameters, and buffers that are kept from step to step.
 local call_options = require "jobrun.base.call_options"
+local parameters = require "jobrun.nn.parameters"
 local tensor = require "jobrun.tensor"
 
 ---@class jobrun.Parameter
@@ -8,6 +9,7 @@ local tensor = require "jobrun.tensor"
 ---@field grad jobrun.Tensor
 ---@field requires_grad boolean False freezes it.
 ---@field aliases? string[] Its other names, if layers share it.
+---@field maker? string|false See `parameters.maker`.
 
 ---@class jobrun.LayerOptions
 ---@field bias? boolean Default true.
@@ -149,7 +151,8 @@ function Layer:named_parameters()
   for index, made in ipairs(self.parameters) do
     -- After `b.weight = a.weight`, the field is what the layer computes with.
     local field = rawget(self, made.name)
-    list[index] = type(field) == "table" and field.name == made.name and field or made
+    local is_replaced = field ~= made and type(field) == "table" and field.name == made.name
+    list[index] = is_replaced and parameters.borrowed(field) or made
   end
   return list
 end

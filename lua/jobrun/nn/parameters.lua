@@ -5,9 +5,10 @@ local parameters = {}
 ---@param name string
 ---@param aliases string[]
 ---@param sources jobrun.Parameter[]
+---@param maker string|false
 ---@return jobrun.Parameter
-local function standing_for(name, aliases, sources)
-  return setmetatable({ name = name, aliases = aliases }, {
+local function standing_for(name, aliases, sources, maker)
+  return setmetatable({ name = name, aliases = aliases, maker = maker }, {
     __index = function(_, key)
       -- It trains if any of its uses does.
       if key == "requires_grad" and sources[1].requires_grad == false and sources[2] then
@@ -29,6 +30,21 @@ function parameters.names(parameter)
   return { parameter.name, table.unpack(parameter.aliases or {}) }
 end
 
+---@param parameter jobrun.Parameter
+---@return string|false name In the layer that made it; false if that layer is not among its users here.
+function parameters.maker(parameter)
+  if parameter.maker == nil then
+    return parameter.name or ""
+  end
+  return parameter.maker
+end
+
+---@param parameter jobrun.Parameter Another layer's.
+---@return jobrun.Parameter
+function parameters.borrowed(parameter)
+  return standing_for(parameter.name, {}, { parameter }, false)
+end
+
 ---@param prefix string
 ---@param parameter jobrun.Parameter
 ---@return jobrun.Parameter
@@ -37,7 +53,8 @@ function parameters.prefixed(prefix, parameter)
   for index, alias in ipairs(parameter.aliases or {}) do
     aliases[index] = prefix .. alias
   end
-  return standing_for(prefix .. parameter.name, aliases, { parameter })
+  local maker = parameters.maker(parameter)
+  return standing_for(prefix .. parameter.name, aliases, { parameter }, maker and prefix .. maker)
 end
 
 ---@param first jobrun.Parameter
@@ -52,7 +69,7 @@ local function joined(first, later)
   for _, name in ipairs(parameters.names(later)) do
     aliases[#aliases + 1] = name
   end
-  return standing_for(first.name, aliases, { first, later })
+  return standing_for(first.name, aliases, { first, later }, parameters.maker(first) or parameters.maker(later))
 end
 
 ---As in PyTorch, a shared parameter keeps its first name and place.

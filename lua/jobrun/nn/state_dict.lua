@@ -4,6 +4,7 @@ local parameters = require "jobrun.nn.parameters"
 local stored_names = require "jobrun.nn.stored_names"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
+local warning = require "jobrun.base.warning"
 
 local state_dict = {}
 
@@ -82,13 +83,14 @@ local function keys_in_order(map)
   return keys
 end
 
-local DIFFERENCES = { "missing", "extra", "misshapen", "unusable", "conflicting" }
+local DIFFERENCES = { "missing", "extra", "misshapen", "unusable" }
 
 ---@param weights table
 ---@param own table<string, jobrun.Tensor>
+---@param makers table<jobrun.Tensor, string|false>
 ---@return table<jobrun.Tensor, jobrun.Tensor> sources For the model's tensors that fit.
 ---@return table<string, string[]> differences By kind.
-local function compare(weights, own)
+local function compare(weights, own, makers)
   local names, keys_of, sources, found = stored_names.match(weights, own), {}, {}, {}
   for _, kind in ipairs(DIFFERENCES) do
     found[kind] = {}
@@ -97,7 +99,9 @@ local function compare(weights, own)
     local name = names[key]
     if own[name] then
       keys_of[own[name]] = keys_of[own[name]] or {}
-      table.insert(keys_of[own[name]], key)
+      -- Under a tied weight's other names, a file may hold the tensors that the tying replaced.
+      local keys = keys_of[own[name]]
+      table.insert(keys, name == makers[own[name]] and 1 or #keys + 1, key)
     elseif tensor.is_tensor(weights[key]) then
       table.insert(found.extra, text.excerpt(name))
     end
@@ -113,9 +117,11 @@ local function compare(weights, own)
       table.insert(found.unusable, ("%s (%s)"):format(name, reason))
     elseif shape_of(given) ~= shape_of(target) then
       table.insert(found.misshapen, ("%s (%s there, %s here)"):format(name, shape_of(given), shape_of(target)))
-    elseif not all_agree(weights, keys) then
-      table.insert(found.conflicting, ("%s (one tensor here, %d that differ there)"):format(name, #keys))
     else
+      if not sources[target] and not all_agree(weights, keys) then
+        local message = "%s are one tensor in the model, but differ in the weights; taking %s"
+        warning.once(message:format(text.series(keys), keys[1]))
+      end
       sources[target] = given
     end
   end
@@ -130,7 +136,11 @@ function state_dict.load(model, weights, options)
   if type(options) == "table" then
     call_options.checked(options, { strict = "boolean" }, 2)
   end
-  local sources, found = compare(weights, state_dict.of(model))
+  local makers = {}
+  for _, parameter in ipairs(model:named_parameters()) do
+    makers[parameter.value] = parameters.maker(parameter)
+  end
+  local sources, found = compare(weights, state_dict.of(model), makers)
   local differences = {}
   for _, kind in ipairs(DIFFERENCES) do
     if #found[kind] > 0 then

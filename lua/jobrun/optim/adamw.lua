@@ -115,7 +115,10 @@ function AdamW:load_state_dict(saved, order)
     states, differences = pytorch_state.read(saved, self, self.parameters, type(order) == "table" and order or nil)
   else
     for index, parameter in ipairs(self.parameters) do
-      states[parameter] = type(saved.state) == "table" and saved.state[keys[index]] or {}
+      local state = type(saved.state) == "table" and saved.state or {}
+      -- A file with moments under each name of a tied weight has the true ones under its maker's.
+      local is_renamed = parameter.maker ~= parameter.name and keys[index] == parameter.name
+      states[parameter] = is_renamed and state[parameter.maker] or state[keys[index]] or {}
     end
   end
   local steps = {}
