@@ -179,4 +179,4 @@ def test_input_that_would_be_ignored_is_refused_and_harmless_input_passes(jobrun
 @needs_torch
 def test_layers_and_parameters_that_are_used_twice_train_as_in_pytorch(jobrun):
     peer_script("shared_layers.py", cwd=jobrun.folder)
-    assert jobrun.suite("shared_layers.lua", 2).out == "10 passed\n"
+    assert jobrun.suite("shared_layers.lua", 2).out == "11 passed\n"

@@ -239,4 +239,16 @@ function cases.a_tied_weight_loads_from_the_layer_that_made_it()
   check.equal(a.weight.value:get(1), 3)
 end
 
+function cases.a_parameter_in_joined_lists_is_stepped_once()
+  for _, is_grouped in ipairs { false, true } do
+    local a, b = times(2), times(3)
+    b.weight = a.weight
+    local list = { b:named_parameters()[1], a:named_parameters()[1] }
+    local groups = { { params = { list[1] }, lr = 0 }, { params = { list[2] } } }
+    a.weight.grad:fill(1)
+    optim.adamw(is_grouped and groups or list, { lr = 0.5, weight_decay = 0 }):step()
+    check.equal(a.weight.value:get(1), 1.5, "weight", 1e-6)
+  end
+end
+
 return check.job(cases)

@@ -1,5 +1,6 @@
 -- AdamW, as PyTorch computes it.
 local call_options = require "jobrun.base.call_options"
+local distinct = require("jobrun.nn.parameters").distinct
 local pytorch_state = require "jobrun.optim.pytorch_state"
 local tensor = require "jobrun.tensor"
 
@@ -19,6 +20,7 @@ local tensor = require "jobrun.tensor"
 ---@field param_groups jobrun.ParameterGroup[]|{order: jobrun.Parameter[]?} `order` is the model's own.
 ---@field lr_factor number Scales every group's rate; a schedule sets it.
 ---@field private parameters jobrun.Parameter[] Of all groups, in turn.
+---@field private members table<table, jobrun.Parameter[]> For the groups that list a tensor again.
 ---@field private state table<jobrun.Parameter, jobrun.Moments>
 local AdamW = {}
 AdamW.__index = AdamW
@@ -32,6 +34,12 @@ function AdamW:zero_grad()
   end
 end
 
+---@param group jobrun.ParameterGroup
+---@return jobrun.Parameter[] parameters Those that it steps.
+function AdamW:members_of(group)
+  return self.members[group] or group.params
+end
+
 function AdamW:step(...)
   if type((...)) == "function" or type((...)) == "table" then
     error("step takes no closure or options; run forward and backward first, and set the rate in `lr`", 2)
@@ -41,7 +49,7 @@ function AdamW:step(...)
     local settings =
       { lr = (group.lr or self.lr) * self.lr_factor, beta1 = betas[1], beta2 = betas[2], eps = group.eps or self.eps }
     settings.weight_decay = group.weight_decay or self.weight_decay
-    for _, parameter in ipairs(group.params) do
+    for _, parameter in ipairs(self:members_of(group)) do
       if parameter.requires_grad ~= false then
         local state = self.state[parameter]
         state.step = state.step + 1
@@ -200,6 +208,7 @@ return function(parameters, options, ...)
   local self = {
     param_groups = parameters[1].params and parameters or { { params = parameters } },
     parameters = {},
+    members = {},
     state = {},
     lr_factor = 1,
   }
@@ -207,7 +216,7 @@ return function(parameters, options, ...)
   for name, default in pairs(DEFAULTS) do
     self[name] = (options or {})[name] or default
   end
-  local is_taken = {}
+  local owners = {}
   for _, group in ipairs(self.param_groups) do
     check_list(group.params)
     check_settings(group)
@@ -219,10 +228,28 @@ return function(parameters, options, ...)
       then
         error(("optim.adamw: item %d is no parameter: it needs the tensors `value` and `grad`"):format(index), 2)
       end
-      if is_taken[parameter.value] then
-        error(("optim.adamw: %s is given twice"):format(parameter.name or ("item " .. index)), 2)
+      -- A tied weight goes with the group of the layer that made it.
+      if parameter.maker ~= false then
+        if (owners[parameter.value] or group) ~= group then
+          error(("optim.adamw: %s is given twice, in two groups"):format(parameter.name or ("item " .. index)), 2)
+        end
+        owners[parameter.value] = group
       end
-      is_taken[parameter.value] = true
+    end
+  end
+  for _, group in ipairs(self.param_groups) do
+    local members = {}
+    for _, parameter in ipairs(group.params) do
+      owners[parameter.value] = owners[parameter.value] or group
+      if owners[parameter.value] == group then
+        members[#members + 1] = parameter
+      end
+    end
+    members = distinct(members)
+    if #members < #group.params then
+      self.members[group] = members
+    end
+    for _, parameter in ipairs(members) do
       table.insert(self.parameters, parameter)
       self.state[parameter] =
         { step = 0, exp_avg = parameter.value:clone():fill(0), exp_avg_sq = parameter.value:clone():fill(0) }

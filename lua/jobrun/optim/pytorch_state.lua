@@ -178,7 +178,7 @@ end
 local function other_settings(optimizer, pairing)
   local lines = {}
   for _, group in ipairs(optimizer.param_groups) do
-    for _, parameter in ipairs(group.params) do
+    for _, parameter in ipairs(optimizer:members_of(group)) do
       for _, name in ipairs { "betas", "eps", "weight_decay" } do
         local theirs, ours = pairing[parameter].group[name], shown(group[name] or optimizer[name])
         if theirs and shown(theirs) ~= ours then
