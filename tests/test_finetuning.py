@@ -71,9 +71,24 @@ def test_another_trainers_checkpoint_goes_on_as_it_would_in_pytorch(jobrun, writ
     assert result(jobrun) == (step, pytest.approx(expected["stepped"], abs=1e-6))
 
 
-def test_moments_follow_the_models_order_whatever_the_jobs_groups(jobrun, written, expected):
-    start(jobrun, written / "lightning.ckpt", "grouped=true")
+def test_moments_follow_the_jobs_groups_and_a_doubt_is_named(jobrun, written, expected):
+    assert "the model's order would fit too" in start(jobrun, written / "head_first.pt", "grouped=true").err
     assert result(jobrun)[1] == pytest.approx(expected["stepped"], abs=1e-6)
+    assert "warning" not in start(jobrun, written / "by_layer.pt", "grouped=true").err
+    assert "other groups than this job's" in start(jobrun, written / "by_layer.pt").err
+
+
+def test_moments_follow_the_models_order_where_only_that_fits(jobrun):
+    body = """
+        local a, b, state = { value = tensor.ones { 1 } }, { value = tensor.ones { 2 } }, {}
+        for id, p in ipairs { a, b } do
+          p.grad, state[id] = p.value:clone(), { step = id, exp_avg = p.value, exp_avg_sq = p.value }
+        end
+        local optimizer = require("jobrun.optim").adamw { { params = { b } }, { params = { a } } }
+        optimizer:load_state_dict({ state = state, param_groups = { { params = { 1, 2 }, betas = { 0.9, 0.999 } } } }, { a, b })
+        print(optimizer:state_dict().state["1"].step)
+    """
+    assert jobrun(jobrun.job(body)).out == "2\n"
 
 
 @pytest.mark.parametrize(
@@ -94,6 +109,7 @@ def test_weights_alone_load_for_a_finetune(jobrun, written, expected, name):
         ("RAdam.pt", "no AdamW"),
         ("NAdam.pt", "as NAdam does"),
         ("Adamax.pt", "no AdamW"),
+        ("orphans.pt", "belong to none of its parameters"),
         ("two.ckpt", "several optimizers"),
         ("shards", "no optimizer's state"),
     ],

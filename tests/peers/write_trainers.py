@@ -61,6 +61,12 @@ def write_files(weights, state):
     write("two.ckpt", {"state_dict": weights, "optimizer_states": [state, state]})
     write("timm.pth.tar", {"epoch": 1, "state_dict": weights, "optimizer": state_of(groups=by_kind(1, 2))})
     write("fairseq.pt", {"model": weights, "last_optimizer_state": state, "optimizer_history": [{"num_updates": 9}]})
+    head_first = state_of(groups=lambda model: [*model[2].parameters(), *model[0].parameters()])
+    write("head_first.pt", {"model": weights, "optimizer": head_first})
+    by_layer = state_of(groups=lambda model: [{"params": model[index].parameters()} for index in (2, 0)])
+    write("by_layer.pt", {"model": weights, "optimizer": by_layer})
+    orphans = {**state, "state": {100 + key: value for key, value in state["state"].items()}}
+    write("orphans.pt", {"model": weights, "optimizer": orphans})
     backwards = state_of(groups=lambda model: list(model.named_parameters())[::-1])
     write("named.pt", {"model": weights, "optimizer": backwards})
     model = network()

@@ -3,6 +3,7 @@ local pytorch_rule = require "jobrun.optim.pytorch_rule"
 local stored_names = require "jobrun.nn.stored_names"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
+local warning = require "jobrun.base.warning"
 
 local pytorch_state = {}
 
@@ -38,6 +39,7 @@ end
 ---@return jobrun.PytorchEntry[]
 local function entries_of(saved)
   local entries, states = {}, type(saved.state) == "table" and saved.state or {}
+  local is_listed, lacks_state = {}, false
   for _, group in ipairs(saved.param_groups) do
     if type(group) ~= "table" or type(group.params) ~= "table" then
       refuse "one of its groups lists no parameters"
@@ -54,6 +56,12 @@ local function entries_of(saved)
         entry.state = { step = state.step or group.step, exp_avg = state.exp_avg, exp_avg_sq = state.exp_avg_sq }
       end
       entries[#entries + 1] = entry
+      is_listed[tostring(id)], lacks_state = true, lacks_state or not entry.state
+    end
+  end
+  for id in pairs(states) do
+    if lacks_state and not is_listed[tostring(id)] then
+      error("the optimizer there has moments that belong to none of its parameters, and parameters without any", 0)
     end
   end
   return entries
@@ -142,23 +150,66 @@ local function in_order(parameters, order)
   return #sorted == #parameters and sorted or parameters
 end
 
----@param entries jobrun.PytorchEntry[]
----@param groups integer How many there are there.
+---@param groups table[] Those there.
+---@param optimizer jobrun.AdamW
+---@return boolean
+local function are_alike(groups, optimizer)
+  for index, group in ipairs(optimizer.param_groups) do
+    if not groups[index] or #groups[index].params ~= #optimizer:members_of(group) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param entries jobrun.PytorchEntry[] Of one group.
 ---@param parameters jobrun.Parameter[] In the order of this optimizer's groups.
 ---@param order jobrun.Parameter[] The same, in the model's.
 ---@return jobrun.Pairing
-local function by_number(entries, groups, parameters, order)
+local function from_one_group(entries, parameters, order)
+  local as_grouped, as_modelled = in_turn(entries, parameters), in_turn(entries, order)
+  if not fits(as_grouped) then
+    return as_modelled
+  end
+  for index, parameter in ipairs(parameters) do
+    if parameter ~= order[index] and fits(as_modelled) then
+      warning.once(
+        "the optimizer there has one group and no names; its moments go to the parameters in the order of this job's "
+          .. "groups, though the model's order would fit too"
+      )
+      break
+    end
+  end
+  return as_grouped
+end
+
+---@param entries jobrun.PytorchEntry[]
+---@param groups table[] Those there.
+---@param optimizer jobrun.AdamW
+---@param parameters jobrun.Parameter[] In the order of this optimizer's groups.
+---@param order jobrun.Parameter[] The same, in the model's.
+---@return jobrun.Pairing
+local function by_number(entries, groups, optimizer, parameters, order)
   if #entries ~= #parameters then
     error(("the optimizer there has %d parameters, and this one %d"):format(#entries, #parameters), 0)
+  elseif #groups == 1 then
+    -- `weight_decay_groups` has sorted them, and knows their order from before.
+    return from_one_group(entries, optimizer.param_groups.order and order or parameters, order)
   end
-  local pairing = in_turn(entries, groups == 1 and order or parameters)
-  if groups == 2 and not fits(pairing) then
+  local pairing = in_turn(entries, parameters)
+  if #groups == 2 and not fits(pairing) then
     for _, vectors_first in ipairs { true, false } do
       local other = by_kind(entries, order, vectors_first)
       if other and fits(other) then
         return other
       end
     end
+  end
+  if fits(pairing) and not are_alike(groups, optimizer) then
+    warning.once(
+      "the optimizer there has other groups than this job's, and no names; its moments go to the parameters in turn, "
+        .. "which is right only if both list them in one order"
+    )
   end
   return pairing
 end
@@ -200,7 +251,7 @@ function pytorch_state.read(saved, optimizer, parameters, order)
   local entries, own_groups = entries_of(saved), optimizer.param_groups
   -- A single group's order is the job's own choice.
   order = #own_groups > 1 and in_order(parameters, own_groups.order or order) or parameters
-  local pairing = by_name(entries, parameters) or by_number(entries, #saved.param_groups, parameters, order)
+  local pairing = by_name(entries, parameters) or by_number(entries, saved.param_groups, optimizer, parameters, order)
   local states = {}
   for parameter, entry in pairs(pairing) do
     states[parameter] = entry.state
