@@ -220,3 +220,11 @@ def test_two_models_with_the_same_names_keep_their_own_moments(jobrun):
         for _, key in ipairs { "weight", "weight#2" } do print(after:state_dict().state[key].exp_avg:get(1)) end
     """
     assert jobrun(jobrun.job(body)).out.split() == ["1.0", "-1.0"]
+
+
+def test_a_guessed_prefix_is_named_when_other_weights_are_skipped(jobrun):
+    body = """
+        local one, model = tensor.ones { 1, 1 }, require("jobrun.nn").linear(1, 1, { bias = false })
+        model:load_state_dict({ ["gen.fc"] = one, ["disc.weight"] = one }, { strict = false })
+    """
+    assert "taking the weights under 'disc.'" in jobrun(jobrun.job(body)).err

@@ -90,8 +90,10 @@ local DIFFERENCES = { "missing", "extra", "misshapen", "unusable" }
 ---@param makers table<jobrun.Tensor, string|false>
 ---@return table<jobrun.Tensor, jobrun.Tensor> sources For the model's tensors that fit.
 ---@return table<string, string[]> differences By kind.
+---@return string? prefix One that was guessed.
 local function compare(weights, own, makers)
-  local names, keys_of, sources, found = stored_names.match(weights, own), {}, {}, {}
+  local names, prefix = stored_names.match(weights, own)
+  local keys_of, sources, found = {}, {}, {}
   for _, kind in ipairs(DIFFERENCES) do
     found[kind] = {}
   end
@@ -125,7 +127,7 @@ local function compare(weights, own, makers)
       sources[target] = given
     end
   end
-  return sources, found
+  return sources, found, prefix
 end
 
 ---@param model jobrun.Layer
@@ -140,7 +142,7 @@ function state_dict.load(model, weights, options)
   for _, parameter in ipairs(model:named_parameters()) do
     makers[parameter.value] = parameters.maker(parameter)
   end
-  local sources, found = compare(weights, state_dict.of(model), makers)
+  local sources, found, prefix = compare(weights, state_dict.of(model), makers)
   local differences = {}
   for _, kind in ipairs(DIFFERENCES) do
     if #found[kind] > 0 then
@@ -150,6 +152,9 @@ function state_dict.load(model, weights, options)
   if #differences > 0 and ((options or {}).strict ~= false or next(sources) == nil) then
     local advice = #found.unusable > 0 and "\nsave the unusable ones as dense tensors of float32 or bfloat16" or ""
     error("the weights don't fit the model:\n  " .. table.concat(differences, "\n  ") .. advice, 0)
+  end
+  if prefix and #differences > 0 then
+    warning.once(("no name fits the model as it is; taking the weights under %s"):format(text.quote(prefix)))
   end
   for target, source in pairs(sources) do
     target:copy_(source)

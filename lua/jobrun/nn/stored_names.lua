@@ -62,6 +62,7 @@ end
 ---@param stored table Only its keys count.
 ---@param own table<string, any> By the model's names.
 ---@return table<any, string> names For each key, the model's name, or else one that the model lacks.
+---@return string? prefix One that was guessed.
 function stored_names.match(stored, own)
   local names = {}
   for key in pairs(stored) do
@@ -75,7 +76,7 @@ function stored_names.match(stored, own)
       end
     end
   end
-  return names
+  return names, prefix
 end
 
 return stored_names
