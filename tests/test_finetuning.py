@@ -146,6 +146,8 @@ def test_float8_weights_load(jobrun, written, expected):
     "name, cause",
     [
         ("scaled.safetensors", "0.weight (quantised, with 0.weight_scale)"),
+        ("comfy.safetensors", "0.weight (quantised, with 0.scale)"),
+        ("int8.safetensors", "unusable 0.weight (quantised, with 0.SCB)"),
         ("complex.pt", "0.weight (a tensor of torch.ComplexFloatStorage)"),
         ("uint16.safetensors", "0.weight (a tensor of U16)"),
         ("sparse.pt", "0.weight (torch._utils._rebuild_sparse_tensor)"),

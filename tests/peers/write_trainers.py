@@ -108,6 +108,8 @@ def write_dtypes(weights):
     narrow = {name: value.to(torch.float8_e4m3fn) for name, value in weights.items()}
     write("narrow.safetensors", narrow)
     write("scaled.safetensors", {**narrow, "0.weight_scale": torch.ones(1)})
+    write("comfy.safetensors", {**narrow, "0.scale": torch.ones(1)})
+    write("int8.safetensors", {**weights, "0.weight": torch.ones(3, 3, dtype=torch.int8), "0.SCB": torch.ones(3)})
     write("complex.pt", {name: value.to(torch.complex64) for name, value in weights.items()})
     write("uint16.safetensors", {**weights, "0.weight": torch.ones(3, 3, dtype=torch.uint16)})
     write("sparse.pt", {**weights, "0.weight": weights["0.weight"].to_sparse()})

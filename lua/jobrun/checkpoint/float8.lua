@@ -42,6 +42,10 @@ float8.KINDS = {
   end,
 }
 
+---The tensors that were float8 in their files.
+---@type table<jobrun.Tensor, boolean>
+float8.is_widened = setmetatable({}, { __mode = "k" })
+
 ---@param bytes jobrun.Tensor uint8
 ---@param kind string
 ---@return jobrun.Tensor
@@ -56,7 +60,9 @@ function float8.widen(bytes, kind)
     local length = math.min(PIECE, count - first + 1)
     by_byte:gather_rows(flat:rows(first, length):to "int64", wide:rows(first, length))
   end
-  return wide:view(bytes:shape())
+  wide = wide:view(bytes:shape())
+  float8.is_widened[wide] = true
+  return wide
 end
 
 return float8

@@ -1,5 +1,6 @@
 -- A model's weights by name.
 local call_options = require "jobrun.base.call_options"
+local float8 = require "jobrun.checkpoint.float8"
 local parameters = require "jobrun.nn.parameters"
 local stored_names = require "jobrun.nn.stored_names"
 local tensor = require "jobrun.tensor"
@@ -36,22 +37,50 @@ function state_dict.is_weight(value)
   return tensor.is_tensor(value)
 end
 
+---Parts of the names under which quantisers keep what a weight's numbers mean.
+local SCALES = { "scale", "scb", "absmax", "quant", "zero_point" }
+local EXACT_SCALES = { "_scale", "_scale_inv", "scale_weight" }
+
+---@param weight jobrun.Tensor
+---@param name string Its key.
+---@param other string A key that the model has no use for.
+---@return boolean
+local function is_scale(weight, name, other)
+  local module = name:match "^.*%." or ""
+  local is_beside = other:sub(1, #module) == module and not other:find(".", #module + 1, true)
+  if weight:dtype() == "float32" or not (is_beside or other:sub(1, #name) == name) then
+    return false
+  end
+  if weight:dtype():find "int" or float8.is_widened[weight] then
+    for _, part in ipairs(SCALES) do
+      if other:sub(#module + 1):lower():find(part, 1, true) then
+        return true
+      end
+    end
+  end
+  -- A copy of a float8 tensor is plain bfloat16, beside which most of those names may be a layer's own.
+  for _, ending in ipairs(EXACT_SCALES) do
+    if other == name .. ending or name == module .. "weight" and other == module .. ending then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param weights table
 ---@param key any
----@param own table<string, jobrun.Tensor>
----@param names table<any, string>
+---@param leftovers any[] The keys that the model has no use for.
 ---@return string? reason Its numbers can't be taken as the weight.
-local function unusable(weights, key, own, names)
+local function unusable(weights, key, leftovers)
   local value = weights[key]
   if not tensor.is_tensor(value) then
     local class = type(value) == "table" and value.__class__
     return class and text.excerpt(tostring(class)) or "a " .. type(value)
   end
   -- A quantised weight means nothing without its scale.
-  for _, ending in ipairs { "_scale", "_scale_inv" } do
-    local scale = tostring(key) .. ending
-    if weights[scale] and not own[names[scale]] and value:dtype() ~= "float32" then
-      return "quantised, with " .. text.excerpt(scale)
+  for _, other in ipairs(leftovers) do
+    if is_scale(value, tostring(key), tostring(other)) then
+      return "quantised, with " .. text.excerpt(tostring(other))
     end
   end
 end
@@ -93,7 +122,7 @@ local DIFFERENCES = { "missing", "extra", "misshapen", "unusable" }
 ---@return string? prefix One that was guessed.
 local function compare(weights, own, makers)
   local names, prefix = stored_names.match(weights, own)
-  local keys_of, sources, found = {}, {}, {}
+  local keys_of, sources, found, leftovers = {}, {}, {}, {}
   for _, kind in ipairs(DIFFERENCES) do
     found[kind] = {}
   end
@@ -104,15 +133,18 @@ local function compare(weights, own, makers)
       -- Under a tied weight's other names, a file may hold the tensors that the tying replaced.
       local keys = keys_of[own[name]]
       table.insert(keys, name == makers[own[name]] and 1 or #keys + 1, key)
-    elseif tensor.is_tensor(weights[key]) then
-      table.insert(found.extra, text.excerpt(name))
+    else
+      leftovers[#leftovers + 1] = key
+      if tensor.is_tensor(weights[key]) then
+        table.insert(found.extra, text.excerpt(name))
+      end
     end
   end
   table.sort(found.extra)
   for _, name in ipairs(text.sorted_keys(own)) do
     -- A shared tensor has several names, and safetensors stores only one of them.
     local target, keys = own[name], keys_of[own[name]]
-    local given, reason = keys and weights[keys[1]], keys and unusable(weights, keys[1], own, names)
+    local given, reason = keys and weights[keys[1]], keys and unusable(weights, keys[1], leftovers)
     if not keys then
       table.insert(found.missing, name)
     elseif reason then
