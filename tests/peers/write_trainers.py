@@ -9,7 +9,7 @@ import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file, save_model
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
-from torch.distributed.checkpoint.state_dict import get_state_dict
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Shard, distribute_tensor
 
@@ -67,6 +67,13 @@ def write_files(weights, state):
     write("by_layer.pt", {"model": weights, "optimizer": by_layer})
     orphans = {**state, "state": {100 + key: value for key, value in state["state"].items()}}
     write("orphans.pt", {"model": weights, "optimizer": orphans})
+    write("dit.pt", {"model": weights, "opt": state})
+    write("listed.pt", {"model": weights, "optimizer": [state]})
+    write("nested.pt", {"model": weights, "optimizer": {"optimizer": state, "loss_scaler": 1}})
+    groups = [{**state["param_groups"][0], "betas": (torch.tensor(0.9), torch.tensor(0.999))}]
+    write("tensor_betas.pt", {"model": weights, "optimizer": {**state, "param_groups": groups}})
+    flattened = get_state_dict(*trained(), options=StateDictOptions(flatten_optimizer_state_dict=True))[1]
+    dcp.save({**weights, "optimizer": flattened, "train_state": {"step": 9}}, checkpoint_id="titan/step-9")
     backwards = state_of(groups=lambda model: list(model.named_parameters())[::-1])
     write("named.pt", {"model": weights, "optimizer": backwards})
     model = network()

@@ -1,5 +1,6 @@
 -- Where trainers put the weights, the optimizer and the step in a checkpoint's table.
 local is_weight = require("jobrun.nn.state_dict").is_weight
+local pytorch_layout = require "jobrun.optim.pytorch_layout"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
 
@@ -8,6 +9,7 @@ local contents = {}
 local WEIGHTS_KEYS = { "model", "state_dict", "model_state_dict", "module", "net", "model_state" }
 local OPTIMIZER_KEYS =
   { "optimizer", "optimizer_state_dict", "optimizer_state", "last_optimizer_state", "optim", "optimizer_0" }
+local SEVERAL = "it has several optimizers, and jobrun can't tell which is the model's"
 local STEP_KEYS = { "step", "global_step", "global_steps" }
 
 ---@param value any
@@ -66,15 +68,20 @@ function contents.optimizer(state)
   state = innermost(state)
   local listed = type(state.optimizer_states) == "table" and state.optimizer_states or {}
   if listed[2] or state.optimizer_1 then
-    return nil, "it has several optimizers, and jobrun can't tell which is the model's"
+    return nil, SEVERAL
   end
   for _, key in ipairs(OPTIMIZER_KEYS) do
     if type(state[key]) == "table" then
       return state[key]
     end
   end
+  local others = pytorch_layout.among(state)
   if type(listed[1]) == "table" then
     return listed[1]
+  elseif others[2] then
+    return nil, SEVERAL
+  elseif others[1] then
+    return others[1]
   elseif state.param_shapes and state.ds_version then
     return nil, "its optimizer's state is in DeepSpeed's ZeRO partitions, which jobrun doesn't read"
   end
@@ -93,7 +100,7 @@ end
 ---@param state table
 ---@return integer?
 function contents.step(state)
-  for _, holder in ipairs { state, innermost(state) } do
+  for _, holder in ipairs { state, innermost(state), type(state.train_state) == "table" and state.train_state or nil } do
     for _, key in ipairs(STEP_KEYS) do
       if as_step(holder[key]) then
         return as_step(holder[key])

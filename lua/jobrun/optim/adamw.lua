@@ -1,6 +1,7 @@
 -- AdamW, as PyTorch computes it.
 local call_options = require "jobrun.base.call_options"
 local distinct = require("jobrun.nn.parameters").distinct
+local pytorch_layout = require "jobrun.optim.pytorch_layout"
 local pytorch_state = require "jobrun.optim.pytorch_state"
 local tensor = require "jobrun.tensor"
 
@@ -118,6 +119,7 @@ end
 ---@param order? jobrun.Parameter[] The model's, by which PyTorch numbers them. Default: that of the groups.
 ---@return string[] differences The settings, other than the rate, that were not the same there.
 function AdamW:load_state_dict(saved, order)
+  saved = pytorch_layout.plain(saved)
   local keys, states, differences = self:keys(), {}, {}
   if type(saved.param_groups) == "table" then
     states, differences = pytorch_state.read(saved, self, self.parameters, type(order) == "table" and order or nil)

@@ -214,12 +214,22 @@ local function by_number(entries, groups, optimizer, parameters, order)
   return pairing
 end
 
+---@param value any
+---@return number?
+local function as_number(value)
+  if tensor.is_tensor(value) and value:numel() == 1 then
+    return value:get(1)
+  end
+  return tonumber(value)
+end
+
 ---@param setting any
 ---@return string
 local function shown(setting)
   if type(setting) == "table" then
-    return shown(tonumber(setting[1]) or "?") .. ", " .. shown(tonumber(setting[2]) or "?")
+    return shown(as_number(setting[1]) or "?") .. ", " .. shown(as_number(setting[2]) or "?")
   end
+  setting = as_number(setting) or setting
   return type(setting) == "number" and ("%g"):format(setting) or text.excerpt(tostring(setting))
 end
 
@@ -251,7 +261,11 @@ function pytorch_state.read(saved, optimizer, parameters, order)
   local entries, own_groups = entries_of(saved), optimizer.param_groups
   -- A single group's order is the job's own choice.
   order = #own_groups > 1 and in_order(parameters, own_groups.order or order) or parameters
-  local pairing = by_name(entries, parameters) or by_number(entries, saved.param_groups, optimizer, parameters, order)
+  local pairing = by_name(entries, parameters)
+  if not pairing and saved.needs_names then
+    error("the optimizer there is flattened, which loses its order, and its names are not this one's", 0)
+  end
+  pairing = pairing or by_number(entries, saved.param_groups, optimizer, parameters, order)
   local states = {}
   for parameter, entry in pairs(pairing) do
     states[parameter] = entry.state
