@@ -61,6 +61,9 @@ def result(jobrun):
         ("nested.pt", 7),
         ("tensor_betas.pt", 7),
         ("titan", 9),
+        ("batches.pt", 7),
+        ("negative.pt", 7),
+        ("out", 7),
         ("wrapped.pt", 7),
         ("trainer", 10),
         ("trainer/checkpoint-10", 10),
@@ -235,3 +238,10 @@ def test_a_guessed_prefix_is_named_when_other_weights_are_skipped(jobrun):
         model:load_state_dict({ ["gen.fc"] = one, ["disc.weight"] = one }, { strict = false })
     """
     assert "taking the weights under 'disc.'" in jobrun(jobrun.job(body)).err
+
+
+def test_a_damaged_trainer_state_stops_only_a_resumption(jobrun, written):
+    shutil.copytree(written / "trainer/checkpoint-10", jobrun.folder / "copy")
+    jobrun.write("copy/trainer_state.json", '{"global_st')
+    start(jobrun, "copy", "finetune=true")
+    assert "trainer_state.json" in start(jobrun, "copy", status=1).err

@@ -67,6 +67,10 @@ def write_files(weights, state):
     write("by_layer.pt", {"model": weights, "optimizer": by_layer})
     orphans = {**state, "state": {100 + key: value for key, value in state["state"].items()}}
     write("orphans.pt", {"model": weights, "optimizer": orphans})
+    write("batches.pt", {"model": weights, "optimizer": state, "global_step": 28})
+    write("negative.pt", {"model": weights, "optimizer": state, "step": -5})
+    write("out/step-3/model.safetensors", weights)
+    write("out/step-3/optimizer.pt", state)
     write("dit.pt", {"model": weights, "opt": state})
     write("listed.pt", {"model": weights, "optimizer": [state]})
     write("nested.pt", {"model": weights, "optimizer": {"optimizer": state, "loss_scaler": 1}})

@@ -94,16 +94,22 @@ local function as_step(value)
   if tensor.is_tensor(value) and value:numel() == 1 then
     value = value:get(1)
   end
-  return type(value) == "number" and math.tointeger(value) or nil
+  return type(value) == "number" and value >= 0 and math.tointeger(value) or nil
 end
 
 ---@param state table
----@return integer?
+---@return integer? step
+---@return string? doubtful_key Where it was, if a trainer may count batches there, or go on from an earlier training.
 function contents.step(state)
+  if state.unreadable_step then
+    error(state.unreadable_step, 0)
+  end
+  local is_lightnings = state.optimizer_states or state.optimizer_0
   for _, holder in ipairs { state, innermost(state), type(state.train_state) == "table" and state.train_state or nil } do
     for _, key in ipairs(STEP_KEYS) do
       if as_step(holder[key]) then
-        return as_step(holder[key])
+        local is_doubtful = key == "global_step" and not is_lightnings
+        return as_step(holder[key]), is_doubtful and key or nil
       end
     end
   end

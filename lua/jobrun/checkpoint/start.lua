@@ -8,6 +8,7 @@ local refusal = require "jobrun.base.refusal"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.base.text"
 local trainers = require "jobrun.checkpoint.trainers"
+local warning = require "jobrun.base.warning"
 
 ---@class jobrun.StartOptions
 ---@field model jobrun.Layer
@@ -118,6 +119,24 @@ local function load_optimizer(ctx, optimizer, model, state)
   end
 end
 
+---@param state table
+---@param optimizer? jobrun.AdamW Loaded from it.
+---@return integer
+local function step_of(state, optimizer)
+  local step, doubtful_key = contents.step(state)
+  if step and not doubtful_key then
+    return step
+  end
+  local taken = optimizer and optimizer:steps_taken() or 0
+  if taken == 0 then
+    return step or 0
+  elseif step and step ~= taken then
+    local message = "the checkpoint's %s is %d, but its optimizer has taken %d steps; going on from the optimizer's"
+    warning.once(message:format(doubtful_key, step, taken))
+  end
+  return taken
+end
+
 ---@param ctx jobrun.Context
 ---@param saved jobrun.Saved
 ---@param options jobrun.StartOptions
@@ -132,7 +151,7 @@ local function load(ctx, saved, options, is_finetune)
   elseif optimizer then
     load_optimizer(ctx, optimizer, options.model, saved.state)
   end
-  saved.step = saved.step or contents.step(saved.state) or optimizer and optimizer:steps_taken() or 0
+  saved.step = saved.step or step_of(saved.state, optimizer)
   -- Without a saved state, as with another number of ranks, the first steps' draws must not come again.
   math.randomseed(ctx.rank_seed, saved.step)
   checkpoint.random_state(saved.own and saved.own.random)

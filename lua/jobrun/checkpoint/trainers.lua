@@ -80,7 +80,9 @@ local function read_hugging_face(folder, weights, wants_optimizer)
     state.optimizer = read_part(folder, optimizer, "optimizer")
   end
   if folder.has["trainer_state.json"] then
-    state.global_step = folder:json("trainer_state.json").global_step
+    -- A finetune needs no step, so the problem waits until one is asked for.
+    local progress, problem = refusal.catch(folder.json, folder, "trainer_state.json")
+    state.step, state.unreadable_step = progress and progress.global_step, problem
   end
   return state
 end
@@ -126,9 +128,12 @@ local function has_own_steps(folder)
   if not last then
     return false
   end
-  -- torchtitan names its folders as jobrun does.
+  -- torchtitan and others name their folders as jobrun does.
   local step = folder:child(last)
-  return not step.has[".metadata"] and not step:highest(DISTRIBUTED_DATA)
+  if step:first_of { "complete.json", "state.safetensors" } then
+    return true
+  end
+  return not (step.has[".metadata"] or step:highest(DISTRIBUTED_DATA) or step:first_of(WEIGHTS))
 end
 
 ---@param folder jobrun.CheckpointFolder
