@@ -180,3 +180,8 @@ def test_input_that_would_be_ignored_is_refused_and_harmless_input_passes(jobrun
 def test_layers_and_parameters_that_are_used_twice_train_as_in_pytorch(jobrun):
     peer_script("shared_layers.py", cwd=jobrun.folder)
     assert jobrun.suite("shared_layers.lua", 2).out == "11 passed\n"
+
+
+def test_a_spare_argument_that_may_be_meant_gets_one_warning(jobrun):
+    body = "local t = tensor.ones { 2, 2 }\nfor _ = 1, 3 do t:get(table.unpack { 2, 1 }) end"
+    assert jobrun(jobrun.job(body)).err.count("a spare argument is ignored") == 1

@@ -188,6 +188,17 @@ static int tensor_numel(lua_State *L)
     return 1;
 }
 
+/* Whether arguments 2 and 3 could be positions in the first two dimensions. */
+static bool could_be_positions(lua_State *L, const struct jr_tensor *tensor)
+{
+    for (int dim = 0; dim < 2; dim++) {
+        lua_Integer position = lua_tointeger(L, 2 + dim);
+        if (position < 1 || position > tensor->shape.size[dim])
+            return false;
+    }
+    return true;
+}
+
 /* A number at `spare` would make argument 3 a second position, if the tensor has room for one. */
 static jr_int check_position(lua_State *L, const struct jr_tensor *tensor, int spare)
 {
@@ -196,10 +207,9 @@ static jr_int check_position(lua_State *L, const struct jr_tensor *tensor, int s
     if (tensor->shape.dims > 1 && lua_type(L, spare) == LUA_TNUMBER)
         lua_tointegerx(L, 3, &is_whole);
     if (is_whole) {
-        jr_bad_argument(L, spare,
-                        "it takes one flat position, and not one for each dimension of %s; in a "
-                        "matrix that is (row - 1) * columns + column",
-                        jr_shape_text(&tensor->shape).text);
+        jr_refuse_written(L, spare, could_be_positions(L, tensor),
+                          "it takes one flat position, and not one for each dimension; in a "
+                          "matrix that is (row - 1) * columns + column");
     }
     if (position < 1 || position > tensor->count)
         jr_bad_argument(L, 2, "index %lld is out of range: the elements are 1 to %lld", position,
@@ -308,8 +318,9 @@ static int tensor_view(lua_State *L)
     struct jr_shape shape;
     struct jr_error err;
     jr_check_shape(L, 2, &shape);
-    luaL_argcheck(L, lua_istable(L, 2) || lua_type(L, 3) != LUA_TNUMBER, 3,
-                  "the sizes go in one list, as in :view { -1, 3 }");
+    /* Any other size than -1 fails by itself if more were meant. */
+    if (!lua_istable(L, 2) && lua_type(L, 3) == LUA_TNUMBER)
+        jr_refuse_written(L, 3, shape.size[0] == -1, "the sizes go in one list, as in :view { -1, 3 }");
     jr_refuse_spare_options(L, 3, tensor);
     return jr_return_top(L, jr_tensor_view(jr_push_tensor(L), tensor, shape, &err), &err);
 }

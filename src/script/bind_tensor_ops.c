@@ -10,8 +10,7 @@ static int operation(lua_State *L)
     return (int)lua_tointeger(L, lua_upvalueindex(1));
 }
 
-/* Whether argument `index` of an in-place method reads as an `out`, a factor or another operand.
- * What follows a number may be only the next result of the call that gave it. */
+/* Whether argument `index` of an in-place method reads as an `out`, a factor or another operand. */
 static bool asks_for_more(lua_State *L, int index)
 {
     if (lua_rawequal(L, 1, index))
@@ -19,19 +18,21 @@ static bool asks_for_more(lua_State *L, int index)
     const struct jr_tensor_handle *spare = jr_test_handle(L, index, &jr_tensor_type);
     if (spare != NULL)
         return spare->tensor.count == jr_check_tensor(L, 1)->count;
-    if (lua_type(L, index - 1) == LUA_TNUMBER)
-        return false;
-    return lua_type(L, index) == LUA_TNUMBER || lua_istable(L, index);
+    return jr_is_factor(L, index) || lua_istable(L, index);
 }
 
 /* Pushes the tensor that takes the result: argument `index`, unless the method works in place. */
 static struct jr_tensor *push_result(lua_State *L, int index)
 {
     jr_refuse_spare_options(L, index + 1, jr_check_tensor(L, 1));
+    if (jr_is_factor(L, index + 1))
+        jr_refuse_written(L, index + 1, false, "it takes no factor after `out`");
     if (!lua_toboolean(L, lua_upvalueindex(2)))
         return jr_push_output(L, index);
-    luaL_argcheck(L, !asks_for_more(L, index), index,
-                  "it works in place, and takes no `out`, factor or further operand");
+    if (asks_for_more(L, index)) {
+        jr_refuse_written(L, index, false,
+                          "it works in place, and takes no `out`, factor or further operand");
+    }
     return jr_push_output(L, 1);
 }
 

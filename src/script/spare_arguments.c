@@ -2,6 +2,21 @@
 
 #include <string.h>
 
+void jr_refuse_written(lua_State *L, int index, bool is_suspect, const char *message)
+{
+    luaL_checkstack(L, 5, NULL);
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, "jobrun.base.spare_argument");
+    lua_call(L, 1, 1);
+    lua_getfield(L, -1, "is_written");
+    lua_pushinteger(L, index);
+    lua_pushstring(L, message);
+    lua_pushboolean(L, is_suspect);
+    lua_call(L, 3, 1);
+    luaL_argcheck(L, !lua_toboolean(L, -1), index, message);
+    lua_pop(L, 2);
+}
+
 static bool has_keys(lua_State *L, int index)
 {
     lua_pushnil(L);
@@ -27,7 +42,7 @@ void jr_refuse_spare_options(lua_State *L, int first, const struct jr_tensor *re
     for (int index = first; index <= lua_gettop(L); index++) {
         int type = lua_type(L, index);
         if (type == LUA_TTABLE && has_keys(L, index))
-            jr_bad_argument(L, index, "it takes no table here, and would ignore this one");
+            jr_refuse_written(L, index, false, "it takes no table here, and would ignore this one");
         if (type == LUA_TSTRING && result != NULL &&
             names_another_kind(lua_tostring(L, index), result)) {
             jr_bad_argument(L, index, "it takes no dtype or device; convert with :to(\"%.20s\")",
@@ -57,4 +72,9 @@ void jr_refuse_spare_keys(lua_State *L, int index, int argument)
                             luaL_tolstring(L, -2, NULL));
         }
     }
+}
+
+bool jr_is_factor(lua_State *L, int index)
+{
+    return lua_type(L, index) == LUA_TNUMBER && lua_tonumber(L, index) != 1;
 }

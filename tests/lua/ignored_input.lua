@@ -21,6 +21,11 @@ function cases.tensors_refuse_what_they_would_ignore()
   refuses({ tensor = tensor, t = t, u = t:clone(), labels = tensor.zeros({ 2 }, "int64") }, {
     { "t:set(2, 1, 99)", "one flat position" },
     { "t:view { 1, 2, 3 }:set(1, 2, 1, 99)", "one flat position" },
+    { "print(t:set(2, 1, math.abs(99)))", "one flat position" },
+    { "return t:set(2, 1, 99)", "one flat position" },
+    { "assert(pcall(t.set, t, 2, 1, 99))", "one flat position" },
+    { "t:add_(2, { alpha = 3 })", "works in place" },
+    { "t:add(u, u, 0.5)", "no factor" },
     { "t:get(2, 1)", "one flat position" },
     { "t:view(-1, 3)", "in one list" },
     { "t:shape(1)", "takes no dimension" },
@@ -62,6 +67,14 @@ function cases.tensors_take_spare_arguments_that_do_no_harm()
   local total = loose.zeros({ 1 }):add_(tensor.cross_entropy(t, tensor.zeros({ 2 }, "int64")))
   check.equal(total:get(1), math.log(2), "loss", 1e-6)
   check.equal(loose.zeros(table.pack(2, 3)):shape(), { 2, 3 })
+  check.equal(t:set(3, string.unpack("<f", string.pack("<f", 2))):get(3), 2)
+  check.equal(t:set(3, string.unpack("B", "\200")):get(3), 200)
+  check.equal(t:set(1, math.modf(7.5)):get(string.unpack("<i4", "\1\0\0\0")), 7)
+  check.equal(t:view(string.unpack("B", "\4")):shape(), { 4 })
+  local function grad_and_loss()
+    return tensor.ones { 1 }, 0.5, { accuracy = 1 }
+  end
+  check.equal(loose.zeros({ 1 }):add_(grad_and_loss()):get(1), 1)
   check.equal(loose.randperm(3, 1, "cpu", "int64"):sum(), 3)
 end
 
