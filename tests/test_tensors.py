@@ -185,3 +185,7 @@ def test_layers_and_parameters_that_are_used_twice_train_as_in_pytorch(jobrun):
 def test_a_spare_argument_that_may_be_meant_gets_one_warning(jobrun):
     body = "local t = tensor.ones { 2, 2 }\nfor _ = 1, 3 do t:get(table.unpack { 2, 1 }) end"
     assert jobrun(jobrun.job(body)).err.count("a spare argument is ignored") == 1
+
+
+def test_false_for_a_layers_options_gets_a_warning(jobrun):
+    assert "write { bias = false }" in jobrun(jobrun.job('require("jobrun.nn").linear(2, 3, false)')).err

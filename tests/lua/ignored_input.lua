@@ -83,7 +83,6 @@ function cases.the_training_kit_refuses_what_it_would_ignore(ctx)
   local names = { ctx = ctx, nn = nn, optim = optim, sampler = sampler, a = a, p = a:named_parameters() }
   names.option, names.progress = require "jobrun.option", require "jobrun.progress"
   refuses(names, {
-    { "nn.linear(2, 3, false)", "{ bias = false }" },
     { "nn.linear(2, 3, nil, false)", "three arguments" },
     { "nn.linear(2, 3, { bias = 0 })", "true or false" },
     { "nn.conv2d(1, 1, { kernel_size = 3 }, 2)", "three arguments" },
@@ -126,6 +125,9 @@ function cases.the_training_kit_takes_spare_arguments_that_do_no_harm(ctx)
   nn.sequential(
     table.pack(nn.relu(true), nn.relu { device = ctx.device }, nn.flatten(1, -1), nn.linear(1, 1, { bias = 1 }))
   )
+  local head = nn.linear(1, 1)
+  nn.sequential { nn.sequential { head }, head = head, note = { width = 1 } }
+  optim.step_lr(optim.adamw(head:named_parameters()), { name = "step", step_size = 2 })
   ctx:save_result({}, nil, ("a b"):gsub(" ", "_"))
   require("jobrun.progress").bar(ctx, 1, ("a b"):gsub(" ", "_"))
   check.equal(require("jobrun.datasets.idx").read(("absent"):gsub("$", ".gz")), nil)

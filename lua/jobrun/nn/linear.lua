@@ -2,6 +2,7 @@
 local Layer = require "jobrun.nn.layer"
 local tensor = require "jobrun.tensor"
 local uses = require "jobrun.nn.uses"
+local warning = require "jobrun.base.warning"
 
 ---@class jobrun.Linear: jobrun.Layer
 ---@field weight jobrun.Parameter [out, in]
@@ -42,7 +43,8 @@ end
 ---@return jobrun.Linear
 return function(in_features, out_features, options, ...)
   if options == false then
-    error("nn.linear: argument 3 must be a table of options; for no bias, write { bias = false }", 2)
+    -- It may be what `on_gpu and { device = "cuda" }` gives.
+    warning.once "nn.linear: false stands for no options, so this layer has a bias; for none, write { bias = false }"
   end
   options = options or {}
   Layer.check_arguments("linear", { in_features, out_features }, options, " bias dtype device ", ...)

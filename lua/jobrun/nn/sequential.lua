@@ -1,6 +1,7 @@
 -- Layers, one after another.
 local Layer = require "jobrun.nn.layer"
 local call_options = require "jobrun.base.call_options"
+local is_layer = require("jobrun.nn.memory").is_layer
 local parameters = require "jobrun.nn.parameters"
 local uses = require "jobrun.nn.uses"
 local warning = require "jobrun.base.warning"
@@ -72,6 +73,18 @@ function Sequential:named_parameters()
   return parameters.distinct(all)
 end
 
+---@param layers any
+---@param wanted table
+---@return boolean
+local function contains(layers, wanted)
+  for _, layer in ipairs(type(layers) == "table" and layers or {}) do
+    if layer == wanted or getmetatable(layer) == Sequential and contains(layer.layers, wanted) then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param layers jobrun.Layer[]|table
 ---@return jobrun.Sequential
 return function(layers, ...)
@@ -85,7 +98,9 @@ return function(layers, ...)
     end
   end
   for key, value in pairs(call_options.beside_list(layers)) do
-    if type(value) == "table" then
+    -- A name for a layer that is in the list does no harm, nor does a note.
+    local is_name = type(key) == "string" and contains(layers, value)
+    if not is_name and (is_layer(value) or type(value) == "table" and is_layer(value[1])) then
       error(("nn.sequential: the item at '%s' would be left out; give a list without names or holes"):format(key), 2)
     end
   end

@@ -1,6 +1,7 @@
 -- The optimizer, its groups of parameters, and its schedule.
 local call_options = require "jobrun.base.call_options"
 local tensor = require "jobrun.tensor"
+local warning = require "jobrun.base.warning"
 
 local optim = { adamw = require "jobrun.optim.adamw" }
 
@@ -54,7 +55,16 @@ function optim.step_lr(optimizer, options, ...)
   if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" or ... then
     error("optim.step_lr takes the optimizer and { step_size = N, gamma = X }", 2)
   end
-  call_options.checked(options, { step_size = "number", gamma = "number" }, 2)
+  -- The table may be a whole section of a config, with its `name` and the settings of other schedules.
+  for key, value in pairs(options) do
+    if key ~= "step_size" and key ~= "gamma" and type(value) ~= "string" then
+      local message = ("optim.step_lr: unknown option '%s'; the options are gamma and step_size"):format(key)
+      if not options.gamma and tostring(key):find "^gam" then
+        error(message, 2)
+      end
+      warning.once(message)
+    end
+  end
   return function(steps_taken)
     optimizer.lr_factor = gamma ^ (steps_taken // size)
     return optimizer.lr * optimizer.lr_factor
