@@ -233,6 +233,7 @@ static int tensor_set(lua_State *L)
     const struct jr_tensor *tensor = jr_check_tensor(L, 1);
     jr_int index = check_position(L, tensor, 4);
     struct jr_number value = jr_check_element(L, 3, 3, tensor->dtype);
+    jr_refuse_spare_options(L, 4, NULL);
     struct jr_error err;
     lua_settop(L, 1);
     return jr_return_top(L, jr_tensor_set(tensor, index, value, &err), &err);
@@ -242,6 +243,7 @@ static int tensor_fill(lua_State *L)
 {
     const struct jr_tensor *tensor = jr_check_tensor(L, 1);
     struct jr_number value = jr_check_element(L, 2, 2, tensor->dtype);
+    jr_refuse_spare_options(L, 3, tensor);
     struct jr_error err;
     lua_settop(L, 1);
     return jr_return_top(L, jr_tensor_fill(tensor, value, &err), &err);
@@ -331,6 +333,9 @@ static int tensor_rows(lua_State *L)
     lua_Integer first = luaL_checkinteger(L, 2);
     lua_Integer count = luaL_checkinteger(L, 3);
     luaL_argcheck(L, first >= 1, 2, "rows count from 1");
+    if (jr_is_factor(L, 4))
+        jr_refuse_written(L, 4, false, "it takes (first, count), and no step");
+    jr_refuse_spare_options(L, 4, NULL);
     struct jr_error err;
     return jr_return_top(L, jr_tensor_narrow(jr_push_tensor(L), tensor, first - 1, count, &err),
                          &err);

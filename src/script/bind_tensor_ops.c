@@ -62,6 +62,8 @@ static int tensor_reduce(lua_State *L)
     enum jr_reduce_op op = operation(L);
     struct jr_error err;
     jr_refuse_spare_options(L, 4, NULL);
+    if (lua_isboolean(L, 4) && lua_toboolean(L, 4))
+        jr_refuse_written(L, 4, false, "it takes no `keepdim`; use :view on the result");
     if (lua_isnoneornil(L, 2)) {
         luaL_argcheck(L, !lua_toboolean(L, 3), 3,
                       "without a dimension it returns a number, and takes no `out` or options");

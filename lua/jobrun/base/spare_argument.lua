@@ -50,13 +50,14 @@ local function origin(level, index)
   return found or "unknown"
 end
 
----Call it straight from a function, in C or without `...`, that would ignore an argument. It warns where it can't tell.
+---For a function, in C or without `...`, that would ignore an argument. It warns where it can't tell.
 ---@param index integer The argument's, counting `self`.
 ---@param message string
 ---@param is_suspect? boolean Even as a result, as of table.unpack, it looks meant.
+---@param level? integer That function's, as for `error`. Default 1.
 ---@return boolean is_written The function should raise.
-function spare_argument.is_written(index, message, is_suspect)
-  local found = origin(3, index)
+function spare_argument.is_written(index, message, is_suspect, level)
+  local found = origin(2 + (level or 1), index)
   if found == "unknown" or found == "result" and is_suspect then
     warning.once("a spare argument is ignored: " .. message)
   end

@@ -77,6 +77,7 @@ uses.track(Conv2d)
 ---@param wants_input? boolean
 ---@return jobrun.Tensor?
 function Conv2d:backward(grad, wants_input)
+  Layer.refuse_options(wants_input)
   local columns, weight, bias = self:from_forward(), self.weight, self.bias
   local count, taps, positions = table.unpack(columns:shape())
   local channels, shape = self.out_channels, self.input_shape

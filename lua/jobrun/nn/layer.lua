@@ -139,6 +139,23 @@ function Layer.shape_of_input(name, input, dims, features)
   return shape
 end
 
+---@param name string The method's.
+---@param given any What it was given, though it takes nothing.
+function Layer.refuse_prefix(name, given)
+  if type(given) == "string" and given ~= "" or type(given) == "table" and next(given) ~= nil then
+    error(("%s takes no prefix or options"):format(name), 3)
+  end
+end
+
+---Call it straight from `backward`.
+---@param wants_input any
+function Layer.refuse_options(wants_input)
+  local message = "backward takes no options; to skip the input's gradient, write backward(grad, false)"
+  if type(wants_input) == "table" and require("jobrun.base.spare_argument").is_written(3, message, false, 2) then
+    error(message, 3)
+  end
+end
+
 ---@return jobrun.Tensor
 function Layer:from_forward()
   return self.saved or error("backward comes after forward", 3)
@@ -146,7 +163,8 @@ end
 
 ---In the order in which they were made.
 ---@return jobrun.Parameter[]
-function Layer:named_parameters()
+function Layer:named_parameters(...)
+  Layer.refuse_prefix("named_parameters", ...)
   local list = {}
   for index, made in ipairs(self.parameters) do
     -- After `b.weight = a.weight`, the field is what the layer computes with.
@@ -158,7 +176,8 @@ function Layer:named_parameters()
 end
 
 ---@return table<string, jobrun.Tensor>
-function Layer:state_dict()
+function Layer:state_dict(...)
+  Layer.refuse_prefix("state_dict", ...)
   return require("jobrun.nn.state_dict").of(self)
 end
 

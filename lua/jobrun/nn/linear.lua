@@ -26,6 +26,7 @@ uses.track(Linear)
 ---@param wants_input? boolean
 ---@return jobrun.Tensor?
 function Linear:backward(grad, wants_input)
+  Layer.refuse_options(wants_input)
   local input, weight, bias = self:from_forward(), self.weight, self.bias
   if weight.requires_grad then
     tensor.matmul(grad, input, { transpose_a = true, accumulate = true, out = weight.grad })

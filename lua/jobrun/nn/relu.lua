@@ -17,6 +17,7 @@ uses.track(Relu)
 ---@param wants_input? boolean
 ---@return jobrun.Tensor?
 function Relu:backward(grad, wants_input)
+  Layer.refuse_options(wants_input)
   local output = self:from_forward()
   return wants_input ~= false and grad:where_positive(output, self:buffer("grad", output:shape(), grad)) or nil
 end

@@ -50,6 +50,11 @@ end
 ---@param wants_input? boolean False saves the first layer's work on a gradient that nobody reads.
 ---@return jobrun.Tensor?
 function Sequential:backward(grad, wants_input)
+  -- A first layer of the job's own may have a use for a table.
+  if type(wants_input) == "table" and self.layers[1] and uses.is_built_in(self.layers[1]) then
+    Layer.refuse_options(wants_input)
+    wants_input = true
+  end
   local places = self:places_for_backward()
   ---@type jobrun.Tensor?
   local passed = grad
@@ -63,7 +68,8 @@ end
 
 ---Named as in PyTorch: "0.weight" is the first layer's.
 ---@return jobrun.Parameter[]
-function Sequential:named_parameters()
+function Sequential:named_parameters(...)
+  Layer.refuse_prefix("named_parameters", ...)
   local all = {}
   for index, layer in ipairs(self.layers) do
     for _, parameter in ipairs(layer.named_parameters and layer:named_parameters() or {}) do
