@@ -322,7 +322,8 @@ static int tensor_view(lua_State *L)
     jr_check_shape(L, 2, &shape);
     /* Any other size than -1 fails by itself if more were meant. */
     if (!lua_istable(L, 2) && lua_type(L, 3) == LUA_TNUMBER)
-        jr_refuse_written(L, 3, shape.size[0] == -1, "the sizes go in one list, as in :view { -1, 3 }");
+        jr_refuse_written(L, 3, shape.size[0] == -1,
+                          "the sizes go in one list, as in :view { -1, 3 }");
     jr_refuse_spare_options(L, 3, tensor);
     return jr_return_top(L, jr_tensor_view(jr_push_tensor(L), tensor, shape, &err), &err);
 }
