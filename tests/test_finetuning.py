@@ -169,7 +169,7 @@ def test_a_weight_that_cannot_be_used_is_named_for_what_it_is(jobrun, written, n
 def test_a_tied_weight_loads_from_one_name_and_with_a_warning_from_two_that_differ(jobrun, written, expected):
     assert "warning" not in start(jobrun, written / "tied.safetensors", "finetune=true", "tied=true").err
     assert "taking 0.weight" in start(jobrun, written / "shards", "finetune=true", "tied=true").err
-    assert result(jobrun)[1][12:21] == expected["weights"][:9]
+    assert result(jobrun)[1][:9] == expected["weights"][:9]
 
 
 @pytest.mark.parametrize(
