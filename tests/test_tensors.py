@@ -179,7 +179,7 @@ def test_input_that_would_be_ignored_is_refused_and_harmless_input_passes(jobrun
 @needs_torch
 def test_layers_and_parameters_that_are_used_twice_train_as_in_pytorch(jobrun):
     peer_script("shared_layers.py", cwd=jobrun.folder)
-    assert jobrun.suite("shared_layers.lua", 2).out == "11 passed\n"
+    assert jobrun.suite("shared_layers.lua", 2).out == "12 passed\n"
 
 
 def test_a_spare_argument_that_may_be_meant_gets_one_warning(jobrun):

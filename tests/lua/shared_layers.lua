@@ -251,4 +251,19 @@ function cases.a_parameter_in_joined_lists_is_stepped_once()
   end
 end
 
+function cases.a_layer_of_a_class_gains_no_fields()
+  local Square = {}
+  function Square:forward(input)
+    self.input = input
+    return input:mul(input)
+  end
+  function Square:backward(grad)
+    return grad:mul(self.input):mul_(2)
+  end
+  local square = setmetatable({}, { __index = Square })
+  local model = nn.sequential { square, square }
+  model:forward(x(3))
+  check.equal({ model:backward(x(1)):get(1), rawget(square, "forward") }, { 108 })
+end
+
 return check.job(cases)

@@ -5,6 +5,7 @@ local tensor = require "jobrun.tensor"
 local memory = {}
 
 local DEPTH = 3
+local OWN_SOURCES = debug.getinfo(1, "S").source:match "^(.*)nn.memory"
 
 ---@alias jobrun.Holder table|function Its keys are fields, or the numbers of upvalues.
 
@@ -30,19 +31,25 @@ function memory.set(holder, key, value)
 end
 
 ---@param value any
----@return boolean
-function memory.is_layer(value)
+---@param method string
+---@return table? owner The value, or the class of it, that has the method.
+function memory.owner_of(value, method)
   local seen = {}
   -- Raw, since a table that is no layer may raise on a key that it lacks, or make one up.
-  while type(value) == "table" and rawget(value, "backward") == nil do
-    if seen[value] then
-      return false
+  while type(value) == "table" and not seen[value] do
+    if rawget(value, method) ~= nil then
+      return value
     end
     seen[value] = true
     local metatable = getmetatable(value)
     value = type(metatable) == "table" and rawget(metatable, "__index")
   end
-  return type(value) == "table"
+end
+
+---@param value any
+---@return boolean
+function memory.is_layer(value)
+  return memory.owner_of(value, "backward") ~= nil
 end
 
 ---@param holder jobrun.Holder
@@ -65,7 +72,8 @@ end
 ---@return boolean
 local function may_hold(value)
   if type(value) == "function" then
-    return debug.getinfo(value, "S").what == "Lua"
+    local info = debug.getinfo(value, "S")
+    return info.what == "Lua" and info.source:sub(1, #OWN_SOURCES) ~= OWN_SOURCES
   elseif type(value) ~= "table" or rawget(value, "_VERSION") then
     return false
   end

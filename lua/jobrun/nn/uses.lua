@@ -151,18 +151,16 @@ local function run_again(layer, forward, input, ...)
   return results
 end
 
----Wraps the `forward` of a layer of the job's own, and of those that it refers to, so that each run is seen.
----@param layer table
-function uses.watch(layer)
-  if is_watched[layer] or uses.is_built_in(layer) or type(layer.forward) ~= "function" then
-    return
-  end
-  is_watched[layer] = true
-  local forward = layer.forward
-  local _, inner = memory.survey(layer, forward)
-  rawset(layer, "forward", function(self, ...)
-    if not rawequal(self, layer) then
-      return forward(self, ...)
+---The function inside each wrapper.
+---@type table<function, function>
+local wrapped = setmetatable({}, WEAK_KEYS)
+
+---@param forward function
+---@return function wrapper
+local function watching(forward)
+  local function wrapper(layer, ...)
+    if not is_watched[layer] then
+      return forward(layer, ...)
     end
     local use, has_others = begin(layer)
     local results = has_others and run_again(layer, forward, ...) or table.pack(forward(layer, ...))
@@ -171,12 +169,25 @@ function uses.watch(layer)
       use.output = results[1]
     end
     return table.unpack(results, 1, results.n)
-  end)
-  for _, other in ipairs(inner) do
-    -- A class has instances, which are watched themselves.
-    if not rawget(other, "__index") then
-      uses.watch(other)
-    end
+  end
+  wrapped[wrapper] = forward
+  return wrapper
+end
+
+---Wraps the `forward` of a layer of the job's own, and of those that it refers to, so that each run is seen.
+---@param layer table
+function uses.watch(layer)
+  if is_watched[layer] or uses.is_built_in(layer) or type(layer.forward) ~= "function" then
+    return
+  end
+  is_watched[layer] = true
+  -- In its class, if it has one, since a layer that holds only data may be saved as it is.
+  local owner = memory.owner_of(layer, "forward") or layer
+  if not wrapped[layer.forward] then
+    rawset(owner, "forward", watching(layer.forward))
+  end
+  for _, other in ipairs((select(2, memory.survey(layer, wrapped[layer.forward])))) do
+    uses.watch(other)
   end
 end
 
