@@ -4,14 +4,14 @@ local warning = require "jobrun.base.warning"
 
 local spare_argument = {}
 
----@alias jobrun.Origin "written"|"result"|"unknown"
+---@alias jobrun.ArgumentOrigin "written"|"result"|"unknown"
 
 ---The arguments that these take before those that they pass on.
 local PROTECTED_CALLS = { [pcall] = 1, [xpcall] = 2 }
 
 ---@param call jobrun.Call
 ---@param index integer
----@return jobrun.Origin
+---@return jobrun.ArgumentOrigin
 local function origin_in(call, index)
   if index <= call.written then
     return "written"
@@ -21,7 +21,7 @@ end
 
 ---@param level integer Of the function that was called, as seen from here.
 ---@param index integer
----@return jobrun.Origin
+---@return jobrun.ArgumentOrigin
 local function origin(level, index)
   local caller = debug.getinfo(level + 1, "fl")
   if not caller or debug.getinfo(level, "t").istailcall then

@@ -40,12 +40,13 @@ end
 
 ---@param in_features integer
 ---@param out_features integer
----@param options? jobrun.LayerOptions
+---@param options? jobrun.LayerOptions|false
 ---@return jobrun.Linear
 return function(in_features, out_features, options, ...)
   if options == false then
     -- It may be what `on_gpu and { device = "cuda" }` gives.
     warning.once "nn.linear: false stands for no options, so this layer has a bias; for none, write { bias = false }"
+    options = nil
   end
   options = options or {}
   Layer.check_arguments("linear", { in_features, out_features }, options, " bias dtype device ", ...)

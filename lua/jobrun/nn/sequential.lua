@@ -8,7 +8,7 @@ local warning = require "jobrun.base.warning"
 
 ---@class jobrun.Sequential: jobrun.Layer
 ---@field layers jobrun.Layer[]
----@field protected buffers {places: jobrun.Place[]?, awaits_backward: boolean?}
+---@field protected buffers {places: jobrun.LayerPlace[]?, awaits_backward: boolean?}
 local Sequential = Layer.subclass()
 
 ---@param input jobrun.Tensor
@@ -26,7 +26,7 @@ uses.track(Sequential)
 
 ---A job may run a model forward as a whole and backward by parts, or the other way round. The later pass then counts.
 ---@private
----@return jobrun.Place[]? places Nil to take the layers as they are.
+---@return jobrun.LayerPlace[]? places Nil to take the layers as they are.
 function Sequential:places_for_backward()
   local pass = self.buffers
   local places = pass.places

@@ -9,9 +9,9 @@ local uses = {}
 local WEAK_KEYS = { __mode = "k" }
 
 ---An item of a container, as reached from one outermost model.
----@class jobrun.Place
+---@class jobrun.LayerPlace
 ---@field uses table<table, jobrun.Use> By layer: the item, and those that it calls.
----@field outer? jobrun.Place
+---@field outer? jobrun.LayerPlace
 
 ---A layer's last forward pass in one place.
 ---@class jobrun.Use
@@ -21,7 +21,7 @@ local WEAK_KEYS = { __mode = "k" }
 ---@field is_spoilt? boolean That tensor has been overwritten.
 
 ---Where the job's own calls run.
----@type jobrun.Place
+---@type jobrun.LayerPlace
 local OUTSIDE = { uses = setmetatable({}, WEAK_KEYS) }
 local running = OUTSIDE
 
@@ -31,7 +31,7 @@ local Place = {
   end,
 }
 
----@type table<table, table<jobrun.Place, jobrun.Use>>
+---@type table<table, table<jobrun.LayerPlace, jobrun.Use>>
 local uses_of = setmetatable({}, WEAK_KEYS)
 local last_places, is_watched, is_built_in = setmetatable({}, WEAK_KEYS), setmetatable({}, WEAK_KEYS), {}
 
@@ -191,19 +191,19 @@ function uses.watch(layer)
   end
 end
 
----@return jobrun.Place
+---@return jobrun.LayerPlace
 function uses.new_place()
   return setmetatable({ uses = setmetatable({}, WEAK_KEYS) }, Place)
 end
 
----@param place jobrun.Place
----@return jobrun.Place place To be closed.
+---@param place jobrun.LayerPlace
+---@return jobrun.LayerPlace place To be closed.
 local function enter(place)
   place.outer, running = running, place
   return place
 end
 
----@param place jobrun.Place
+---@param place jobrun.LayerPlace
 ---@param layer jobrun.Layer
 ---@param input any
 ---@return any
@@ -233,7 +233,7 @@ local function lend(layer, use, loans)
   end
 end
 
----@param place jobrun.Place
+---@param place jobrun.LayerPlace
 ---@param layer jobrun.Layer
 ---@param grad any
 ---@param wants_input any
