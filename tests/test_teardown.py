@@ -40,7 +40,7 @@ RUNS = {
         print "ready"
         if ctx.rank == 0 then ctx.comm:allreduce(ctx.large) end
         if ctx.rank == 1 then ctx.pair:barrier() end
-        if ctx.rank == 2 then ctx.comm:send(ctx.large, 1) end
+        if ctx.rank == 2 then ctx.comm:send(ctx.large, 0) end
         ctx:sleep(1000)
     """,
     "some already in teardown": 'print "ready"; if ctx.rank == 3 then ctx:sleep(1000) end',
@@ -85,6 +85,51 @@ def test_teardown_has_collectives_on_gpu_tensors_after_a_stop(gpu, run):
 def test_a_stop_does_not_disturb_a_teardown_that_has_begun(jobrun, place):
     teardown = 'print "ready"; if ctx.rank == 3 then ctx:sleep(0.3) end' + TEARDOWN
     check_saved(jobrun, stop(jobrun, place, jobrun.job("", setup=SETUP, teardown=teardown)))
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_messages_keep_their_order_into_teardown(jobrun, place):
+    run = """
+        if ctx.rank == 0 then ctx.comm:send(tensor.ones { 1 }, 3) end
+        print "ready"
+        if ctx.rank == 2 then ctx.comm:recv(tensor.ones { 1 }, 1) end
+        ctx:sleep(1000)
+    """
+    teardown = """
+        local comm, t = ctx.comm, tensor.zeros { 1 }
+        comm:barrier()
+        if ctx.rank < 2 then comm:send(t:fill(2), 3 - ctx.rank) else print(comm:recv(t, 3 - ctx.rank):get(1)) end
+        if ctx.rank == 3 then print(comm:recv(t, 0):get(1)) end
+    """
+    err = stop(jobrun, place, jobrun.job(run, teardown=teardown))
+    assert [jobrun.log(2), jobrun.log(3)] == ["ready\n2.0\n", "ready\n1.0\n2.0\n"], err
+
+
+@pytest.mark.parametrize("place", PLACES[:3])
+def test_no_later_message_stands_in_for_an_abandoned_one(jobrun, place):
+    # The time-out proves that the send had begun.
+    run = """
+        ctx.t = tensor.ones({ ctx.rank % 3 == 0 and 1 << 25 or 1 }, "uint8")
+        if ctx.rank == 0 then assert(not pcall(ctx.comm.send, ctx.comm, ctx.t, 3)) end
+        print "ready"; ctx:sleep(1000)
+    """
+    teardown = """
+        if ctx.rank == 0 then pcall(ctx.comm.send, ctx.comm, ctx.t:fill(2), 3) end
+        if ctx.rank == 3 then print(pcall(ctx.comm.recv, ctx.comm, ctx.t, 0) or ctx.t:max()) end
+    """
+    err = stop(jobrun, place, jobrun.job(run, teardown=teardown), "--collective-timeout", 2)
+    assert jobrun.log(3) == "ready\n1\n", err
+
+
+@pytest.mark.parametrize("counts", [[2], [1, 1]])
+def test_teardown_receives_what_a_rank_sent_before_it_failed(jobrun, counts):
+    job = jobrun.job(
+        'if ctx.rank == 1 then ctx.comm:send(tensor.ones { 1 }, 0); error "boom" end; ctx:sleep(1000)',
+        teardown="if ctx.is_main then print(ctx.comm:recv(tensor.zeros { 1 }, 1):get(1)) end",
+    )
+    for node in start_nodes(jobrun, counts, "--dir", jobrun.dir, job):
+        jobrun.finish(node, 1)
+    assert jobrun.log(0) == "1.0\n"
 
 
 def test_a_call_in_teardown_may_meet_one_in_run(jobrun):

@@ -17,6 +17,7 @@ struct jr_comm {
     bool is_broken[JR_ROUNDS];
     bool is_inner; /* part of another communicator, and unknown to the user */
     void *nccl;    /* its ncclComm_t, if it has one */
+    bool nccl_has_failed;
     const struct jr_backend *backend;
     void *state; /* the back end's */
 };

@@ -87,7 +87,7 @@ void jr_comm_leave_early(const struct jr_comm *world)
 bool jr_comm_run_in_round(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                           struct jr_span in, struct jr_error *err)
 {
-    if (comm->is_broken[jr_self.round]) {
+    if (comm->is_broken[jr_self.round] && !jr_round_spares(call)) {
         jr_error_set(err, "this communicator can't be used after a call on it was abandoned");
     } else if (comm->backend->run(comm, call, out, in, err)) {
         return true;
@@ -102,7 +102,7 @@ bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct j
     if (!comm->is_inner) {
         jr_self.cell->last_call = *call;
         jr_self.cell->calls++;
-        if (jr_self.cell->closing)
+        if (jr_self.cell->closing && call->collective < JR_SEND)
             return jr_round_run(comm, call, out, in, err);
     }
     return jr_comm_run_in_round(comm, call, out, in, err);
@@ -164,16 +164,21 @@ static bool run_on_tensors(struct jr_comm *comm, const struct jr_call *call,
     struct jr_span from = span_of(in);
     if ((in != NULL ? in : out)->device->is_host)
         return jr_comm_dispatch(comm, call, to, from, err);
-    /* Ranks that were cut short may have given NCCL different calls, so it is of no more use. */
+    /* Ranks that were cut short may have given NCCL different collectives, so it gets no more. */
     if (comm->nccl != NULL && !jr_round_is_second(comm, call)) {
+        if (comm->nccl_has_failed && jr_round_spares(call)) {
+            jr_self_note_failed_call();
+            return jr_fail(err, "NCCL can't be used after a call on it was abandoned");
+        }
         /* The hosts compare their calls while the GPUs are still at work on earlier ones. */
         struct jr_call on_device = *call;
         on_device.purpose = JR_FOR_DEVICE;
         if (jr_comm_dispatch(comm, &on_device, to, from, err)) {
+            if (jr_nccl_run(comm, &on_device, to.data, from.data, err))
+                return true;
             /* The peers' NCCL would pair this call with our next one. */
-            comm->is_broken[JR_FIRST_ROUND] =
-                !jr_nccl_run(comm, &on_device, to.data, from.data, err);
-            return !comm->is_broken[JR_FIRST_ROUND];
+            comm->is_broken[JR_FIRST_ROUND] = comm->nccl_has_failed = true;
+            return false;
         }
         if (!jr_round_is_second(comm, call))
             return false;

@@ -10,18 +10,28 @@
  * first one in disorder too, by giving up that call there. */
 static bool all_have_moved;
 
-static struct jr_ranks partners_in(const struct jr_comm *comm, const struct jr_call *call)
+bool jr_round_spares(const struct jr_call *call)
 {
-    if (call->collective >= JR_SEND)
-        return (struct jr_ranks){&comm->world_ranks[call->root], 1};
+    return call->collective >= JR_SEND && jr_self.cell->closing;
+}
+
+bool jr_round_break(struct jr_comm *comm, const struct jr_call *call)
+{
+    if (!jr_round_spares(call))
+        comm->is_broken[jr_self.round] = true;
+    return false;
+}
+
+static struct jr_ranks members_of(const struct jr_comm *comm)
+{
     return (struct jr_ranks){comm->world_ranks, comm->size};
 }
 
 bool jr_round_is_second(const struct jr_comm *comm, const struct jr_call *call)
 {
-    return jr_self.cell->closing &&
+    return jr_self.cell->closing && call->collective < JR_SEND &&
            (all_have_moved || jr_board_peer(jr_self.board, jr_self.rank)->was_cut_short ||
-            jr_board_any_cut_short(jr_self.board, partners_in(comm, call)));
+            jr_board_any_cut_short(jr_self.board, members_of(comm)));
 }
 
 static bool run_first(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
@@ -36,7 +46,7 @@ static bool run_first(struct jr_comm *comm, const struct jr_call *call, struct j
             return jr_fail(err, "out of memory");
         memcpy(original, in.data, bytes);
     }
-    jr_self.partners = partners_in(comm, call);
+    jr_self.partners = members_of(comm);
     bool done = jr_comm_run_in_round(comm, call, out, in, err);
     jr_self.partners = (struct jr_ranks){0};
     if (!done && original != NULL)
@@ -63,7 +73,7 @@ bool jr_round_run(struct jr_comm *comm, const struct jr_call *call, struct jr_sp
     jr_self.round = JR_SECOND_ROUND;
     if (!jr_comm_run_in_round(comm, call, out, in, err))
         return false;
-    if (call->collective < JR_SEND && comm->size == jr_self.board->world_size)
+    if (comm->size == jr_self.board->world_size)
         all_have_moved = true;
     return true;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "comm/net/net.h"
+#include "comm/rounds.h"
 #include "comm/shm/shm.h"
 #include "rank/self.h"
 #include "tensor/arithmetic.h"
@@ -134,8 +135,7 @@ static bool run(struct jr_comm *comm, const struct jr_call *call, struct jr_span
     if (net->groups == 1)
         return jr_comm_dispatch(net->local, call, out, in, err);
     /* Only some members learn of a fault, so they can't go on together. */
-    comm->is_broken[jr_self.round] = !run_across(comm, call, out, in, err);
-    return !comm->is_broken[jr_self.round];
+    return run_across(comm, call, out, in, err) || jr_round_break(comm, call);
 }
 
 bool jr_net_has_uncompared_calls(const struct jr_comm *comm)

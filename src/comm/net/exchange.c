@@ -159,6 +159,18 @@ static uint8_t lane_bit(const struct jr_transfer *transfer)
     return (uint8_t)(1U << (2 * transfer->lane + transfer->is_send));
 }
 
+static bool claim_lane(struct jr_transfer *transfer)
+{
+    uint8_t *blocked = &blocked_lanes[transfer->peer];
+    if ((*blocked & lane_bit(transfer)) == 0)
+        return true;
+    if (!jr_self.cell->closing || jr_transport->take_over == NULL ||
+        !jr_transport->take_over(transfer))
+        return false;
+    *blocked &= (uint8_t)~lane_bit(transfer);
+    return true;
+}
+
 static void drop(struct jr_transfer *transfer)
 {
     transfer->is_dropped = true;
@@ -180,6 +192,9 @@ static bool drop_all(void *context)
         struct jr_transfer *transfer = &exchange->transfers[i];
         if (transfer->is_dropped)
             continue;
+        /* Even if it now arrives whole, its recv has failed, and the next must not stand in. */
+        if (transfer->is_committed && !transfer->is_send && transfer->lane == JR_PAIR_LANE)
+            blocked_lanes[transfer->peer] |= lane_bit(transfer);
         while (transfer->is_committed && advance(exchange, transfer))
             continue;
         if (transfer->is_committed && !jr_board_peer(jr_self.board, transfer->peer)->ended) {
@@ -196,8 +211,9 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
 {
     for (int i = 0; i < count; i++) {
         transfers[i].envelope = *envelope;
-        transfers[i].lane = 2 * (int)jr_self.round + (envelope->call.collective >= JR_SEND);
-        if ((blocked_lanes[transfers[i].peer] & lane_bit(&transfers[i])) != 0) {
+        transfers[i].lane =
+            envelope->call.collective >= JR_SEND ? JR_PAIR_LANE : (int)jr_self.round;
+        if (!claim_lane(&transfers[i])) {
             return jr_fail(
                 err, "the connection with rank %d can't be used after a call on it was abandoned",
                 transfers[i].peer);

@@ -7,9 +7,9 @@
 /* A transport moves a message's data in pieces of at most this. */
 #define JR_WINDOW_BYTES ((size_t)512 * 1024)
 
-/* Sends and receives keep their order within a lane. Each round has one for collectives, and one
- * for pairs. */
-enum { JR_LANES = 2 * JR_ROUNDS };
+/* Sends and receives keep their order within a lane. Each round has one for collectives, and the
+ * last is for pairs. */
+enum { JR_PAIR_LANE = JR_ROUNDS, JR_LANES };
 
 /* The GPU collectives of a communicator so far. Between islands they are compared only in passing.
  */
@@ -58,6 +58,8 @@ struct jr_transport {
     void (*sleep)(const struct jr_transfer *transfers, int count, double seconds);
     /* Optional, for a transfer that will never advance again. */
     void (*abandon)(struct jr_transfer *transfer);
+    /* Optional. Takes over the lane's abandoned transfer, if that was a recv that got nothing. */
+    bool (*take_over)(struct jr_transfer *transfer);
 };
 
 extern const struct jr_transport *jr_transport;

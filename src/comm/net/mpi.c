@@ -39,6 +39,10 @@ struct head {
 static const struct jr_mpi_module *mpi;
 /* MPI holds a caller's memory for a peer that has died, and touches it if it is called again. */
 static bool is_stuck;
+/* For each rank, an abandoned recv's request for a head. MPI gives the next message to that. */
+static struct posted {
+    void *request, *copy;
+} posted[JR_MAX_RANKS];
 
 static int data_tag(const struct jr_transfer *transfer)
 {
@@ -173,8 +177,28 @@ static void leave_to_mpi(struct jr_transfer *transfer)
     transfer->request = transfer->copy = NULL;
 }
 
+static bool awaits_pair_head(const struct jr_transfer *transfer)
+{
+    return transfer->lane == JR_PAIR_LANE && !transfer->is_send && transfer->done == 0;
+}
+
+static bool take_over(struct jr_transfer *transfer)
+{
+    struct posted *earlier = &posted[transfer->peer];
+    if (!awaits_pair_head(transfer) || earlier->request == NULL)
+        return false;
+    transfer->request = earlier->request;
+    transfer->copy = earlier->copy;
+    *earlier = (struct posted){0};
+    return true;
+}
+
 static void abandon(struct jr_transfer *transfer)
 {
+    if (awaits_pair_head(transfer)) {
+        posted[transfer->peer] = (struct posted){transfer->request, transfer->copy};
+        return;
+    }
     if (transfer->request != NULL && transfer->copy == NULL)
         is_stuck = true;
     leave_to_mpi(transfer);
@@ -195,7 +219,7 @@ static void nap(const struct jr_transfer *transfers, int count, double seconds)
 
 bool jr_mpi_start(const char *module, struct jr_error *err)
 {
-    static const struct jr_transport transport = {advance, nap, abandon};
+    static const struct jr_transport transport = {advance, nap, abandon, take_over};
     /* Global, for the plug-ins that MPI loads. */
     void *library = dlopen(module, RTLD_NOW | RTLD_GLOBAL);
     const struct jr_mpi_module *found = library != NULL ? dlsym(library, JR_MPI_SYMBOL) : NULL;

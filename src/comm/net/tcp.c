@@ -177,9 +177,17 @@ static void sleep_on_sockets(const struct jr_transfer *transfers, int count, dou
     ppoll((struct pollfd *)watched.data, watched.length / sizeof(struct pollfd), &timeout, NULL);
 }
 
+/* Or a recv would wait for the rest of the message. */
+static void abandon(struct jr_transfer *transfer)
+{
+    if (transfer->is_send && transfer->lane == JR_PAIR_LANE)
+        shutdown(connection_of(transfer->peer, transfer->lane, true)->fd, SHUT_WR);
+}
+
 void jr_tcp_start(int fd)
 {
-    static const struct jr_transport transport = {.advance = advance, .sleep = sleep_on_sockets};
+    static const struct jr_transport transport = {
+        .advance = advance, .sleep = sleep_on_sockets, .abandon = abandon};
     listener = fd;
     jr_transport = &transport;
 }

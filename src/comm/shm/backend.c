@@ -15,7 +15,7 @@ static struct jr_buffer retired;
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver)
 {
     struct jr_board *board = jr_self.board;
-    int row = (int)jr_self.round * board->size + jr_board_peer(board, sender)->cell;
+    int row = jr_board_peer(board, sender)->cell;
     return &channel_table[row * board->size + jr_board_peer(board, receiver)->cell];
 }
 
@@ -46,9 +46,8 @@ static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
 
 bool jr_shm_join_island(struct jr_comm *island, struct jr_error *err)
 {
-    size_t table_bytes =
-        jr_round_up((size_t)island->size * (size_t)island->size * JR_ROUNDS * sizeof *channel_table,
-                    JR_CACHE_LINE);
+    size_t table_bytes = jr_round_up(
+        (size_t)island->size * (size_t)island->size * sizeof *channel_table, JR_CACHE_LINE);
     /* Whoever comes first claims the space; a claim that loses the race is never touched. */
     uint64_t offset = jr_self.board->comm_offset;
     if (offset == 0) {

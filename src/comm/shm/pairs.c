@@ -3,6 +3,7 @@
  * copied it. */
 #include <string.h>
 
+#include "comm/rounds.h"
 #include "comm/shm/shm.h"
 #include "memory/arena.h"
 #include "rank/self.h"
@@ -49,8 +50,7 @@ static bool await_word(struct jr_comm *comm, const struct jr_call *call, _Atomic
 {
     struct word_wait wait = {
         {next_absent, .is_over = is_over}, comm->world_ranks[call->root], word, least};
-    comm->is_broken[jr_self.round] = !is_reached(&wait) && !jr_wait(&wait.wait, err);
-    return !comm->is_broken[jr_self.round];
+    return is_reached(&wait) || jr_wait(&wait.wait, err) || jr_round_break(comm, call);
 }
 
 static void publish(_Atomic uint64_t *word, uint64_t value, int peer)

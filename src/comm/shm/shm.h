@@ -42,8 +42,8 @@ struct jr_shm_comm {
     void *pieces[]; /* scratch: a pointer for each member */
 };
 
-/* For each ordered pair of this node's ranks, the offset of their channel in the current round; 0
- * until the first send. */
+/* For each ordered pair of this node's ranks, the offset of their channel; 0 until the first send.
+ */
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver);
 
 /* collectives.c and pairs.c. A span past the inline size is in the arena. */
