@@ -117,3 +117,15 @@ def test_a_value_that_repeats_itself_without_bound_is_refused(jobrun, call):
     """)
     out = jobrun.run(1, job).out
     assert (out.count("more than the limit of 100000000 items"), out.count("contains itself")) == (2, 1)
+
+
+def test_a_spare_result_may_follow_a_peer(jobrun):
+    job = jobrun.job("""
+        local comm, t, peer = ctx.comm, tensor.ones { 1 }, 1 - ctx.rank
+        local move = ctx.is_main and comm.recv or comm.send
+        comm:barrier(ctx)
+        print(move(comm, t:fill(ctx.rank), assert(peer, "no peer")):get(1))
+        print(move(comm, t:fill(2 * ctx.rank), ("r" .. peer):gsub("r", "")):get(1))
+        print(move(comm, t:fill(3 * ctx.rank), math.modf(peer + 0.5)):get(1))
+    """)
+    assert jobrun.run(2, job).out == "1.0\n2.0\n3.0\n"

@@ -72,8 +72,16 @@ static enum jr_combine_op check_op(lua_State *L, int index)
     return (enum jr_combine_op)op;
 }
 
-/* Options, a tensor or an operation ask for something. A count or a message may only be a
- * function's second result. */
+static bool is_communicator(lua_State *L, int index)
+{
+    lua_rawgeti(L, index, 1);
+    bool is = jr_test_handle(L, -1, &comm_type) != NULL;
+    lua_pop(L, 1);
+    return is;
+}
+
+/* Options, a tensor, a communicator or an operation ask for something. A count or a message may
+ * only be a function's second result, and an object such as ctx holds no options. */
 static bool asks_for_something(lua_State *L, int index)
 {
     switch (lua_type(L, index)) {
@@ -84,6 +92,10 @@ static bool asks_for_something(lua_State *L, int index)
     case LUA_TSTRING:
         return find_op(lua_tostring(L, index)) >= 0;
     case LUA_TTABLE:
+        if (lua_getmetatable(L, index)) {
+            lua_pop(L, 1);
+            return is_communicator(L, index);
+        }
         lua_pushnil(L);
         if (lua_next(L, index) == 0)
             return false;
@@ -108,11 +120,14 @@ static bool check_spare(lua_State *L, const char *name, int last, bool is_strict
     return true;
 }
 
-/* Whatever follows a nil was meant for that place, and what follows a peer is a tag. */
+/* Whatever follows a nil was meant for that place. An integer after a peer's number is a tag; after
+ * a text, it is gsub's count. */
 static void refuse_spare(lua_State *L, enum jr_collective collective, int last)
 {
     struct jr_error err;
-    bool is_strict = collective >= JR_SEND || lua_isnil(L, last);
+    bool has_tag =
+        collective >= JR_SEND && lua_type(L, last) == LUA_TNUMBER && lua_isinteger(L, last + 1);
+    bool is_strict = has_tag || lua_isnil(L, last);
     if (!check_spare(L, jr_collectives[collective].name, last, is_strict, &err))
         jr_raise(L, &err);
 }
