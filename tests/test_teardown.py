@@ -174,3 +174,14 @@ def test_errors_in_closing_hooks_are_reported_beside_the_first_failure(jobrun, c
     assert "rank 0 failed in teardown: job.lua:5: barrier: interrupted: rank 1 failed" in err
     assert "in teardown: job.lua:5: barrier: interrupted: rank 1 failed" in jobrun.log(0)
     assert jobrun.status()["cause"]["rank"] == 1
+
+
+def test_the_cause_leaves_out_a_call_that_the_failure_interrupted(jobrun):
+    job = jobrun.job(
+        'if ctx.rank == 1 then error "boom" end; ctx:sleep(1000)',
+        teardown="if ctx.rank == 1 then ctx.comm:barrier() end",
+    )
+    assert jobrun.run(2, job, status=1).err.count("in teardown") == 1
+    message = jobrun.status()["cause"]["message"]
+    assert "boom" in message and "teardown" not in message
+    assert "boom" in jobrun.log(1) and "in teardown" in jobrun.log(1)

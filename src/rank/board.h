@@ -60,7 +60,8 @@ struct jr_rank_cell {
 
 /* Apart from the cells, so that untouched ones cost no memory. */
 struct jr_rank_texts {
-    char report[12 * 1024];
+    char report[12 * 1024]; /* for the log */
+    size_t cause_bytes;     /* its first part, which tells why the rank failed */
     char stack[4 * 1024];
     char closing_errors[2 * 1024]; /* a line for each of on_error and teardown that failed */
 };

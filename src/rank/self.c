@@ -79,7 +79,7 @@ void jr_self_begin_closing(bool was_cut_short)
     }
 }
 
-void jr_self_add_to_report(const char *text, int exit_code)
+void jr_self_log_error(const char *text, int exit_code)
 {
     struct jr_rank_texts *texts = jr_board_texts(jr_self.board, jr_self.rank);
     size_t used = strlen(texts->report);
@@ -88,6 +88,19 @@ void jr_self_add_to_report(const char *text, int exit_code)
         jr_self.cell->failed_at = jr_clock();
         jr_self.cell->exit_code = exit_code;
     }
+}
+
+static void add_to_cause(const char *text, int exit_code)
+{
+    struct jr_rank_texts *texts = jr_board_texts(jr_self.board, jr_self.rank);
+    char *end = texts->report + texts->cause_bytes;
+    char rest[sizeof texts->report];
+    snprintf(rest, sizeof rest, "%s", end + (*end == '\n'));
+    *end = '\0';
+    jr_self_log_error(text, exit_code);
+    texts->cause_bytes = strlen(texts->report);
+    if (rest[0] != '\0')
+        jr_self_log_error(rest, exit_code);
 }
 
 void jr_self_note_closing_error(const char *text)
@@ -102,7 +115,7 @@ void jr_self_note_closing_error(const char *text)
 
 void jr_self_report_failure(const char *text, int exit_code)
 {
-    jr_self_add_to_report(text, exit_code);
+    add_to_cause(text, exit_code);
     jr_board_blame(jr_self.board, jr_self.rank);
     jr_board_wake_all(jr_self.board);
     jr_self_tell_supervisor();

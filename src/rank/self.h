@@ -35,8 +35,8 @@ void jr_self_note_failed_call(void);
 /* From now on the rank is in on_error or teardown. */
 void jr_self_begin_closing(bool was_cut_short);
 
-/* The report goes to this rank's log. */
-void jr_self_add_to_report(const char *text, int exit_code);
+/* For an error that is no cause of the job's end. */
+void jr_self_log_error(const char *text, int exit_code);
 
 /* Adds the text's first line to what the job's report says, whoever is blamed. */
 void jr_self_note_closing_error(const char *text);

@@ -138,7 +138,8 @@ static int board_rank(lua_State *L)
     if (cell->exit_code != 0) {
         jr_set_integer(L, "reported_code", cell->exit_code);
         jr_set_number(L, "failed_at", cell->failed_at);
-        set_text(L, "report", texts->report, sizeof texts->report);
+        if (texts->cause_bytes > 0)
+            set_text(L, "report", texts->report, jr_min(texts->cause_bytes, sizeof texts->report));
         set_text(L, "closing_errors", texts->closing_errors, sizeof texts->closing_errors);
     }
     if (!lua_toboolean(L, 2))

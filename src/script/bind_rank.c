@@ -96,7 +96,7 @@ static int rank_report_closing_error(lua_State *L)
     int code = jr_self_failure_status();
     jr_self_note_closing_error(text);
     if (jr_self.was_let_down) {
-        jr_self_add_to_report(text, code);
+        jr_self_log_error(text, code);
     } else {
         jr_self_report_failure(text, code);
     }
