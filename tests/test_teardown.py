@@ -185,3 +185,14 @@ def test_the_cause_leaves_out_a_call_that_the_failure_interrupted(jobrun):
     message = jobrun.status()["cause"]["message"]
     assert "boom" in message and "teardown" not in message
     assert "boom" in jobrun.log(1) and "in teardown" in jobrun.log(1)
+
+
+def test_an_error_after_the_interrupt_is_logged(jobrun):
+    run = """
+        local _, interrupt = pcall(function() print "ready"; while true do end end)
+        error(ctx.rank == 2 and "interrupted: by the disk" or interrupt)
+    """
+    stop(jobrun, "one node", jobrun.job(run))
+    assert "after the interrupt: job.lua" in jobrun.log(2) and "by the disk" in jobrun.log(2)
+    assert jobrun.log(1) == "ready\n"
+    assert jobrun.status()["state"] == "stopped"

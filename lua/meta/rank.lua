@@ -6,6 +6,7 @@
 ---@field call_interruptibly fun(work: function, handler: function): boolean, any As xpcall; once per rank.
 ---@field was_interrupted fun(): boolean
 ---@field report_failure fun(text: string, code?: integer): integer Returns the exit status.
+---@field log_late_error fun(text: string) Unless it only passes on the interrupt.
 ---@field report_closing_error fun(text: string): integer The same, but without blame if other ranks let this one down.
 ---@field should_stop fun(comm: jobrun.Comm): boolean
 ---@field note_stack fun() Puts the running Lua stack on the board.

@@ -10,6 +10,7 @@
 struct jr_self jr_self;
 
 static void (*interrupt_hook)(void);
+static struct jr_error last_interrupt;
 
 /* The supervisor decides what a request means, so that all ranks act alike. */
 static void on_user_signal(int number, siginfo_t *info, void *context)
@@ -58,8 +59,19 @@ bool jr_self_must_leave(struct jr_error *reason)
     } else {
         return false;
     }
-    jr_self.was_interrupted = true;
+    jr_self_note_interrupt(reason);
     return true;
+}
+
+void jr_self_note_interrupt(const struct jr_error *reason)
+{
+    jr_self.was_interrupted = true;
+    last_interrupt = *reason;
+}
+
+bool jr_self_is_interrupt(const char *message)
+{
+    return jr_self.was_interrupted && strstr(message, last_interrupt.text) != NULL;
 }
 
 void jr_self_note_failed_call(void)

@@ -30,6 +30,12 @@ void jr_self_take_signals(void (*interrupt)(void));
  * concern a rank that is closing. */
 bool jr_self_must_leave(struct jr_error *reason);
 
+/* The rank's hook is being cut short, and this is what it is told. */
+void jr_self_note_interrupt(const struct jr_error *reason);
+
+/* Whether a message passes on what the rank was last told so. */
+bool jr_self_is_interrupt(const char *message);
+
 void jr_self_note_failed_call(void);
 
 /* From now on the rank is in on_error or teardown. */

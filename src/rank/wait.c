@@ -209,7 +209,7 @@ void jr_wait_for_release(bool (*is_released)(void *context), void *context,
         if (waited > RELEASE_SECONDS && !jr_board_is_ending(jr_self.board)) {
             jr_self_report_failure(reason->text, jr_self_failure_status());
             /* So that it isn't reported again when it is raised. */
-            jr_self.was_interrupted = true;
+            jr_self_note_interrupt(reason);
         }
         jr_nap(fmin(waited / 64, 0.001));
     }

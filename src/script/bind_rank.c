@@ -89,6 +89,15 @@ static int rank_report_failure(lua_State *L)
     return 1;
 }
 
+static int rank_log_late_error(lua_State *L)
+{
+    board_of_rank(L);
+    const char *text = luaL_checkstring(L, 1);
+    if (!jr_self_is_interrupt(text))
+        jr_self_log_error(text, 1);
+    return 0;
+}
+
 static int rank_report_closing_error(lua_State *L)
 {
     board_of_rank(L);
@@ -172,6 +181,7 @@ int jr_open_rank(lua_State *L)
         {"call_interruptibly", rank_call_interruptibly},
         {"was_interrupted", rank_was_interrupted},
         {"report_failure", rank_report_failure},
+        {"log_late_error", rank_log_late_error},
         {"report_closing_error", rank_report_closing_error},
         {"should_stop", rank_should_stop},
         {"note_stack", rank_note_stack},

@@ -22,6 +22,7 @@ local worker = {}
 local function note_failure(err)
   native.note_stack()
   if native.was_interrupted() then
+    native.log_late_error("after the interrupt: " .. traceback.of(err, 2))
     return { err = err, code = 1, is_own = false }
   end
   return { err = err, code = native.report_failure(traceback.of(err, 2)), is_own = true }
