@@ -1,5 +1,11 @@
 """Once a call has failed, nothing touches its memory."""
 
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
 import pytest
 from cluster import run_nodes
 from harness import ROOT, needs_mpi, wait_until
@@ -49,6 +55,36 @@ def test_a_call_does_not_return_while_a_peer_is_at_work_on_its_tensor(jobrun):
     err = jobrun.run(2, config, "--collective-timeout", 1, status=124).err
     assert "send(1048576 x uint8, to rank 1) timed out" in err
     assert jobrun.log(1) == "as sent\n"
+
+
+def start_with_a_paused_borrower(jobrun, send):
+    """Rank 1 stops while it copies rank 0's tensor."""
+    body = f"""
+        local t = tensor.ones({{ 1 << 20 }}, "uint8")
+        local network = require("jobrun.job.code").network("stalled_copy").module.new({{}}, ctx)
+        ctx.comm:barrier()
+        if ctx.is_main then {send} else network:train() end
+    """
+    build(jobrun, ROOT / "tests/native/stalled_copy.c")
+    return jobrun.start(
+        "-n", 2, "--dir", jobrun.dir, "--collective-timeout", 1, jobrun.job(body, 'network = "stalled_copy"')
+    )
+
+
+def test_a_time_out_can_be_caught_once_a_paused_peer_goes_on(jobrun):
+    process = start_with_a_paused_borrower(jobrun, 'print "ready"; pcall(ctx.comm.send, ctx.comm, t, 1); print "on"')
+    jobrun.wait_for_logs(1)
+    peer = jobrun.pid_of("jobrun:rank1")
+    wait_until(lambda: Path(f"/proc/{peer}/stat").read_text().rpartition(")")[2].split()[0] == "T")
+    time.sleep(2.5)  # The length of the pause: the time-out, and more than as long again.
+    os.kill(peer, signal.SIGCONT)
+    jobrun.finish(process, 0)
+    assert jobrun.log(0) == "ready\non\n"
+
+
+def test_a_time_out_that_can_not_be_raised_names_its_line(jobrun):
+    err = jobrun.finish(start_with_a_paused_borrower(jobrun, "ctx.comm:send(t, 1)"), 124).err
+    assert re.search(r"on rank 0, job.lua:\d+: send\(1048576 x uint8, to rank 1\) timed out", err)
 
 
 @pytest.mark.parametrize("place", MPI)

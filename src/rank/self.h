@@ -12,6 +12,8 @@ struct jr_self {
     pid_t supervisor;
     double timeout;  /* seconds that a collective may wait */
     int stop_signal; /* launch.stop_signal */
+    /* Optional. Appends the place of the current call, as in "job.lua:9: ". */
+    void (*locate)(struct jr_error *text);
     bool has_own_core;
     bool timed_out;       /* a wait ran past `timeout` */
     bool was_interrupted; /* a hook was cut short for a cause that lies elsewhere */

@@ -15,7 +15,8 @@
 /* What a rank sent before it exited may still be on its way. */
 #define IN_FLIGHT_SECONDS 1.0
 #define LATEST_WARNING_SECONDS 60.0
-#define RELEASE_SECONDS 1.0
+/* Beyond a second time-out, since the caller may catch the failure and go on. */
+#define RELEASE_SECONDS 5.0
 
 static void charge(int rank, double seconds)
 {
@@ -200,18 +201,30 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
     return over;
 }
 
+/* In the words that raising it would give. */
+static void report_unraised(const struct jr_error *reason)
+{
+    struct jr_error report = {""};
+    if (jr_self.locate != NULL)
+        jr_self.locate(&report);
+    jr_error_append(&report, "%s", reason->text);
+    jr_self_report_failure(report.text, jr_self_failure_status());
+    /* So that it isn't reported again when it is raised. */
+    jr_self_note_interrupt(reason);
+}
+
 void jr_wait_for_release(bool (*is_released)(void *context), void *context,
                          const struct jr_error *reason)
 {
-    double start = jr_clock();
-    while (!is_released(context)) {
-        double waited = jr_clock() - start;
-        if (waited > RELEASE_SECONDS && !jr_board_is_ending(jr_self.board)) {
-            jr_self_report_failure(reason->text, jr_self_failure_status());
-            /* So that it isn't reported again when it is raised. */
-            jr_self_note_interrupt(reason);
-        }
+    double waited = 0;
+    for (double last = jr_clock(); !is_released(context);) {
+        if (waited > jr_self.timeout + RELEASE_SECONDS && !jr_board_is_ending(jr_self.board))
+            report_unraised(reason);
         jr_nap(fmin(waited / 64, 0.001));
+        double now = jr_clock();
+        /* Time spent suspended doesn't count here either. */
+        waited += fmin(now - last, 2 * POLL_SECONDS);
+        last = now;
     }
 }
 

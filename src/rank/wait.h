@@ -21,7 +21,8 @@ struct jr_wait {
 bool jr_wait(struct jr_wait *wait, struct jr_error *err);
 
 /* For a call that has failed for `reason`, while others may still touch its memory. This wait can't
- * be given up, so if it lasts, the failure is reported at once, which ends the job. */
+ * be given up, so if it outlasts another time-out, the failure is reported from here, which
+ * ends the job. */
 void jr_wait_for_release(bool (*is_released)(void *context), void *context,
                          const struct jr_error *reason);
 

@@ -42,6 +42,21 @@ static void arm_interrupt(void)
         lua_sethook(interruptible, raise_interrupt, LUA_MASKCOUNT, 1);
 }
 
+static lua_State *main_thread;
+
+static void locate_call(struct jr_error *text)
+{
+    lua_Debug frame;
+    for (int level = 0; lua_getstack(main_thread, level, &frame); level++) {
+        lua_getinfo(main_thread, "Sl", &frame);
+        bool is_ours = strncmp(frame.short_src, "jobrun/", strlen("jobrun/")) == 0;
+        if (frame.currentline > 0 && !is_ours) {
+            jr_error_append(text, "%s:%d: ", frame.short_src, frame.currentline);
+            return;
+        }
+    }
+}
+
 static int rank_start(lua_State *L)
 {
     const struct jr_board *board = board_of_rank(L);
@@ -49,6 +64,8 @@ static int rank_start(lua_State *L)
     jr_self.stop_signal = (int)luaL_checkinteger(L, 2);
     jr_self.has_own_core = board->size <= jr_usable_cores();
     jr_blas_set_threads(jr_usable_cores() / board->size);
+    main_thread = L;
+    jr_self.locate = locate_call;
     jr_stack_serve(L);
     jr_self_take_signals(arm_interrupt);
     return 0;
