@@ -196,3 +196,20 @@ def test_an_error_after_the_interrupt_is_logged(jobrun):
     assert "after the interrupt: job.lua" in jobrun.log(2) and "by the disk" in jobrun.log(2)
     assert jobrun.log(1) == "ready\n"
     assert jobrun.status()["state"] == "stopped"
+
+
+@pytest.mark.parametrize("place, name", [("one node", "SEGV"), ("two nodes", "KILL")])
+def test_a_rank_that_dies_in_teardown_is_named(jobrun, place, name):
+    teardown = f'if ctx.rank == 3 then os.execute("kill -{name} " .. ctx.pid) end'
+    err = stop(jobrun, place, jobrun.job(RUNS["asleep"], teardown=teardown))
+    assert f"rank 3 died of SIG{name} in teardown" in err
+
+
+def test_a_second_ctrl_c_names_the_ranks_that_it_kills(jobrun):
+    job = jobrun.job(RUNS["asleep"], teardown='print "saving"; ctx:sleep(1000)')
+    process = jobrun.start("-n", 2, "--dir", jobrun.dir, job)
+    jobrun.wait_for_logs(2)
+    process.send_signal(signal.SIGINT)
+    wait_until(lambda: all("saving" in jobrun.log(rank) for rank in range(2)))
+    process.send_signal(signal.SIGINT)
+    assert "killed ranks 0 and 1 with SIGKILL at a second Ctrl-C" in jobrun.finish(process, 130).err

@@ -26,10 +26,12 @@ local LONGEST_WORDS = 8192
 ---@field words? string The end of its stderr.
 ---@field has_traceback? boolean
 ---@field is_secondary? boolean
----@field was_signalled? boolean By jobrun, as with the next three.
+---@field was_signalled? boolean By jobrun, as with the next four.
 ---@field was_spared? boolean
 ---@field was_killed? boolean
 ---@field was_deaf? boolean
+---@field was_hurried? boolean
+---@field was_closing? boolean It had come to on_error or teardown.
 ---@field ran_out_of_memory? boolean
 
 ---@param path string
@@ -78,6 +80,8 @@ function autopsy.of(rank, work, earlier_memory_kills)
     was_spared = rank.was_spared,
     was_killed = rank.was_killed,
     was_deaf = rank.was_deaf,
+    was_hurried = rank.was_hurried,
+    was_closing = cell.closing,
     ran_out_of_memory = was_kill
       and earlier_memory_kills
       and (require("jobrun.report.memory").kills() or 0) > earlier_memory_kills,

@@ -1,5 +1,6 @@
--- Tells of errors in on_error and teardown, which may mean lost work whoever is to blame.
+-- Tells of errors and deaths in on_error and teardown, which may mean lost work whoever is to blame.
 local text = require "jobrun.base.text"
+local verdict = require "jobrun.report.verdict"
 
 local closing = {}
 
@@ -42,21 +43,45 @@ function closing.add_errors(outcome, result)
   end
 end
 
----After a stop, nothing else would say that these ranks saved nothing.
+---@param rank jobrun.RankOutcome
+---@param result jobrun.Verdict
+---@return string? format Of a line, with a place for the ranks.
+local function death_of(rank, result)
+  local is_stopped = result.state == "stopped"
+  if rank.was_hurried then
+    return "killed %s with SIGKILL at a second Ctrl-C, before teardown was done"
+  elseif rank.was_deaf and is_stopped then
+    return "killed %s before teardown, for not heeding the interrupt"
+  end
+  local is_cause = result.cause and result.cause.rank == rank.rank and not rank.report
+  if not rank.signal or rank.was_killed or is_cause then
+    return nil
+  elseif rank.was_closing then
+    return "%s died of " .. verdict.signal_name(rank.signal) .. " in teardown"
+  elseif is_stopped then
+    return "%s died of " .. verdict.signal_name(rank.signal) .. " during the stop"
+  end
+end
+
+---Nothing else would say that these ranks saved nothing.
 ---@param outcome jobrun.Outcome
----@param result jobrun.Verdict Gets the line.
-function closing.add_deaf_ranks(outcome, result)
-  local deaf = {}
+---@param result jobrun.Verdict Gets the lines.
+function closing.add_deaths(outcome, result)
+  local formats, ranks_of = {}, {}
   for index = 0, #outcome.roster - 1 do
     local done = outcome.done[index] or {}
     for _, rank in ipairs(done.ranks or {}) do
-      if rank.was_deaf then
-        table.insert(deaf, rank.rank)
+      local format = death_of(rank, result)
+      if format then
+        if not ranks_of[format] then
+          formats[#formats + 1], ranks_of[format] = format, {}
+        end
+        table.insert(ranks_of[format], rank.rank)
       end
     end
   end
-  if #deaf > 0 then
-    table.insert(result.lines, ("killed %s before teardown, for not heeding the interrupt"):format(text.ranks(deaf)))
+  for _, format in ipairs(formats) do
+    table.insert(result.lines, format:format(text.ranks(ranks_of[format])))
   end
 end
 

@@ -83,10 +83,8 @@ function verdict.of(outcome, launch, dir)
       and require("jobrun.report.failure").of(outcome, launch, dir)
     or stop and verdict.stopped_by(stop)
     or { state = "succeeded", code = 0, lines = {} }
-  if result.state == "stopped" then
-    require("jobrun.report.closing").add_deaf_ranks(outcome, result)
-  end
-  if result.state ~= "succeeded" then
+  if result.state ~= "succeeded" and not outcome.runs_programs then
+    require("jobrun.report.closing").add_deaths(outcome, result)
     require("jobrun.report.closing").add_errors(outcome, result)
   end
   add_remarks(outcome, launch, result.lines)

@@ -28,6 +28,7 @@ local LAST_WORDS_SECONDS = 10
 ---@field was_spared? boolean
 ---@field was_killed? boolean
 ---@field was_deaf? boolean It was killed before it came to teardown.
+---@field was_hurried? boolean A second Ctrl-C killed it before its hooks were done.
 ---@field was_announced? boolean
 ---@field was_cut_short? boolean The other nodes were told so.
 ---@field has_left? boolean The other nodes were told that it takes no further part.
@@ -72,6 +73,15 @@ function Group:kill(is_wanted)
     end
   end
   return any
+end
+
+---For a second Ctrl-C.
+---@private
+function Group:hurry()
+  self:kill(function(rank)
+    rank.was_hurried = not self.work.runs_programs and not board.rank(rank.rank).ended
+    return true
+  end)
 end
 
 ---@private
@@ -214,9 +224,12 @@ function Group:take_signal(event)
   local number, programs = event.number, self.work.runs_programs
   -- Schedulers signal every process, so only the front's copies count as key presses.
   local is_ctrl_c = number == SIGNALS.INT and event.from_front
-  if number == SIGNALS.KILL or (is_ctrl_c and self.has_seen_ctrl_c) then
+  if number == SIGNALS.KILL then
     self:kill()
-    self.send { kind = is_ctrl_c and "kill" or "orphaned" }
+    self.send { kind = "orphaned" }
+  elseif is_ctrl_c and self.has_seen_ctrl_c then
+    self:hurry()
+    self.send { kind = "kill" }
   elseif event.asks_to_stop or (number == SIGNALS[self.work.launch.stop_signal] and not programs) then
     self.has_seen_ctrl_c = self.has_seen_ctrl_c or is_ctrl_c
     self:stop(number)
@@ -306,7 +319,7 @@ function Group:obey(order)
   elseif order.kind == "stop" then
     self:stop(order.signal, order.at_once)
   elseif order.kind == "kill" then
-    self:kill()
+    self:hurry()
   elseif order.kind == "left" then
     for _, rank in ipairs(order.cut_short or {}) do
       board.mark_cut_short(rank)
