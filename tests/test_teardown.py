@@ -213,3 +213,19 @@ def test_a_second_ctrl_c_names_the_ranks_that_it_kills(jobrun):
     wait_until(lambda: all("saving" in jobrun.log(rank) for rank in range(2)))
     process.send_signal(signal.SIGINT)
     assert "killed ranks 0 and 1 with SIGKILL at a second Ctrl-C" in jobrun.finish(process, 130).err
+
+
+@pytest.mark.parametrize("place", PLACES[2:])
+def test_a_stop_between_teardowns_lets_every_rank_leave_mpi(jobrun, place):
+    # A rank that is killed doesn't flush its file. The last teardown outlasts the 2 s that a deaf rank gets.
+    teardown = """
+        KEPT = io.open("left" .. ctx.rank, "w"); KEPT:write "whole"
+        if ctx.rank == 1 then
+          while not io.open "left0" do ctx:sleep(0.005) end
+          os.execute("kill " .. ctx.pid); ctx:sleep(2.5)
+        end
+    """
+    jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    job = jobrun.job("", teardown=teardown)
+    err = jobrun("--dir", jobrun.dir, job, "--backend", "mpi", wrapper=[*MPIRUN[place], "-n", "2"], status=143).err
+    assert [(jobrun.folder / f"left{rank}").read_text() for rank in range(2)] == ["whole"] * 2, err

@@ -41,6 +41,7 @@
 ---@field blame fun(rank: integer)
 ---@field mark_ended fun(rank: integer)
 ---@field mark_cut_short fun(rank: integer)
+---@field is_orderly fun(): boolean No rank has failed or was cut short.
 ---@field mark_failed fun()
 ---@field request_stop fun(signal: integer)
 ---@field interrupt fun()

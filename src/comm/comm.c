@@ -81,6 +81,11 @@ void jr_comm_leave_early(const struct jr_comm *world)
     if (jr_transport != NULL) {
         announce_end();
         jr_mpi_linger();
+        /* Ranks that ended before the stop wait in MPI's leave-taking. */
+        if (jr_board_is_orderly(jr_self.board)) {
+            jr_self.cell->closing = false;
+            jr_mpi_finish();
+        }
     }
 }
 

@@ -10,7 +10,8 @@ struct jr_comm *jr_comm_join_world(struct jr_error *err);
 /* For a rank that ends well: completes its GPU work, and takes leave of NCCL and MPI. */
 bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err);
 
-/* For a rank of a job that is being ended: stays only until its peers have what it sent. */
+/* For a rank of a job that is being ended: stays until its peers have what it sent, and takes
+ * leave of MPI only if all of them can. */
 void jr_comm_leave_early(const struct jr_comm *world);
 
 /* For back ends: one with no members or back end yet, and a call on one that has them. */

@@ -44,6 +44,15 @@ bool jr_board_any_cut_short(struct jr_board *board, struct jr_ranks ranks)
     return false;
 }
 
+bool jr_board_is_orderly(struct jr_board *board)
+{
+    for (int rank = 0; rank < board->world_size; rank++) {
+        if (jr_board_peer(board, rank)->was_cut_short)
+            return false;
+    }
+    return board->first_failed == JR_NO_RANK && !board->has_failed;
+}
+
 void jr_board_blame(struct jr_board *board, int rank)
 {
     int nobody = JR_NO_RANK;

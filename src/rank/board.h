@@ -102,6 +102,9 @@ struct jr_rank_texts *jr_board_texts(struct jr_board *board, int rank);
 
 bool jr_board_any_cut_short(struct jr_board *board, struct jr_ranks ranks);
 
+/* No rank has failed or was cut short, so all can take leave together. */
+bool jr_board_is_orderly(struct jr_board *board);
+
 /* By a failure or a stop. */
 static inline bool jr_board_is_ending(const struct jr_board *board)
 {

@@ -195,6 +195,12 @@ static int board_mark_cut_short(lua_State *L)
     return 0;
 }
 
+static int board_is_orderly(lua_State *L)
+{
+    lua_pushboolean(L, jr_board_is_orderly(the_board(L)));
+    return 1;
+}
+
 static int board_mark_failed(lua_State *L)
 {
     the_board(L)->has_failed = true;
@@ -228,6 +234,7 @@ int jr_open_board(lua_State *L)
         {"blame", board_blame},
         {"mark_ended", board_mark_ended},
         {"mark_cut_short", board_mark_cut_short},
+        {"is_orderly", board_is_orderly},
         {"mark_failed", board_mark_failed},
         {"request_stop", board_request_stop},
         {"interrupt", board_interrupt},

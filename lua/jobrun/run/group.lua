@@ -107,6 +107,25 @@ function Group:interrupt(rank, signal)
   supervisor.signal(rank.rank, SIGNALS.CONT, true)
 end
 
+---A rank that is taking leave of MPI waits for the others' teardown. That is in vain once one of
+---them has come to harm, which may happen at any time.
+---@private
+function Group:watch_for_deaf_ranks()
+  self.timers.deaf = events.after(DEAF_SECONDS, function()
+    local culprit, is_orderly = board.read().first_failed, board.is_orderly()
+    self:kill(function(rank)
+      local cell = board.rank(rank.rank)
+      local is_leaving = cell.ended and is_orderly
+      if cell.closing or is_leaving or rank.rank == culprit and not cell.report then
+        return false
+      end
+      rank.was_deaf = not cell.ended
+      return true
+    end)
+    self:watch_for_deaf_ranks()
+  end)
+end
+
 ---@param signal integer
 ---@param patience? number A traceback this recent earns its rank time to finish.
 function Group:end_ranks(signal, patience)
@@ -130,17 +149,7 @@ function Group:end_ranks(signal, patience)
     end
   end
   if not self.work.runs_programs then
-    self:after("deaf", DEAF_SECONDS, function()
-      local culprit = board.read().first_failed
-      self:kill(function(rank)
-        local cell = board.rank(rank.rank)
-        if cell.closing or rank.rank == culprit and not cell.report then
-          return false
-        end
-        rank.was_deaf = not cell.ended
-        return true
-      end)
-    end)
+    self:watch_for_deaf_ranks()
   end
 end
 
@@ -187,14 +196,22 @@ function Group:announce_leaving(rank)
   end
 end
 
+---@private
+---@param rank jobrun.LocalRank
+function Group:announce_cut_short(rank)
+  if not rank.was_cut_short and self.place.island_size < self.place.world_size then
+    rank.was_cut_short = true
+    self.send { kind = "left", rank = rank.rank, only_hook = true }
+  end
+end
+
 ---Tells the other nodes what a rank has put on the board, and they must know.
 ---@private
 ---@param rank jobrun.LocalRank
 function Group:pass_on_news(rank)
   local cell = board.rank(rank.rank)
-  if cell.was_cut_short and not rank.was_cut_short then
-    rank.was_cut_short = true
-    self.send { kind = "left", rank = rank.rank, only_hook = true }
+  if cell.was_cut_short then
+    self:announce_cut_short(rank)
   end
   if cell.ended then
     self:announce_leaving(rank)
@@ -286,6 +303,10 @@ function Group:take_event(event)
     rank.traceback_at = system.clock()
   elseif event.kind == "exit" then
     rank.exit, rank.exited_at, self.alive = event, system.clock(), self.alive - 1
+    if event.code ~= 0 and self.is_ending and not self.work.runs_programs then
+      board.mark_cut_short(rank.rank)
+      self:announce_cut_short(rank)
+    end
     -- Until the job is ending, the others hear of a failure as such.
     if event.code == 0 or self.is_ending then
       self:announce_leaving(rank)

@@ -253,9 +253,11 @@ void jr_mpi_finish(void)
 
 void jr_mpi_linger(void)
 {
+    if (mpi == NULL)
+        return;
     struct jr_transfer never = {.peer = jr_self.rank};
     struct jr_error reason;
-    for (int rank = 0; mpi != NULL && rank < jr_self.board->world_size;) {
+    for (int rank = 0; rank < jr_self.board->world_size;) {
         if (jr_board_peer(jr_self.board, rank)->ended) {
             rank++;
         } else if (jr_self_must_leave(&reason) ||
@@ -265,5 +267,14 @@ void jr_mpi_linger(void)
             jr_nap(0.001);
         }
     }
+    /* Met by a byte from this rank itself, since MPI's leave-taking wants no request open. */
+    struct jr_transfer answer = {.peer = jr_self.rank};
+    if (never.request != NULL)
+        move_byte(&answer, true, &(char){0}, UNUSED_TAG, &reason);
+    if (never.request != NULL)
+        move_byte(&never, false, &(char){0}, UNUSED_TAG, &reason);
+    if (answer.request != NULL)
+        move_byte(&answer, true, &(char){0}, UNUSED_TAG, &reason);
+    leave_to_mpi(&answer);
     leave_to_mpi(&never);
 }
