@@ -14,7 +14,7 @@ from harness import IS_SANITIZED, PATIENCE, needs_root
 
 # Each save has a number of its own, in both parts, so that two versions of one step can be told apart.
 # It reports in a file, since a supervisor that is killed forwards no more output.
-JOB = """
+JOB = r"""
     local series = require("jobrun.checkpoint").series(ctx, { keep = 2 })
     local saved = series:latest()
     local function report(word, number) io.open("reports", "a"):write(word, " ", number, "\n"):close() end
