@@ -248,6 +248,17 @@ def test_a_stop_on_one_node_stops_all_at_one_step(jobrun):
     assert jobrun.log(0) == jobrun.log(2) != "ready\n"
 
 
+@pytest.mark.parametrize("asked", [0, 1])
+def test_a_node_that_has_stopped_leaves_the_others_their_grace(jobrun, asked):
+    job = jobrun.job("ctx:should_stop(); " + LOOP + '; if ctx.is_main then ctx:sleep(0.5); print "saved" end')
+    nodes = start_nodes(jobrun, (1, 1), job, "--dir", jobrun.dir)
+    jobrun.wait_for_logs(2)
+    nodes[asked].terminate()
+    for node in nodes:
+        jobrun.finish(node, 143)
+    assert jobrun.log(0) == "ready\nsaved\n"
+
+
 def test_all_nodes_restart_with_one_attempt_number(jobrun):
     run_nodes(jobrun, (1, 2), jobrun.job("assert(ctx.rank < 2 or ctx.attempt == 2)\n" + FACTS), "--max-restarts", 3)
     assert facts(jobrun, "attempt", "sum") == [(2, 3)] * 3

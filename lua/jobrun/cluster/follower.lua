@@ -168,7 +168,8 @@ local function serve(self, joined)
       return events.stop_signal and 128 + events.stop_signal
     elseif not message then
       has_passed_on_stop = true
-      connection:send { kind = "stop", signal = events.stop_signal, at_once = true }
+      -- No rank runs here, so those that are still saving elsewhere keep their grace.
+      connection:send { kind = "stop", signal = events.stop_signal }
     elseif message.kind == "start" then
       run_attempt(self, joined, message)
     elseif message.kind == "farewell" then
