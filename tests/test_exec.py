@@ -392,7 +392,10 @@ def test_pdb_works_on_the_chosen_rank_and_pauses_the_stall_timer(jobrun):
         print("read", repr(sys.stdin.read(0) if os.environ["RANK"] == "1" else sys.stdin.read()))
     """
     master, slave = pty.openpty()
-    words = ["exec", "-n", 2, "--stdin", 1, "--stall-timeout", 1.5, jobrun.write("train.py", script)]
+    # Rank 0 writes to its log until the prompt is there, so that a slow start of Python is no stall.
+    ticks = '[ "$RANK" = 1 ] || until [ -e prompted ]; do echo >&2; sleep 0.1; done &'
+    program = ["sh", "-c", f"{ticks} {sys.executable} -u {jobrun.write('train.py', script)}; wait"]
+    words = ["exec", "-n", 2, "--stdin", 1, "--stall-timeout", 1.5, "--redirects", "0:2", *program]
     process = jobrun.start(*words, stdin=slave, stdout=slave, stderr=slave)
     os.set_blocking(master, False)
     shown = bytearray()
@@ -404,6 +407,7 @@ def test_pdb_works_on_the_chosen_rank_and_pauses_the_stall_timer(jobrun):
             return text in shown
 
     wait_until(lambda: has_shown(b"[rank 1] (Pdb) "), "the prompt")
+    jobrun.write("prompted", "")
     assert b"\r[rank 1] 50%\r" in shown
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(2.5)
