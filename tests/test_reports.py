@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from cluster import run_nodes
-from harness import IS_SANITIZED, needs_root, wait_until
+from harness import IS_SANITIZED, PATIENCE, needs_root, wait_until
 
 STRAGGLER = """
     local function load_batch() print "ready"; {} end
@@ -166,7 +166,10 @@ def test_ten_million_collectives_leave_memory_flat(jobrun):
           print(io.open("/proc/self/status"):read("a"):match "VmRSS:%s*(%d+)")
         end
     """
-    before, after = map(int, jobrun.run(2, jobrun.job(body)).out.split())
+    process = jobrun.start("-q", "-n", 2, jobrun.job(body))
+    # Ranks that share their cores with other work take minutes for this, and the test is not of speed.
+    process.wait(5 * PATIENCE)
+    before, after = map(int, jobrun.finish(process).out.split())
     assert after - before < 256
 
 
