@@ -123,6 +123,17 @@ def test_a_live_run_is_known_here_without_its_lock(jobrun, network_disk):
     jobrun.finish(live, 143)
 
 
+def test_the_heartbeat_goes_on_after_a_restart(jobrun):
+    job = jobrun.job('if ctx.attempt == 0 then ctx:sleep(0.5); error "again" end; print "ready"; ctx:sleep(1000)')
+    live = jobrun.start("--heartbeat-timeout", 1, "--max-restarts", 1, "--dir", jobrun.dir, job)
+    jobrun.wait_for_logs(1)
+    status = jobrun.dir / "status.json"
+    written = status.stat().st_mtime
+    wait_until(lambda: status.stat().st_mtime > written + 0.5, "the heartbeat")
+    live.terminate()
+    jobrun.finish(live, 143)
+
+
 def test_a_copy_of_a_live_run_is_not_live(jobrun):
     live = jobrun.start("--dir", jobrun.dir, jobrun.job(WAITS))
     jobrun.wait_for_logs(1)

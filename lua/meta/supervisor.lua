@@ -30,8 +30,8 @@
 ---@field signals table<string, integer>
 ---@field split fun(): jobrun.SupervisorEnd?, string? Forks: nothing in the supervisor, its end in front.
 ---@field note fun(topic: "dir"|"litter"|"draft", text: string) Word for the front process; the last two are files to remove.
----@field heartbeat fun(path?: string, seconds?: number): boolean?, string? Keeps touching that file, and no other.
----@field heartbeat_was_late fun(): boolean Since the last call.
+---@field heartbeat fun(path?: string, seconds?: number): boolean?, string? Keeps touching that file, until `spawn` or a call without a path.
+---@field heartbeat_was_late fun(): boolean Or was started, since the last call.
 ---@field take_over fun() From here on a stop signal is handled, and doesn't end the supervisor.
 ---@field say fun(lines: string) To stderr, without blocking.
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.

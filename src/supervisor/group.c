@@ -15,6 +15,7 @@
 #include "os/machine.h"
 #include "os/signals.h"
 #include "rank/self.h"
+#include "supervisor/heartbeat.h"
 
 #define FIRST_DESCRIPTOR_PAST_SHELLS 10
 
@@ -124,6 +125,7 @@ bool jr_group_spawn(const char *log_dir, void (*enter)(int rank, void *context),
     struct jr_member *members = jr_group.members;
     for (int i = 0; i < jr_group.size; i++)
         members[i].log.fd = members[i].streams[0].fd = members[i].streams[1].fd = -1;
+    jr_heartbeat_stop();
     jr_signals_defer_for_ranks();
     jr_descriptors_raise_limit();
     /* Asked once here, so that the ranks inherit the answer. */

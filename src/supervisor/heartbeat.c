@@ -6,20 +6,19 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
-#include "os/clock.h"
+#include "os/futex.h"
 #include "os/signals.h"
 
-struct heartbeat {
-    atomic_bool is_stopped; /* then its thread frees it */
+static struct {
+    bool is_running;
+    pthread_t thread;
+    _Atomic uint32_t must_stop; /* a futex */
     atomic_bool was_late;
     double seconds;
     char path[PATH_MAX];
-};
-
-static struct heartbeat *current;
+} heartbeat;
 
 /* Unlike jr_clock, it goes on while the machine is suspended. */
 static double seconds_since_boot(void)
@@ -29,51 +28,48 @@ static double seconds_since_boot(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static void *beat(void *argument)
+static void *beat(void *unused)
 {
-    struct heartbeat *self = argument;
-    for (double last = seconds_since_boot(); !self->is_stopped; jr_nap(self->seconds)) {
-        if (utimensat(AT_FDCWD, self->path, NULL, 0) != 0)
-            continue;
-        double now = seconds_since_boot();
-        if (now - last > 1.5 * self->seconds)
-            self->was_late = true;
-        last = now;
+    double last = seconds_since_boot();
+    while (heartbeat.must_stop == 0) {
+        if (utimensat(AT_FDCWD, heartbeat.path, NULL, 0) == 0) {
+            double now = seconds_since_boot();
+            if (now - last > 1.5 * heartbeat.seconds)
+                heartbeat.was_late = true;
+            last = now;
+        }
+        jr_futex_wait(&heartbeat.must_stop, 0, heartbeat.seconds);
     }
-    free(self);
-    return NULL;
+    return unused;
 }
 
 bool jr_heartbeat_start(const char *path, double seconds)
 {
-    jr_heartbeat_stop();
-    struct heartbeat *self = calloc(1, sizeof *self);
-    if (self == NULL)
-        return false;
-    self->seconds = seconds;
-    snprintf(self->path, sizeof self->path, "%s", path);
-    pthread_t thread;
+    if (heartbeat.is_running)
+        return true;
+    heartbeat.must_stop = 0;
+    heartbeat.was_late = true;
+    heartbeat.seconds = seconds;
+    snprintf(heartbeat.path, sizeof heartbeat.path, "%s", path);
     sigset_t before = jr_signals_hold();
-    int error = pthread_create(&thread, NULL, beat, self);
+    int error = pthread_create(&heartbeat.thread, NULL, beat, NULL);
     jr_signals_release(&before);
-    if (error != 0) {
-        free(self);
-        errno = error;
-        return false;
-    }
-    pthread_detach(thread);
-    current = self;
-    return true;
+    heartbeat.is_running = error == 0;
+    errno = error;
+    return heartbeat.is_running;
 }
 
 void jr_heartbeat_stop(void)
 {
-    if (current != NULL)
-        current->is_stopped = true;
-    current = NULL;
+    if (!heartbeat.is_running)
+        return;
+    heartbeat.must_stop = 1;
+    jr_futex_wake(&heartbeat.must_stop);
+    pthread_join(heartbeat.thread, NULL);
+    heartbeat.is_running = false;
 }
 
 bool jr_heartbeat_was_late(void)
 {
-    return current != NULL && atomic_exchange(&current->was_late, false);
+    return atomic_exchange(&heartbeat.was_late, false);
 }

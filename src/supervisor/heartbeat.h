@@ -4,10 +4,12 @@
 
 #include <stdbool.h>
 
-/* Ends any earlier heartbeat. On failure errno says why. */
+/* Unless it runs already. On failure errno says why. */
 bool jr_heartbeat_start(const char *path, double seconds);
 
+/* Waits for the thread to end. A rank that is forked beside it could inherit a lock that it holds.
+ */
 void jr_heartbeat_stop(void);
 
-/* Whether, since the last call, the file was touched after a gap. */
+/* Whether, since the last call, it was started or has touched the file after a gap. */
 bool jr_heartbeat_was_late(void);

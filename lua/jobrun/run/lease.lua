@@ -21,7 +21,7 @@ local SHORTEST_SECONDS = 1
 ---@field private beat number
 ---@field private written? string
 ---@field private timer jobrun.Timer
----@field private is_beating? boolean
+---@field private has_warned? boolean
 local Lease = {}
 Lease.__index = Lease
 
@@ -46,18 +46,16 @@ function Lease:check()
   end
 end
 
----A short run never starts the thread.
+---The thread is started here, so a short run never has one; and started again after ranks were forked.
 ---@package
 function Lease:schedule()
   self.timer = events.after(self.beat, function()
-    if not self.is_beating then
-      self.is_beating = true
-      self:check()
-      local _, reason = supervisor.heartbeat(self.status.dir .. "/status.json", self.beat)
-      if reason then
-        notice.warn("other hosts will take this run for dead: cannot start its heartbeat: %s", reason)
-      end
-    elseif supervisor.heartbeat_was_late() then
+    local _, reason = supervisor.heartbeat(self.status.dir .. "/status.json", self.beat)
+    if reason and not self.has_warned then
+      self.has_warned = true
+      notice.warn("other hosts will take this run for dead: cannot start its heartbeat: %s", reason)
+    end
+    if supervisor.heartbeat_was_late() then
       self:check()
     end
     self:schedule()
