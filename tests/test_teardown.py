@@ -205,6 +205,14 @@ def test_a_rank_that_dies_in_teardown_is_named(jobrun, place, name):
     assert f"rank 3 died of SIG{name} in teardown" in err
 
 
+def test_a_program_that_teardown_starts_does_not_get_the_stops_signal(jobrun):
+    run = 'ctx.comm:barrier(); if ctx.is_main then os.execute("kill " .. ctx.pid) end; ctx:sleep(1000)'
+    job = jobrun.job(run, teardown='print(os.execute "sleep 0.02")')
+    # The ranks race with the supervisor, so many of them, several times.
+    for _ in range(5):
+        assert jobrun("-n", 16, "--print", "all", job, status=143).out.count("true\texit\t0") == 16
+
+
 def test_a_second_ctrl_c_names_the_ranks_that_it_kills(jobrun):
     job = jobrun.job(RUNS["asleep"], teardown='print "saving"; ctx:sleep(1000)')
     process = jobrun.start("-n", 2, "--dir", jobrun.dir, job)

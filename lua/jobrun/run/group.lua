@@ -99,10 +99,15 @@ function Group:interrupt(rank, signal)
   if rank.exit or rank.was_signalled or board.rank(rank.rank).closing then
     return
   end
-  rank.was_signalled = true
   if not self.work.runs_programs then
+    -- Held meanwhile, or a program that its teardown has just started would get the TERM too.
+    supervisor.signal(rank.rank, SIGNALS.STOP)
+    if board.rank(rank.rank).closing then
+      return supervisor.signal(rank.rank, SIGNALS.CONT)
+    end
     supervisor.signal(rank.rank, SIGNALS.INTERRUPT)
   end
+  rank.was_signalled = true
   supervisor.signal(rank.rank, self.work.runs_programs and signal or SIGNALS.TERM, true)
   supervisor.signal(rank.rank, SIGNALS.CONT, true)
 end
