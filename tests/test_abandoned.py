@@ -61,7 +61,7 @@ def start_with_a_paused_borrower(jobrun, send):
     """Rank 1 stops while it copies rank 0's tensor."""
     body = f"""
         local t = tensor.ones({{ 1 << 20 }}, "uint8")
-        local network = require("jobrun.job.code").network("stalled_copy").module.new({{}}, ctx)
+        local network = require("jobrun.internal.config.load_code").network("stalled_copy").module.new({{}}, ctx)
         ctx.comm:barrier()
         if ctx.is_main then {send} else network:train() end
     """

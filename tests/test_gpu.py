@@ -158,7 +158,7 @@ def test_a_full_gpu_first_takes_back_dropped_tensors(gpu):
 )
 def test_nccl_is_found_in_a_python_environment(gpu, double, variable, folder):
     path = gpu.folder / gpu.write(f"env/{folder}/libnccl.so.2", (double / "libnccl.so.2").read_bytes())
-    job = gpu.job('print((require("jobrun.native.cuda").load "nccl"))')
+    job = gpu.job('print((require("jobrun.internal.c.cuda").load "nccl"))')
     assert gpu.run(2, job, env={variable: str(gpu.folder / "env")}).out == f"{path}\n"
 
 

@@ -7,7 +7,7 @@ import pytest
 from harness import CUDA, ROOT, needs
 
 pytestmark = needs(CUDA is not None, "the CUDA toolkit with NCCL")
-PREPARE = 'local cuda = require "jobrun.native.cuda"; require("jobrun.gpu.libraries").prepare(13000)\n'
+PREPARE = 'local cuda = require "jobrun.internal.c.cuda"; require("jobrun.internal.platform.gpu_libraries").prepare(13000)\n'
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_our_declarations_match_the_headers():
 
 
 def test_every_symbol_resolves(real):
-    body = 'require("jobrun.gpu.libraries").devices(); for _, name in ipairs { "driver", "nccl", "cublas", "nvrtc" } do assert(cuda.load(name)) end'
+    body = 'require("jobrun.internal.platform.gpu_libraries").devices(); for _, name in ipairs { "driver", "nccl", "cublas", "nvrtc" } do assert(cuda.load(name)) end'
     real.run(1, real.job(PREPARE + body), "--device", "cpu")
 
 

@@ -1,9 +1,9 @@
 -- Files and patterns, for Lua descriptions and hooks. A failure is `nil, message`.
-local file = require "jobrun.data.file"
-local fs = require "jobrun.base.fs"
-local glob = require "jobrun.base.glob"
-local plain = require "jobrun.data.plain"
-local refusal = require "jobrun.base.refusal"
+local file = require "jobrun.internal.data.file"
+local fs = require "jobrun.internal.base.fs"
+local glob = require "jobrun.internal.base.glob"
+local plain = require "jobrun.internal.data.plain"
+local user_error = require "jobrun.internal.base.user_error"
 
 local files = {}
 
@@ -89,7 +89,7 @@ function files.load(pattern, ...)
   local path, problem = files.one(checked(pattern, ...))
   local node
   if path then
-    node, problem = refusal.catch(file.read_data, path, warn_once)
+    node, problem = user_error.catch(file.read_data, path, warn_once)
   end
   if not node then
     return nil, problem

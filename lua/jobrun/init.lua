@@ -1,10 +1,14 @@
 -- What a description needs to say things that a Lua table can't.
-local plain = require "jobrun.data.plain"
+local lazy = require "jobrun.internal.base.lazy"
+local plain = require "jobrun.internal.data.plain"
+
+local scalar = lazy "jobrun.internal.data.scalar"
+local system = lazy "jobrun.internal.c.system"
 
 local jobrun = {
-  version = require("jobrun.native.system").version,
+  version = system.version,
   ---Writes a null, where `nil` would drop the key.
-  null = require("jobrun.data.scalar").null,
+  null = scalar.null,
 }
 
 ---A table that is a list even when it is empty.

@@ -1,5 +1,10 @@
 -- The launchers that jobrun attaches to. A site adds its own to this list, from the Lua file in
 -- JOBRUN_SITE or from a config. Where they nest, the innermost counts; failing that, the first here.
+local lazy = require "jobrun.internal.base.lazy"
+
+local net = lazy "jobrun.internal.c.net"
+local slurm = lazy "jobrun.internal.platform.slurm"
+local system = lazy "jobrun.internal.c.system"
 
 ---What a launcher says of this process, beyond its numbers.
 ---@class jobrun.Attachment
@@ -68,7 +73,7 @@ return {
       -- Each node's daemon has its own address, and two jobs' daemons never share one.
       local daemon = get "PMIX_SERVER_URI2" or get "PMIX_SERVER_URI21" or get "PMIX_SERVER_URI4"
       found.job = get "PMIX_NAMESPACE" and ("%s %s"):format(get "PMIX_NAMESPACE", daemon) or "parent " .. parent
-      found.node = daemon and ("%s %s"):format(require("jobrun.native.system").host(), daemon)
+      found.node = daemon and ("%s %s"):format(system.host(), daemon)
       found.store, found.mpi = daemon and "pmix", "openmpi"
       found.runs_nodes, found.is_parent = true, daemon ~= nil
     end,
@@ -85,9 +90,9 @@ return {
     end,
     describe = function(found, parent)
       local fd = math.tointeger(tonumber(get "PMI_FD"))
-      local proxy = fd and require("jobrun.native.net").ends(fd).peer_pid
+      local proxy = fd and net.ends(fd).peer_pid
       found.job = "proxy " .. (proxy or parent)
-      found.node = proxy and ("%s %d"):format(require("jobrun.native.system").host(), proxy)
+      found.node = proxy and ("%s %d"):format(system.host(), proxy)
       found.store, found.mpi = proxy and "pmi", "mpich"
       found.runs_nodes, found.is_parent = true, proxy ~= nil
     end,
@@ -102,7 +107,7 @@ return {
       return (tonumber(get "SLURM_STEP_ID" or get "SLURM_STEPID") or math.huge) < FIRST_SPECIAL_STEP
     end,
     describe = function(found)
-      require("jobrun.cluster.slurm").describe(found)
+      slurm.describe(found)
     end,
   },
 }

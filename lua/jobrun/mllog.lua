@@ -1,9 +1,9 @@
 -- Logs in the format of MLPerf Training.
-local call_options = require "jobrun.base.call_options"
-local json_writer = require "jobrun.data.json_writer"
-local null = require("jobrun.data.scalar").null
-local plain = require "jobrun.data.plain"
-local system = require "jobrun.native.system"
+local call_options = require "jobrun.internal.base.call_options"
+local json_writer = require "jobrun.internal.data.json_writer"
+local null = require("jobrun.internal.data.scalar").null
+local plain = require "jobrun.internal.data.plain"
+local system = require "jobrun.internal.c.system"
 
 local mllog = {}
 

@@ -1,8 +1,8 @@
 -- A progress bar on rank 0: redrawn in place on a terminal, and plain lines elsewhere.
-local call_options = require "jobrun.base.call_options"
-local system = require "jobrun.native.system"
-local terminal = require "jobrun.rank.terminal"
-local text = require "jobrun.base.text"
+local call_options = require "jobrun.internal.base.call_options"
+local system = require "jobrun.internal.c.system"
+local terminal = require "jobrun.internal.rank.terminal"
+local text = require "jobrun.internal.base.text"
 
 local progress = {}
 

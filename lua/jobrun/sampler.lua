@@ -1,5 +1,5 @@
 -- Shares a data set's items out among the ranks. No item is repeated or dropped to even things up.
-local call_options = require "jobrun.base.call_options"
+local call_options = require "jobrun.internal.base.call_options"
 local seeds = require "jobrun.seeds"
 local tensor = require "jobrun.tensor"
 

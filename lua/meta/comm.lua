@@ -1,4 +1,4 @@
----@meta jobrun.native.comm
+---@meta jobrun.internal.c.comm
 -- docs/collectives.md is the reference.
 
 ---@alias jobrun.Operation "sum"|"prod"|"min"|"max"|"avg"

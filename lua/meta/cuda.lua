@@ -1,4 +1,4 @@
----@meta jobrun.native.cuda
+---@meta jobrun.internal.c.cuda
 -- A failure is `nil, message`.
 
 ---@class jobrun.Gpu

@@ -1,4 +1,4 @@
----@meta jobrun.native.json
+---@meta jobrun.internal.c.json
 
 local jansson = {}
 

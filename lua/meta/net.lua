@@ -1,4 +1,4 @@
----@meta jobrun.native.net
+---@meta jobrun.internal.c.net
 -- No call blocks. A failure is `nil, reason, errno`.
 
 ---@class jobrun.Ends

@@ -1,4 +1,4 @@
----@meta jobrun.native.network
+---@meta jobrun.internal.c.network
 -- A failure is `nil, message`.
 
 ---@class jobrun.NativeNetwork

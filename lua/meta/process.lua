@@ -1,4 +1,4 @@
----@meta jobrun.native.process
+---@meta jobrun.internal.c.process
 
 ---@class jobrun.Process
 ---@field in_child fun(work: (fun(): string), seconds: number): boolean, string As pcall, in a fork.

@@ -1,4 +1,4 @@
----@meta jobrun.native.rank
+---@meta jobrun.internal.c.rank
 
 ---@class jobrun.NativeRank
 ---@field show_mark string Starts a line of stdout that is shown from any rank.

@@ -1,4 +1,4 @@
----@meta jobrun.native.raw
+---@meta jobrun.internal.c.raw
 -- A failure is `nil, message`.
 
 ---@class jobrun.Raw

@@ -1,4 +1,4 @@
----@meta jobrun.native.sandbox
+---@meta jobrun.internal.c.sandbox
 
 ---What is left. Steps or bytes fall below zero when it runs out.
 ---@class jobrun.Budget

@@ -1,4 +1,4 @@
----@meta jobrun.native.supervisor
+---@meta jobrun.internal.c.supervisor
 
 ---@class jobrun.SupervisorEnd
 ---@field code integer

@@ -1,4 +1,4 @@
----@meta jobrun.native.system
+---@meta jobrun.internal.c.system
 -- A failure is `nil, reason, errno`.
 
 ---@class jobrun.System

@@ -1,4 +1,4 @@
----@meta jobrun.native.yaml
+---@meta jobrun.internal.c.yaml
 
 local libyaml = {}
 

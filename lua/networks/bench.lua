@@ -1,6 +1,10 @@
 -- Times and verifies the collectives. The columns are those of nccl-tests.
+local jobrun = require "jobrun"
+local lazy = require "jobrun.internal.base.lazy"
 local option = require "jobrun.option"
 local tensor = require "jobrun.tensor"
+
+local json_writer = lazy "jobrun.internal.data.json_writer"
 
 local bench = {}
 
@@ -235,9 +239,9 @@ function bench.new(opt, ctx)
       nodes = ctx.nodes,
       device = ctx.device,
       backend = ctx.backend,
-      results = require("jobrun").list(rows),
+      results = jobrun.list(rows),
     }
-    io.write(opt.json and require("jobrun.data.json_writer").encode(all, "  ") .. "\n" or "")
+    io.write(opt.json and json_writer.encode(all, "  ") .. "\n" or "")
     return wrong == 0 or error(("%d elements were wrong"):format(wrong), 0)
   end
   return { train = train }

@@ -1,4 +1,4 @@
-/* jobrun.native.board: a supervisor's view of the arena that it shares with its ranks. */
+/* jobrun.internal.c.control: a supervisor's view of the arena that it shares with its ranks. */
 #include <string.h>
 
 #include "memory/arena.h"

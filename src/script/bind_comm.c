@@ -1,4 +1,4 @@
-/* jobrun.native.comm: communicators. Each is a table, so that `rank` and `size` are plain fields
+/* jobrun.internal.c.comm: communicators. Each is a table, so that `rank` and `size` are plain fields
  * and methods are found without a call; its first item is the handle. */
 #include <string.h>
 

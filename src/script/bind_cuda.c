@@ -1,4 +1,4 @@
-/* jobrun.native.cuda: finding GPUs, and starting one. A failure is `nil, message`. */
+/* jobrun.internal.c.cuda: finding GPUs, and starting one. A failure is `nil, message`. */
 #include <stdlib.h>
 
 #include "comm/nccl.h"

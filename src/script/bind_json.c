@@ -1,4 +1,4 @@
-/* jobrun.native.json: JSON text as nested lists, through jansson. */
+/* jobrun.internal.c.json: JSON text as nested lists, through jansson. */
 #include <jansson.h>
 
 #include "script/bindings.h"

@@ -1,4 +1,4 @@
-/* jobrun.native.net: sockets that never block, as descriptors that ranks don't inherit. */
+/* jobrun.internal.c.net: sockets that never block, as descriptors that ranks don't inherit. */
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>

@@ -1,4 +1,4 @@
-/* jobrun.native.network: loads and runs networks that are built against jobrun.h. */
+/* jobrun.internal.c.network: loads and runs networks that are built against jobrun.h. */
 #include <dlfcn.h>
 
 #include "native/api.h"

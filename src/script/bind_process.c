@@ -1,4 +1,4 @@
-/* jobrun.native.process: this process, and short-lived children. */
+/* jobrun.internal.c.process: this process, and short-lived children. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>

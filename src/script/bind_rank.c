@@ -1,4 +1,4 @@
-/* jobrun.native.rank: a rank's dealings with its supervisor. */
+/* jobrun.internal.c.rank: a rank's dealings with its supervisor. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* jobrun.native.raw: tensors as bytes in files, and the state of math.random. */
+/* jobrun.internal.c.raw: tensors as bytes in files, and the state of math.random. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>

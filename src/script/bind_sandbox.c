@@ -1,4 +1,4 @@
-/* jobrun.native.sandbox: resumes a coroutine on a budget of steps, memory and time. */
+/* jobrun.internal.c.sandbox: resumes a coroutine on a budget of steps, memory and time. */
 #include <stdbool.h>
 #include <time.h>
 

@@ -1,4 +1,4 @@
-/* jobrun.native.supervisor: the front process, the console, the ranks' processes, and events. */
+/* jobrun.internal.c.supervisor: the front process, the console, the ranks' processes, and events. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>

@@ -1,4 +1,4 @@
-/* jobrun.native.system: what Lua's own libraries lack of the operating system. */
+/* jobrun.internal.c.system: what Lua's own libraries lack of the operating system. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* jobrun.native.yaml: libyaml's events. What they mean is decided in Lua. */
+/* jobrun.internal.c.yaml: libyaml's events. What they mean is decided in Lua. */
 #include <string.h>
 #include <yaml.h>
 

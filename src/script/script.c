@@ -11,19 +11,19 @@
 #define START_UP_KIB 1100
 
 static const luaL_Reg c_modules[] = {
-    {"jobrun.native.board", jr_open_board},
-    {"jobrun.native.comm", jr_open_comm},
-    {"jobrun.native.cuda", jr_open_cuda},
-    {"jobrun.native.json", jr_open_json},
-    {"jobrun.native.net", jr_open_net},
-    {"jobrun.native.network", jr_open_network},
-    {"jobrun.native.process", jr_open_process},
-    {"jobrun.native.rank", jr_open_rank},
-    {"jobrun.native.raw", jr_open_raw},
-    {"jobrun.native.sandbox", jr_open_sandbox},
-    {"jobrun.native.supervisor", jr_open_supervisor},
-    {"jobrun.native.system", jr_open_system},
-    {"jobrun.native.yaml", jr_open_yaml},
+    {"jobrun.internal.c.control", jr_open_board},
+    {"jobrun.internal.c.comm", jr_open_comm},
+    {"jobrun.internal.c.cuda", jr_open_cuda},
+    {"jobrun.internal.c.json", jr_open_json},
+    {"jobrun.internal.c.net", jr_open_net},
+    {"jobrun.internal.c.network", jr_open_network},
+    {"jobrun.internal.c.process", jr_open_process},
+    {"jobrun.internal.c.rank", jr_open_rank},
+    {"jobrun.internal.c.raw", jr_open_raw},
+    {"jobrun.internal.c.sandbox", jr_open_sandbox},
+    {"jobrun.internal.c.supervisor", jr_open_supervisor},
+    {"jobrun.internal.c.system", jr_open_system},
+    {"jobrun.internal.c.yaml", jr_open_yaml},
     {"jobrun.tensor", jr_open_tensor},
     {NULL, NULL},
 };
@@ -66,7 +66,7 @@ static int run_main(lua_State *L)
     luaL_openlibs(L);
     jr_install_modules(L);
     lua_getglobal(L, "require");
-    lua_pushliteral(L, "jobrun.cli.main");
+    lua_pushliteral(L, "jobrun.internal.cli.main");
     lua_call(L, 1, 1);
     lua_newtable(L);
     for (int i = 1; argv[i] != NULL; i++) {

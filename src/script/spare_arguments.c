@@ -6,7 +6,7 @@ void jr_refuse_written(lua_State *L, int index, bool is_suspect, const char *mes
 {
     luaL_checkstack(L, 5, NULL);
     lua_getglobal(L, "require");
-    lua_pushliteral(L, "jobrun.base.spare_argument");
+    lua_pushliteral(L, "jobrun.internal.base.spare_argument");
     lua_call(L, 1, 1);
     lua_getfield(L, -1, "is_written");
     lua_pushinteger(L, index);

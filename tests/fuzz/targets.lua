@@ -1,7 +1,7 @@
 -- What is fuzzed, chosen by FUZZ_TARGET. An input may be refused; any other error is a fault.
-local plain = require "jobrun.data.plain"
-local protocol = require "jobrun.cluster.protocol"
-local refusal = require "jobrun.base.refusal"
+local plain = require "jobrun.internal.data.plain"
+local protocol = require "jobrun.internal.wire.messages"
+local user_error = require "jobrun.internal.base.user_error"
 local tensor = require "jobrun.tensor"
 
 local function touch_tensors(value, seen)
@@ -24,18 +24,18 @@ local function resolve(words, text)
   if (table.concat(words) .. text):find("[/~]") or not utf8.len(text) then
     return
   end
-  local request = require("jobrun.cli.arguments").parse("show", { "job.yaml", table.unpack(words) })
+  local request = require("jobrun.internal.cli.arguments").parse("show", { "job.yaml", table.unpack(words) })
   local job = { text = text, lr = 0.1, flag = false, train = { sizes = { 1, 2 }, name = "a${lr}" } }
   job.options = { size = require("jobrun.option").pair { default = 3 } }
   request.root = plain.to_node(job, { source = { name = "job", layer = 1 }, has_templates = true, report = error })
-  local runs = require("jobrun.job.plan").runs(require("jobrun.job.description").read(request))
-  require("jobrun.data.yaml_writer").encode(runs[1].tree)
+  local runs = require("jobrun.internal.plan").runs(require("jobrun.internal.config.description").read(request))
+  require("jobrun.internal.data.yaml_writer").encode(runs[1].tree)
 end
 
 local targets = {}
 
 local state = { a = { tensor.ones { 2 }, "\xff", math.huge }, [true] = tensor.zeros({ 1, 2 }, "int8") }
-local pieces = require("jobrun.checkpoint.safetensors").encode(state)
+local pieces = require("jobrun.internal.checkpoint.safetensors").encode(state)
 targets.safetensors =
   { run = read_checkpoint, seeds = { pieces[1]:tobytes() .. pieces[2]:tobytes() .. pieces[3]:tobytes() } }
 targets.torch = { run = read_checkpoint }
@@ -79,7 +79,7 @@ local function example_of(field)
 end
 
 -- The bytes come from a stand-in for the socket, in two reads, to each kind of reader.
-local net, events, link = require "jobrun.native.net", require "jobrun.run.events", require "jobrun.cluster.link"
+local net, events, link = require "jobrun.internal.c.net", require "jobrun.internal.loop", require "jobrun.internal.wire.link"
 targets.wire = { seeds = {} }
 for _, kinds in pairs(protocol.readers) do
   for kind, fields in pairs(kinds) do
@@ -107,5 +107,5 @@ for number, seed in ipairs(os.getenv("FUZZ_SEED_FOLDER") and target.seeds or {})
   assert(io.open(os.getenv("FUZZ_SEED_FOLDER") .. "/seed" .. number, "wb")):write(seed):close()
 end
 return function(bytes)
-  refusal.catch(target.run, bytes)
+  user_error.catch(target.run, bytes)
 end

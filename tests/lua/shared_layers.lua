@@ -72,7 +72,7 @@ end
 
 function cases.training_matches_pytorchs(ctx)
   local results = require("jobrun.checkpoint").read "shared.pt"
-  for _, name in ipairs(require("jobrun.base.text").sorted_keys(results)) do
+  for _, name in ipairs(require("jobrun.internal.base.text").sorted_keys(results)) do
     local theirs, model = results[name], model_of(name)
     model:load_state_dict(theirs.before)
     local parallel, optimizer = nn.data_parallel(model, ctx.comm), optim.adamw(model:named_parameters(), { lr = 0.1 })

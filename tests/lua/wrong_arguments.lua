@@ -96,7 +96,7 @@ function cases.random_arguments_never_crash(ctx)
   end
   local answered = 0
   for _, owner in ipairs { tensor, getmetatable(tensors[1]).__index, getmetatable(ctx.comm).__index } do
-    for _, name in ipairs(require("jobrun.base.text").sorted_keys(owner)) do
+    for _, name in ipairs(require("jobrun.internal.base.text").sorted_keys(owner)) do
       for _ = 1, 3000 do
         local first = owner.barrier and math.random(10) > 1 and ctx.comm or any()
         local ok, message =

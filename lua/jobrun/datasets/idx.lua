@@ -1,5 +1,5 @@
 -- Reads IDX files, the format of MNIST and its kin, gzipped or not.
-local call_options = require "jobrun.base.call_options"
+local call_options = require "jobrun.internal.base.call_options"
 local tensor = require "jobrun.tensor"
 
 local idx = {}

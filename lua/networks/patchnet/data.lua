@@ -1,5 +1,5 @@
 -- Fashion-MNIST, as batches of normalised images at the network's resolution.
-local fs = require "jobrun.base.fs"
+local fs = require "jobrun.internal.base.fs"
 local idx = require "jobrun.datasets.idx"
 local tensor = require "jobrun.tensor"
 

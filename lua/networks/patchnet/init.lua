@@ -1,7 +1,10 @@
 -- Classifies Fashion-MNIST: a strided convolution, ReLU, and a linear layer.
-local option = require "jobrun.option"
 local data = require "networks.patchnet.data"
+local lazy = require "jobrun.internal.base.lazy"
 local nn = require "jobrun.nn"
+local option = require "jobrun.option"
+
+local trainer = lazy "networks.patchnet.trainer"
 
 local patchnet = {}
 
@@ -46,7 +49,7 @@ function patchnet.new(opt, ctx)
     nn.flatten(),
     nn.linear(opt.channels * height * width, data.CLASSES, { device = ctx.device }),
   }
-  return require "networks.patchnet.trainer"(opt, ctx, model)
+  return trainer(opt, ctx, model)
 end
 
 return patchnet

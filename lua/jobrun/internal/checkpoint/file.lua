@@ -1,0 +1,124 @@
+-- One checkpoint file: nested tables of tensors and plain data. docs/checkpoints.md has the formats.
+local call_options = require "jobrun.internal.base.call_options"
+local drafts = require "jobrun.internal.base.drafts"
+local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
+local raw = require "jobrun.internal.c.raw"
+local system = require "jobrun.internal.c.system"
+local user_error = require "jobrun.internal.base.user_error"
+
+local safetensors = lazy "jobrun.internal.checkpoint.safetensors"
+local open_source = lazy "jobrun.internal.checkpoint.source"
+local torch = lazy "jobrun.internal.checkpoint.torch"
+
+local checkpoint = {}
+
+---@param path any
+local function check_path(path)
+  if type(path) ~= "string" or path == "" or path:find("\0", 1, true) then
+    error("expected a checkpoint's path, found " .. tostring(path), 3)
+  end
+end
+
+---Equal for processes that can see each other in /proc.
+---@return string
+local function machine_tag()
+  local boot = fs.read("/proc/sys/kernel/random/boot_id") or tostring(system.random())
+  local namespace = system.read_link("/proc/self/ns/pid") or tostring(system.random())
+  return boot:match("^%x*") .. "-" .. namespace:match("%d+")
+end
+
+---@type table<string, boolean>
+local swept = {}
+
+---Removes the drafts of processes on this machine that are gone. One that can't be removed does no harm here.
+---@param folder string
+---@param machine string
+local function sweep_once(folder, machine)
+  if swept[folder] then
+    return
+  end
+  swept[folder] = true
+  for _, name in ipairs(system.list(folder) or {}) do
+    local writer_machine, pid = (drafts.writer_of(name) or ""):match("^(.+)%-(%d+)$")
+    if writer_machine == machine and fs.look("/proc/" .. pid) == false then
+      os.remove(fs.join(folder, name))
+    end
+  end
+end
+
+---@param path string
+---@param pieces jobrun.Tensor[]
+---@return boolean? done
+---@return string? reason
+local function write_pieces(path, pieces)
+  local folder, machine = fs.split(path), machine_tag()
+  local draft = drafts.path_for(path, ("%s-%d"):format(machine, system.pid()))
+  local done, reason = fs.make_folders(folder)
+  if done then
+    sweep_once(folder, machine)
+    done, reason = raw.write(draft, pieces)
+  end
+  if done then
+    done, reason = os.rename(draft, path)
+  end
+  if not done then
+    os.remove(draft)
+    return nil, reason
+  end
+  return system.sync(folder)
+end
+
+---The file is whole and on the disk when this returns; if it raises, any earlier one is whole too.
+---@param path string
+---@param state table
+function checkpoint.write(path, state, ...)
+  check_path(path)
+  call_options.refuse_spare("checkpoint.write", ...)
+  local pieces, problem = user_error.catch(safetensors.encode, state)
+  if pieces then
+    problem = select(2, write_pieces(path, pieces))
+  end
+  if problem then
+    error(("cannot write %s: %s"):format(path, problem), 2)
+  end
+end
+
+---@param bytes jobrun.Tensor A whole file.
+---@return any state Refuses what is no checkpoint.
+function checkpoint.decode(bytes)
+  local source = open_source(bytes)
+  local head = source:text(0, math.min(source.size, 512))
+  if head:sub(9, 9) == "{" and head:sub(5, 8) == "\0\0\0\0" then
+    return safetensors.decode(source)
+  elseif head:find("^PK\3\4") then
+    return torch.from_zip(source)
+  elseif head:find("^\x80[\2-\5]") then
+    return torch.from_legacy(source)
+  end
+  local found = source.size == 0 and "it is empty"
+    or head:find("^version https://git%-lfs") and "it is a pointer of Git LFS; run `git lfs pull`"
+    or head:find("^%s*<") and "it is a web page; download it again"
+    or head:find("^\x1f\x8b") and "it is gzipped; unpack it"
+    or head:sub(258, 262) == "ustar" and "it is a real tar archive; unpack it, or save it again with PyTorch"
+  user_error.raise("%s", found or "it is neither safetensors nor a file of torch.save")
+end
+
+---Reads safetensors or a file of torch.save, told apart by content. Nothing in the file runs.
+---@param path string
+---@return any state Its tensors are on the CPU.
+function checkpoint.read(path, ...)
+  check_path(path)
+  call_options.refuse_spare("checkpoint.read", ...)
+  local state
+  local bytes, problem = raw.open(path)
+  if bytes then
+    state, problem = user_error.catch(checkpoint.decode, bytes)
+  end
+  if problem then
+    error(("cannot read %s: %s"):format(path, problem), 2)
+  end
+  return state
+end
+
+return checkpoint

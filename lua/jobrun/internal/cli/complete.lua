@@ -1,0 +1,95 @@
+-- jobrun complete WORD...: for the shells' completion, what the last word could become, one a line.
+-- With no answer, they offer file names.
+local arguments = require "jobrun.internal.cli.arguments"
+local commands = require "jobrun.internal.cli.commands"
+local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local description = lazy "jobrun.internal.config.description"
+local exec_flags = lazy "jobrun.internal.cli.exec.flags"
+local help = lazy "jobrun.internal.cli.help"
+local output = lazy "jobrun.internal.cli.output"
+
+local MOST_KEYS = 2000
+local TAKES_CONFIG = { run = true, show = true, submit = true }
+local TAKES_FLAGS = { run = true, show = true, submit = true, exec = true, resume = true, bench = true }
+
+---@param config string
+---@return string[]
+local function keys_of(config)
+  local job = description.read(arguments.parse("show", { fs.expand_home(config) }))
+  local variant, keys = job:variant {}, { "seed=" }
+  for _, row in ipairs(help.other_keys(variant, MOST_KEYS)) do
+    keys[#keys + 1] = row[2] and row[1] .. "=" or nil
+  end
+  for _, option in ipairs(variant.declarations.options) do
+    keys[#keys + 1] = option.name .. "="
+  end
+  return keys
+end
+
+---@param command table
+---@return string[]
+local function flags_of(command)
+  local flags = { "--help", table.unpack(command.switches or {}) }
+  for _, list in ipairs {
+    TAKES_FLAGS[command.name] and help.launch_flags() or {},
+    command.name == "exec" and help.exec_flags() or nil,
+  } do
+    for _, flag in ipairs(list) do
+      flags[#flags + 1] = flag.usage:match("%-%-[%w-]+")
+    end
+  end
+  return flags
+end
+
+---@param flag string
+---@return string[]? values Nil unless it takes one.
+local function values_of(flag)
+  local name = flag == "-n" and "ranks-per-node" or flag:match("^%-%-(.*)$")
+  local takes = (arguments.flags[name] or exec_flags[name] or {}).takes
+  local values = {}
+  for word in (takes and takes:find("|") and takes or ""):gmatch("[^|]+") do
+    values[#values + 1] = word ~= "N" and word or nil
+  end
+  return takes and values
+end
+
+---@param before string[]
+---@param word string
+---@return string[]
+local function candidates(before, word)
+  local command, names, operand = commands[1], {}, nil
+  for index = 2, #commands do
+    command, names[#names + 1] = commands[index].name == before[1] and commands[index] or command, commands[index].name
+  end
+  for index = command == commands[1] and 1 or 2, #before do
+    operand = operand
+      or not before[index]:find("^%-") and not values_of(before[index - 1] or "") and before[index]
+      or nil
+    if before[index] == "--" or operand and command.name == "exec" then
+      return {}
+    end
+  end
+  return values_of(before[#before] or "")
+    or word:find("^%-") and flags_of(command)
+    or #before == 0 and names
+    or operand and TAKES_CONFIG[command.name] and user_error.catch(keys_of, operand)
+    or {}
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  local word = table.remove(words) or ""
+  return output(function()
+    local fitting = {}
+    for _, candidate in ipairs(candidates(words, word)) do
+      -- A key is the config's text, and a shell would take some characters for its own.
+      fitting[candidate .. "\n"] = candidate:sub(1, #word) == word and candidate:find("^[%w_.=-]+$") and true or nil
+    end
+    return table.concat(text.sorted_keys(fitting))
+  end)
+end

@@ -1,0 +1,189 @@
+-- jobrun doctor: what jobrun finds on this machine, and how to fix each problem.
+local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
+local process = require "jobrun.internal.c.process"
+local system = require "jobrun.internal.c.system"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local arguments = lazy "jobrun.internal.cli.arguments"
+local gpu_count = lazy "jobrun.internal.platform.gpu_count"
+local cuda = lazy "jobrun.internal.c.cuda"
+local identity = lazy "jobrun.internal.plan.identity"
+local libraries = lazy "jobrun.internal.platform.gpu_libraries"
+local mpi_modules = lazy "jobrun.internal.platform.mpi"
+local net = lazy "jobrun.internal.c.net"
+local output = lazy "jobrun.internal.cli.output"
+local tensor = lazy "jobrun.tensor"
+
+local PATIENCE_SECONDS = 120
+local DESCRIPTORS_PER_RANK, SPARE_DESCRIPTORS = 3, 32
+
+---Each says what it found, and perhaps what is wrong with that.
+---@alias jobrun.Examination fun(): string, string?
+
+---Libraries are loaded in a child, where one that crashes can't take the report with it.
+---@param work fun(): string
+---@param absent string
+---@return string finding
+---@return string? problem
+local function in_child(work, absent)
+  local is_sound, result = process.in_child(work, PATIENCE_SECONDS)
+  return is_sound and result or absent, not is_sound and result or nil
+end
+
+---@type jobrun.Examination
+local function cores()
+  return text.count(system.cores(), "core") .. " usable"
+end
+
+---@type jobrun.Examination
+local function memory()
+  local info = fs.read("/proc/meminfo") or ""
+  return ("%.1f of %.1f GiB available"):format(
+    (info:match("MemAvailable:%s*(%d+)") or 0) / 2 ^ 20,
+    (info:match("MemTotal:%s*(%d+)") or 0) / 2 ^ 20
+  )
+end
+
+---@type jobrun.Examination
+local function limits()
+  local all = fs.read("/proc/self/limits") or ""
+  local files, processes, space =
+    all:match("open files%s+%S+%s+(%S+)"), all:match("processes%s+(%S+)"), all:match("address space%s+(%S+)")
+  local is_short = (tonumber(files) or math.huge) < DESCRIPTORS_PER_RANK * system.cores() + SPARE_DESCRIPTORS
+  return ("open files %s, processes %s, address space %s"):format(files, processes, space),
+    is_short and "too few open files for a rank on each core; raise `ulimit -n`" or nil
+end
+
+---@type jobrun.Examination
+local function gpus()
+  if not gpu_count.is_worthwhile() then
+    return "none; jobs run on the CPU"
+  end
+  return in_child(function()
+    local found, problem = libraries.devices()
+    local first = (found or error(problem, 0))[1]
+    return first
+        and ("%d x %s (sm_%d); the driver runs CUDA %d.%d"):format(
+          #found,
+          first.name,
+          first.architecture,
+          first.driver_version // 1000,
+          first.driver_version % 1000 // 10
+        )
+      or "none visible; jobs run on the CPU"
+  end, "the driver fails")
+end
+
+---@param name string
+---@return jobrun.Examination
+local function gpu_library(name)
+  return function()
+    if not gpu_count.is_worthwhile() or gpu_count.visible() == 0 then
+      return "not needed without a GPU"
+    end
+    return in_child(function()
+      libraries.prepare(assert(libraries.devices())[1].driver_version)
+      local path, detail = cuda.load(name)
+      return (path or error(detail, 0)) .. (detail and ", version " .. detail or "")
+    end, "missing")
+  end
+end
+
+---@type jobrun.Examination
+local function blas()
+  return in_child(function()
+    local _, problem = pcall(tensor.matmul, tensor.ones { 1, 1 }, tensor.ones { 1, 1 })
+    return type(problem) == "string" and error(problem:gsub("^.-(cannot load)", "%1"), 0)
+      or os.getenv("JOBRUN_BLAS")
+      or "OpenBLAS"
+  end, "missing")
+end
+
+---@type jobrun.Examination
+local function mpi()
+  local found = {}
+  for _, kind in ipairs { "openmpi", "mpich" } do
+    found[#found + 1] = mpi_modules.module(kind)
+  end
+  return #found > 0 and text.series(found) or "no module; CPU tensors cross nodes over TCP"
+end
+
+---@type jobrun.Examination
+local function interfaces()
+  local found = {}
+  for _, interface in ipairs(net.interfaces()) do
+    found[#found + 1] = not interface.address:find("%%") and interface.name .. " " .. interface.address or nil
+  end
+  return text.series(found), #found == 0 and "no interface is up; run `ip link set lo up`" or nil
+end
+
+---@type jobrun.Examination
+local function launcher()
+  local found, problem = user_error.catch(identity.attachment)
+  if not found then
+    return problem and "its variables are at fault" or "none; jobrun starts the ranks", problem
+  end
+  return ("%s: rank %d of %d%s"):format(
+    found.name,
+    found.rank,
+    found.size,
+    found.hosts and ", on " .. text.series(found.hosts) or ""
+  )
+end
+
+---@type jobrun.Examination
+local function collective()
+  local ranks = gpu_count.is_worthwhile() and gpu_count.visible() > 0 and gpu_count.visible() or 2
+  local program = text.shell_word(system.read_link("/proc/self/exe") or "jobrun")
+  local pipe = assert(
+    io.popen(
+      ("%s bench --attach never -q -n %d 'collectives=[allreduce]' min_bytes=65536 max_bytes=65536 2>&1"):format(
+        program,
+        ranks
+      )
+    )
+  )
+  local said = pipe:read("a")
+  if not pipe:close() then
+    return "failed", text.trim(said)
+  end
+  return ("an allreduce of 64 KiB on %s is right, and takes %s us"):format(
+    text.count(ranks, "rank"),
+    said:match("(%S+)%s+%S+%s+%S+%s+0%s*$")
+  )
+end
+
+local EXAMINATIONS = {
+  { "cores", cores },
+  { "memory", memory },
+  { "limits", limits },
+  { "GPUs", gpus },
+  { "NCCL", gpu_library "nccl" },
+  { "cuBLAS", gpu_library "cublas" },
+  { "NVRTC", gpu_library "nvrtc" },
+  { "BLAS", blas },
+  { "MPI", mpi },
+  { "interfaces", interfaces },
+  { "launcher", launcher },
+  { "collective", collective },
+}
+
+---@param words string[]
+---@return integer status
+return function(words)
+  arguments.simple("doctor", words, {}, 0)
+  local lines, problems = { ("jobrun %s on %s"):format(system.version, system.host()) }, 0
+  for _, examination in ipairs(EXAMINATIONS) do
+    local finding, problem = examination[2]()
+    lines[#lines + 1] = ("%-12s%s%s"):format(
+      examination[1],
+      finding,
+      problem and ("\nPROBLEM: " .. problem):gsub("\n", "\n" .. (" "):rep(12)) or ""
+    )
+    problems = problems + (problem and 1 or 0)
+  end
+  lines[#lines + 1] = problems == 0 and "no problems\n" or text.count(problems, "problem") .. "\n"
+  return math.max(output(table.concat(lines, "\n")), problems > 0 and 1 or 0)
+end

@@ -1,0 +1,188 @@
+-- jobrun exec: runs any program on each rank, by turning torchrun's flags into a description.
+local arguments = require "jobrun.internal.cli.arguments"
+local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
+local plain = require "jobrun.internal.data.plain"
+local system = require "jobrun.internal.c.system"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local address = lazy "jobrun.internal.platform.address"
+local gpu_count = lazy "jobrun.internal.platform.gpu_count"
+local description = lazy "jobrun.internal.config.description"
+local display = lazy "jobrun.internal.cli.exec.display"
+local identity = lazy "jobrun.internal.plan.identity"
+local net = lazy "jobrun.internal.c.net"
+local parse = lazy "jobrun.internal.cli.exec.parse"
+local plan = lazy "jobrun.internal.plan"
+local spark = lazy "jobrun.internal.cli.exec.spark"
+local supervisor = lazy "jobrun.internal.supervisor"
+local tree = lazy "jobrun.internal.data.tree"
+
+local DEFAULT_PORTS = { static = 29500, c10d = 29400, spark = 30001 }
+local LOCAL_RANK_FLAGS = { hyphen = "--local-rank", underscore = "--local_rank" }
+
+---@param line jobrun.ExecLine
+---@return string[]
+local function command_of(line)
+  local given, program, python = line.given, assert(line.program), os.getenv("PYTHON_EXEC") or "python3"
+  if given.module and given["no-python"] then
+    user_error.raise("--module and --no-python contradict each other")
+  elseif given.module then
+    return { python, "-u", "-m", program }
+  elseif given["no-python"] or not (program:find("%.py$") or given["run-path"]) then
+    return { program }
+  elseif not fs.kind(program) then
+    user_error.raise("there is no %s%s", text.quote(program), fs.spelling_hint(program))
+  end
+  return { python, "-u", program }
+end
+
+---@param written? string
+---@return integer?
+local function nodes_of(written)
+  local least, most = (written or ""):match("^(%d+):(%d+)$")
+  if least ~= most then
+    user_error.raise("--nnodes %s asks for an elastic job, and jobrun's have a fixed size; give one number", written)
+  end
+  return written
+    and (
+      math.tointeger(tonumber(least or written))
+      or user_error.raise("--nnodes takes a number, found %s", text.quote(written))
+    )
+end
+
+---@param written? string
+---@return integer?
+local function port_of(written)
+  local port = math.tointeger(tonumber(written))
+  return written
+    and (
+      port and port >= 0 and port <= 65535 and port
+      or user_error.raise("--master-port takes a port, found %s", text.quote(written))
+    )
+end
+
+---@param given table<string, string>
+---@param is_attached boolean
+---@return string?
+local function rendezvous_of(given, is_attached)
+  local endpoint, default_port =
+    given["rdzv-endpoint"], DEFAULT_PORTS[given["main-py-relpath"] and "spark" or given["rdzv-backend"] or "static"]
+  ---@type string?, integer?
+  local host, port = given["master-addr"], port_of(given["master-port"])
+  if endpoint and endpoint ~= "" then
+    host, port = address.split(endpoint)
+    host = host or user_error.raise("--rdzv-endpoint takes HOST:PORT, found %s", text.quote(endpoint))
+  elseif not host and (is_attached or not port and (os.getenv("MASTER_ADDR") or os.getenv("SLURM_JOB_ID"))) then
+    return nil
+  end
+  return "tcp://" .. address.join(host or "127.0.0.1", port or default_port)
+end
+
+---@param given table<string, string>
+---@param attachment? jobrun.Attachment
+---@return integer|string
+local function ranks_of(given, attachment)
+  local wanted = given["nproc-per-node"] or attachment and "auto" or 1
+  if given["nproc-per-node"] == "auto" then
+    return gpu_count.is_worthwhile() and gpu_count.visible() > 0 and "gpu" or "cpu"
+  end
+  return wanted
+end
+
+---@param given table<string, string>
+---@param name string
+---@return string?
+local function dir_of(given, name)
+  local parent = given["log-dir"]
+    or not fs.is_writable(fs.kind("runs") and "runs" or ".") and (os.getenv("TMPDIR") or "/tmp")
+  return parent and ("%s/%s-%s-%06x"):format(parent, name, os.date("%Y%m%d-%H%M%S"), system.random() >> 8) or nil
+end
+
+---@param host? string
+---@return string?
+local function interface_of(host)
+  local found = host and (net.resolve(host) or {})[1]
+  return host
+    and (
+      found and address.interface_of(found)
+      or user_error.raise("--local-addr %s is no address of this machine", text.quote(host))
+    )
+end
+
+---@param line jobrun.ExecLine
+---@param request jobrun.Request
+---@return jobrun.Node
+local function describe(line, request)
+  local given, name = line.given, text.excerpt((fs.stem(assert(line.program))))
+  local attachment = not table.concat(line.own, " "):find("--attach=never", 1, true)
+      and identity.attachment(request.parent)
+    or nil
+  local nodes = not given.standalone and nodes_of(given.nnodes) or nil
+  local launch = {
+    print = "all",
+    ranks_per_node = ranks_of(given, attachment),
+    nodes = nodes,
+    rendezvous = (nodes or 1) > 1 and rendezvous_of(given, attachment ~= nil) or nil,
+    id = given["rdzv-id"] or name,
+    grace = given["shutdown-timeout"] or os.getenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT"),
+    join_timeout = ("," .. (given["rdzv-conf"] or "")):gsub(",join_", ","):match(",%s*timeout=([^,]+)"),
+    interface = interface_of(given["local-addr"]),
+    dir = dir_of(given, name),
+    env = { ROLE_NAME = given.role, MASTER_ADDR = (nodes or 1) == 1 and not attachment and given["master-addr"] or nil },
+  }
+  local source = { name = "command line", layer = 1, is_word = true }
+  local root = plain.to_node({ name = name, command = command_of(line), launch = launch }, {
+    source = source,
+    report = function(_, problem)
+      user_error.raise("command line: %s", problem)
+    end,
+  })
+  local spelling = given["pass-local-rank"] or given["main-py-relpath"] and "underscore"
+  if spelling then
+    local flag = LOCAL_RANK_FLAGS[spelling] or user_error.raise("--pass-local-rank takes hyphen or underscore")
+    root = tree.copy(root)
+    root.fields.command = tree.copy(root.fields.command)
+    table.insert(root.fields.command.items, { value = flag .. "=${rank:local}", source = source })
+  end
+  return root
+end
+
+---@param line jobrun.ExecLine
+---@param request jobrun.Request
+---@return jobrun.Run
+local function plan_run(line, request)
+  local given, backend = line.given, line.given["rdzv-backend"] or "static"
+  if backend ~= "static" and backend ~= "c10d" then
+    user_error.raise("--rdzv-backend %s is not supported; c10d needs no server of its own", text.quote(backend))
+  end
+  request.root = describe(line, request)
+  request.args = given["main-py-relpath"] and spark.complete(line.args) or line.args
+  local run = plan.runs(description.read(request))[1]
+  run.adjust_member = display(given)
+  local port = port_of(given["master-port"])
+  if backend == "c10d" and run.seat.size > 1 and not run.seat.attachment then
+    run.seat.index = -1
+  elseif run.seat.size == 1 and not given.standalone and (port or 0) > 0 then
+    local _, reason = system.free_port(port)
+    run.master_port = reason
+        and user_error.raise("--master-port %d: %s; leave the flag out to get a free port", port, reason)
+      or port
+  end
+  return run
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  local line = parse(words)
+  local request = arguments.parse("exec", line.own)
+  if request.help or not line.program then
+    return arguments.answer_help(request) or 0
+  end
+  request.command = "run"
+  return supervisor.launch(request, function()
+    return { plan_run(line, request) }
+  end)
+end

@@ -1,0 +1,116 @@
+-- Reads the command line of `jobrun exec`. Nothing after PROGRAM is looked at.
+local FLAGS = require "jobrun.internal.cli.exec.flags"
+local arguments = require "jobrun.internal.cli.arguments"
+local spelling = require "jobrun.internal.base.spelling"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local SHORT = { m = "module", r = "redirects", t = "tee", n = "ranks-per-node", q = "quiet", h = "help" }
+-- In SparK's mode every other flag is the program's.
+local SHARED_WITH_SPARK = { ["node-rank"] = true, ["master-port"] = true }
+
+---@class jobrun.ExecLine
+---@field given table<string, string> torchrun's flags; "1" for one without a value.
+---@field own string[] jobrun's flags, as words for its own parser.
+---@field program? string
+---@field args string[]
+
+---@param name string
+---@return jobrun.ExecFlag|jobrun.Flag?
+local function flag_named(name)
+  local own = arguments.flags[name]
+  return FLAGS[name] or own and (own.setting or name == "help") and own or nil
+end
+
+---torchrun takes any beginning of a flag that fits only one.
+---@param name string
+---@param word string
+---@return string
+local function full_name(name, word)
+  if flag_named(name) then
+    return name
+  end
+  local names, fitting = text.sorted_keys(FLAGS), {}
+  for _, known in ipairs(text.sorted_keys(arguments.flags)) do
+    names[#names + 1] = flag_named(known) and known or nil
+  end
+  for _, known in ipairs(names) do
+    fitting[#fitting + 1] = #name > 1 and known:sub(1, #name) == name and not flag_named(known).is_sparks and known
+      or nil
+  end
+  local nearest = spelling.nearest(name, names)
+  return #fitting == 1 and fitting[1]
+    or user_error.raise(
+      "unknown flag %s; %s",
+      text.quote(word),
+      nearest and ("did you mean --%s?"):format(nearest) or "the program's own flags go after it"
+    )
+    or name
+end
+
+---@param line jobrun.ExecLine
+---@param name string
+---@param value? string
+local function set(line, name, value)
+  local flag = FLAGS[name]
+  if not flag then
+    table.insert(line.own, "--" .. name .. (value and "=" .. value or ""))
+  elseif flag.refusal then
+    user_error.raise("--%s is not supported: %s", name, flag.refusal)
+  else
+    line.given[flag.alias or name] = value or "1"
+  end
+end
+
+---@param line jobrun.ExecLine
+local function read_variables(line)
+  for _, name in ipairs { "node-rank", "max-restarts", table.unpack(text.sorted_keys(FLAGS)) } do
+    local value, flag = os.getenv("PET_" .. name:upper():gsub("%-", "_")), assert(flag_named(name))
+    if value and value ~= "" and (flag.takes or value ~= "0") then
+      set(line, name, flag.takes and value or nil)
+    end
+  end
+end
+
+---@param words string[]
+---@return jobrun.ExecLine
+return function(words)
+  local line, at, spark_from = { given = {}, own = {}, args = {} }, 1, nil
+  read_variables(line)
+  for index, word in ipairs(words) do
+    local is_flag_or_value = word:find("^%-") or (words[index - 1] or ""):find("^%-[^=]*$")
+    spark_from = word:find("^%-%-main[-_]py[-_]relpath") and index or nil
+    if spark_from or not is_flag_or_value or word:find("%.py$") then
+      break
+    end
+  end
+  while words[at] do
+    local word = words[at]
+    local name, value = word:match("^%-%-([^=]+)=?(.*)$")
+    local letter, attached = word:match("^%-(%a)=?(.*)$")
+    name, value =
+      name and name:gsub("_", "-") or SHORT[letter] or letter,
+      (word:find("=", 1, true) or (attached or "") ~= "") and (value or attached) or nil
+    local flag = name and flag_named(name)
+    if spark_from and not (flag and (flag.is_sparks or SHARED_WITH_SPARK[name] or at < spark_from)) then
+      table.insert(line.args, word)
+    elseif not name then
+      at = word == "--" and at + 1 or at
+      line.program, line.args = words[at], table.move(words, at + 1, #words, 1, {})
+      return line
+    else
+      name = full_name(name, word)
+      flag = assert(flag_named(name))
+      if flag.takes and not value then
+        at = at + 1
+        value = words[at] or user_error.raise("%s needs a value: %s", word, flag.takes)
+      elseif value and not flag.takes then
+        user_error.raise("--%s takes no value", name)
+      end
+      set(line, name, value)
+    end
+    at = at + 1
+  end
+  line.program = line.given["main-py-relpath"]
+  return line
+end

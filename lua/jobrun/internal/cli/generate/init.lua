@@ -1,0 +1,35 @@
+-- jobrun generate: the files that follow from jobrun's declarations.
+local arguments = require "jobrun.internal.cli.arguments"
+local lazy = require "jobrun.internal.base.lazy"
+
+local description = lazy "jobrun.internal.config.description"
+local output = lazy "jobrun.internal.cli.output"
+local user_error = lazy "jobrun.internal.base.user_error"
+
+local KINDS = {
+  schema = lazy "jobrun.internal.cli.generate.schema",
+  annotations = lazy "jobrun.internal.cli.generate.annotations",
+  man = lazy "jobrun.internal.cli.generate.man",
+}
+
+---@param config string
+---@return jobrun.Option[]
+local function options_of(config)
+  local job = description.read(arguments.parse("show", { config }))
+  local variant = job:variant {}
+  job.problems:raise_any()
+  return variant.declarations.options
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  local kind, config =
+    table.unpack((select(2, arguments.simple("generate", words, {}, words[1] == "schema" and 2 or 1))))
+  if not KINDS[kind] then
+    user_error.raise "generate takes schema, annotations or man"
+  end
+  return output(function()
+    return KINDS[kind](config and options_of(config) or {})
+  end)
+end

@@ -1,0 +1,54 @@
+-- A JSON Schema for descriptions. It knows each value's usual spellings, and is no more than a guide.
+local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
+local plain = require "jobrun.internal.data.plain"
+local settings = require "jobrun.internal.config.settings"
+
+local json_writer = lazy "jobrun.internal.data.json_writer"
+
+local TEMPLATE = { type = "string", pattern = "\\$\\{" }
+local TYPES =
+  { string = { "string", "number", "boolean" }, file = { "string", "array" }, list = "array", map = "object" }
+TYPES.pair = { "integer", "string", "array" }
+
+---@param option jobrun.Setting|jobrun.Option
+---@return table
+local function schema_of(option)
+  local words = table.move(option.words or {}, 1, #(option.words or {}), 1, {})
+  for _, choice in ipairs(option.choices or {}) do
+    words[#words + 1] = plain.from_node(choice)
+  end
+  local kind = option.shown_as or option.type
+  local forms = { TEMPLATE, option.optional and { type = "null" } or nil }
+  words = kind == "boolean" and { 0, 1, "yes", "no" } or words
+  table.insert(
+    forms,
+    1,
+    kind == "choice" and { enum = words } or { type = TYPES[kind] or kind, minimum = option.min, maximum = option.max }
+  )
+  forms[#forms + 1] = kind ~= "choice" and #words > 0 and { enum = words } or nil
+  return { description = option.help, default = option.default and plain.from_node(option.default), anyOf = forms }
+end
+
+---@param options jobrun.Option[] A job's own.
+---@return string
+return function(options)
+  local root =
+    { ["$schema"] = "http://json-schema.org/draft-07/schema#", title = "A jobrun description", type = "object" }
+  root.properties = {}
+  for _, key in ipairs(settings.structure) do
+    root.properties[key.name] = { description = key.help, type = key.json }
+  end
+  for _, list in ipairs { settings.top_level, settings.launch, options } do
+    for _, option in ipairs(list) do
+      local parent, path = root, keypath.split(option.name)
+      for depth, key in ipairs(path) do
+        parent.properties = parent.properties or {}
+        parent.properties[key] = depth == #path and schema_of(option) or parent.properties[key] or {}
+        parent = parent.properties[key]
+      end
+    end
+  end
+  root.properties.launch.additionalProperties = false
+  return json_writer.encode(root, "  ") .. "\n"
+end

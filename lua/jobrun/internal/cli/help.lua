@@ -1,0 +1,129 @@
+-- The text of --help: jobrun's own, and a job's.
+local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
+local settings = require "jobrun.internal.config.settings"
+local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
+local yaml_writer = require "jobrun.internal.data.yaml_writer"
+
+local commands = lazy "jobrun.internal.cli.commands"
+local description = lazy "jobrun.internal.config.description"
+local exec_flags = lazy "jobrun.internal.cli.exec.flags"
+
+local help = {}
+
+local MOST_OTHER_KEYS = 200
+
+---@alias jobrun.FlagHelp {usage: string, about: string}
+
+---@param flag string
+---@param takes? string
+---@param about string
+---@return jobrun.FlagHelp
+local function described(flag, takes, about)
+  return { usage = flag .. (takes and " " .. takes or ""), about = about }
+end
+
+---@return jobrun.FlagHelp[]
+function help.launch_flags()
+  local flags = {}
+  for index, setting in ipairs(settings.launch) do
+    local short = setting.key == "ranks_per_node" and "-n, " or setting.key == "quiet" and "-q, " or ""
+    local default = setting.takes and setting.default and (" (default: %s)"):format(tree.word(setting.default))
+    flags[index] =
+      described(short .. "--" .. setting.key:gsub("_", "-"), setting.takes, setting.help .. (default or ""))
+  end
+  flags[#flags + 1] = described("--sweep", "KEY=[VALUE,...]", "one run for each value; may be repeated")
+  flags[#flags + 1] = described("--version", nil, "jobrun's version")
+  return flags
+end
+
+---@return jobrun.FlagHelp[]
+function help.exec_flags()
+  local all, flags = exec_flags, {}
+  for _, name in ipairs(text.sorted_keys(all)) do
+    flags[#flags + 1] = all[name].help and described("--" .. name, all[name].takes, all[name].help)
+  end
+  return flags
+end
+
+---@param name string
+---@return string
+function help.of_command(name)
+  local lines = {}
+  for _, command in ipairs(commands) do
+    if command.name == name then
+      lines[1] = ("usage: %s\n\n%s\n\nExample:\n  %s\n"):format(command.usage, command.about, command.example)
+    end
+  end
+  if name == "run" then
+    lines[2] = "\nOther commands, each with its own --help:\n"
+    for index = 2, #commands do
+      lines[#lines + 1] = ("  %-10s%s\n"):format(commands[index].name, commands[index].summary)
+    end
+  end
+  lines[#lines + 1] = (name == "run" or name == "exec") and "\nFlags:\n" or nil
+  for _, flag in ipairs(name == "run" and help.launch_flags() or name == "exec" and help.exec_flags() or {}) do
+    lines[#lines + 1] = ("  %s\n      %s\n"):format(flag.usage, flag.about)
+  end
+  return table.concat(lines)
+end
+
+---@param option jobrun.Option
+---@return string
+local function type_of(option)
+  local words = {}
+  for index, choice in ipairs(option.choices or {}) do
+    words[index] = tree.word(choice)
+  end
+  local range = option.min and option.max and (", %s to %s"):format(option.min, option.max)
+    or option.min and " >= " .. option.min
+    or option.max and " <= " .. option.max
+  return option.type
+    .. (#words > 0 and ": " .. table.concat(words, "|") or "")
+    .. (option.of and " of " .. option.of or "")
+    .. (option.pick and (" (%s)"):format(option.pick) or "")
+    .. (range or "")
+end
+
+---@param node jobrun.Node
+---@return string
+local function brief(node)
+  return text.excerpt(yaml_writer.inline(node), 60)
+end
+
+---@param variant jobrun.Variant
+---@param most integer
+---@return string[][] rows Each key that is no option, with its value.
+function help.other_keys(variant, most)
+  local rows, root = {}, tree.without(variant.root, settings.own_keys)
+  for _, name in ipairs(keypath.all(root, most * 10)) do
+    local node = keypath.get(root, name)
+    if node and not node.keys and not variant.declarations.by_name[name] then
+      rows[#rows + 1] = #rows == most and { "..." } or #rows < most and { text.excerpt(name), brief(node) } or nil
+    end
+  end
+  return rows
+end
+
+---@param request jobrun.Request
+---@return string
+function help.of_job(request)
+  request.command = "show"
+  local config, job = request.config, description.read(request)
+  local variant = job:variant {}
+  job.problems:raise_any()
+  local rows = { { "option", "type", "default", "this job", "" } }
+  for _, option in ipairs(variant.declarations.options) do
+    local default = option.default and brief(option.default) or option.optional and "none" or "required"
+    local node = keypath.get(variant.root, option.name)
+    rows[#rows + 1] = { option.name, type_of(option), default, node and brief(node) or "", option.help or "" }
+  end
+  local others = help.other_keys(variant, MOST_OTHER_KEYS)
+  return ("usage: jobrun [FLAG...] %s [KEY=VALUE...] [-- ARG...]\n\n"):format(text.shell_word(config))
+    .. (#rows > 1 and text.columns(rows, "  ") or "This job declares no options.\n")
+    .. (#others > 0 and "\nOther keys:\n" .. text.columns(others, "  ") or "")
+    .. "\n`jobrun --help` lists the flags.\n"
+end
+
+return help

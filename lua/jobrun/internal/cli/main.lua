@@ -1,0 +1,59 @@
+-- The entry point: from the words of the command line to an exit status.
+local lazy = require "jobrun.internal.base.lazy"
+local user_error = require "jobrun.internal.base.user_error"
+
+local fs = lazy "jobrun.internal.base.fs"
+local help = lazy "jobrun.internal.cli.help"
+local output = lazy "jobrun.internal.cli.output"
+local run = lazy "jobrun.internal.cli.run"
+local spelling = lazy "jobrun.internal.base.spelling"
+local text = lazy "jobrun.internal.base.text"
+
+local BAD_INPUT = 2
+
+-- Each is a function from words to an exit status.
+local COMMANDS = {
+  show = lazy "jobrun.internal.cli.show",
+  exec = lazy "jobrun.internal.cli.exec",
+  submit = lazy "jobrun.internal.cli.submit",
+  resume = lazy "jobrun.internal.cli.resume",
+  status = lazy "jobrun.internal.cli.status",
+  bench = lazy "jobrun.internal.cli.bench",
+  doctor = lazy "jobrun.internal.cli.doctor",
+  init = lazy "jobrun.internal.cli.new_project",
+  generate = lazy "jobrun.internal.cli.generate",
+  complete = lazy "jobrun.internal.cli.complete",
+}
+
+---@param word? string
+local function check_spelling(word)
+  if not (word or ""):find("^%l+$") or COMMANDS[word] or fs.kind(word or "") then
+    return
+  end
+  local nearest = spelling.nearest(word or "", text.sorted_keys(COMMANDS))
+  if nearest and fs.spelling_hint(word or "") == "" then
+    user_error.raise("there is no command or file '%s'; did you mean `jobrun %s`?", word, nearest)
+  end
+end
+
+---@param words string[]
+---@return integer
+local function dispatch(words)
+  words = words[1] == "help" and { COMMANDS[words[2]] and words[2] or "--help", "--help" } or words
+  check_spelling(words[1])
+  local command = COMMANDS[words[1]] and table.remove(words, 1) or "run"
+  if (words[1] == "--help" or words[1] == "-h") and command ~= "complete" then
+    return output(help.of_command(command))
+  end
+  return (COMMANDS[command] or run)(words)
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  local status, problem = user_error.catch(dispatch, words)
+  if not status then
+    io.stderr:write("jobrun: ", problem or "", "\n")
+  end
+  return status or BAD_INPUT
+end

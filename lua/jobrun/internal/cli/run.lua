@@ -1,0 +1,30 @@
+-- jobrun CONFIG
+local arguments = require "jobrun.internal.cli.arguments"
+local lazy = require "jobrun.internal.base.lazy"
+
+local description = lazy "jobrun.internal.config.description"
+local output = lazy "jobrun.internal.cli.output"
+local plan = lazy "jobrun.internal.plan"
+local resumption = lazy "jobrun.internal.plan.resumption"
+local supervisor = lazy "jobrun.internal.supervisor"
+local system = lazy "jobrun.internal.c.system"
+
+---@param request jobrun.Request
+---@return jobrun.Run[]
+local function make_plan(request)
+  local job = description.read(request)
+  if (tonumber(os.getenv("SLURM_RESTART_COUNT")) or 0) > 0 then
+    return resumption.after_requeue(job)
+  end
+  return plan.runs(job)
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  local request = arguments.parse("run", words)
+  if request.version and not request.config then
+    return output(("jobrun %s\n"):format(system.version))
+  end
+  return arguments.answer_help(request) or supervisor.launch(request, make_plan)
+end

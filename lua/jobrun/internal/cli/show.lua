@@ -1,0 +1,82 @@
+-- jobrun show: prints a description, and starts nothing.
+local arguments = require "jobrun.internal.cli.arguments"
+local lazy = require "jobrun.internal.base.lazy"
+local plain = require "jobrun.internal.data.plain"
+local tree = require "jobrun.internal.data.tree"
+local user_error = require "jobrun.internal.base.user_error"
+
+local description = lazy "jobrun.internal.config.description"
+local explain = lazy "jobrun.internal.cli.explain"
+local file = lazy "jobrun.internal.data.file"
+local fs = lazy "jobrun.internal.base.fs"
+local json_writer = lazy "jobrun.internal.data.json_writer"
+local modules = lazy "jobrun.internal.config.modules"
+local output = lazy "jobrun.internal.cli.output"
+local plan = lazy "jobrun.internal.plan"
+local sweep = lazy "jobrun.internal.plan.sweep"
+local text = lazy "jobrun.internal.base.text"
+local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
+
+---@param request jobrun.Request
+---@param node jobrun.Node
+---@return string
+local function formatted(request, node)
+  if request.json then
+    return json_writer.encode(plain.from_node(node), "  ") .. "\n"
+  end
+  return yaml_writer.encode(node)
+end
+
+---@param request jobrun.Request
+---@return string
+local function raw(request)
+  if #request.overrides > 0 or #request.sweeps > 0 or request.explain then
+    user_error.raise("--raw prints the file as it is, so it takes no override, launch flag or --explain")
+  end
+  modules.search_in((fs.split(request.config)))
+  local root = file.read({ name = request.config, layer = 1 }, function() end)
+  local hooks = root.fields and root.fields.hooks
+  for _, hook in pairs(hooks and hooks.fields or {}) do
+    if type(hook.value) == "function" then
+      return formatted(request, tree.without(root, { hooks = true }))
+    end
+  end
+  return formatted(request, root)
+end
+
+---@param request jobrun.Request
+---@return string
+local function text_of(request)
+  if request.raw then
+    return raw(request)
+  end
+  local job = description.read(request)
+  local runs = plan.runs(job)
+  local is_sweep = #runs[1].combination > 0
+  if is_sweep and request.json and not request.explain then
+    local all = tree.list(runs[1].tree)
+    for index, run in ipairs(runs) do
+      all.items[index] = run.tree
+    end
+    return formatted(request, all)
+  end
+  local pieces = {}
+  for index, run in ipairs(runs) do
+    local settings = is_sweep
+      and text.excerpt(sweep.describe(run.combination), 1000)
+    pieces[index] = (is_sweep and ("--- # run %d of %d: %s\n"):format(index, #runs, settings) or "")
+      .. (
+        request.explain and explain.key(job, run, request.explain) or formatted(request, run.tree)
+      )
+  end
+  return table.concat(pieces)
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  local request = arguments.parse("show", words)
+  return arguments.answer_help(request) or output(function()
+    return text_of(request)
+  end)
+end

@@ -1,0 +1,199 @@
+-- jobrun status: one run in detail, or a list of recent ones.
+local fs = require "jobrun.internal.base.fs"
+local json_writer = require "jobrun.internal.data.json_writer"
+local lazy = require "jobrun.internal.base.lazy"
+local liveness = require "jobrun.internal.rundir.liveness"
+local metrics = require "jobrun.internal.rundir.metrics"
+local output = require "jobrun.internal.cli.output"
+local plain = require "jobrun.internal.data.plain"
+local status_file = require "jobrun.internal.rundir.status_file"
+local system = require "jobrun.internal.c.system"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local arguments = lazy "jobrun.internal.cli.arguments"
+local curve = lazy "jobrun.internal.report.curve"
+local glob = lazy "jobrun.internal.base.glob"
+local link_module = lazy "jobrun.internal.wire.link"
+local loop = lazy "jobrun.internal.loop"
+
+local MOST_RUNS = 20
+local SECONDS_TO_ANSWER = 5
+
+---@param value any From a file that anyone may have edited.
+---@return string
+local function cell(value)
+  return value ~= nil and text.excerpt(tostring(value), 300) or "-"
+end
+
+---@param dir string
+---@return jobrun.Status? status
+---@return number? silence Seconds since another host's last sign of life.
+local function read(dir)
+  local status, fault = status_file.read(dir)
+  if fault == "damaged" then
+    user_error.raise("%s/status.json is damaged; `jobrun resume` goes on with the run, and writes a new one", dir)
+  end
+  if not status or status.state ~= "running" then
+    return status
+  end
+  local has_died, silence = liveness.has_died(dir, status)
+  if has_died then
+    -- Read again: it may have ended, and let go of its lock, in between.
+    status = status_file.read(dir) or status
+    status.state = status.state == "running" and "died" or status.state
+  end
+  return status, silence
+end
+
+---@param status jobrun.Status
+---@param stacks boolean
+---@return jobrun.RankState[]?
+local function ask_ranks(status, stacks)
+  local fd = status.state == "running" and liveness.connect(status)
+  if not fd then
+    return nil
+  end
+  local link, answer = link_module.new(fd, "inquirer"), nil
+  function link.on_message(message)
+    answer = message.ranks
+  end
+  link:send { kind = "ask", stacks = stacks }
+  loop.wait_until(function()
+    return answer or not link.fd
+  end, SECONDS_TO_ANSWER)
+  return answer and plain.list(answer)
+end
+
+---@param ranks jobrun.RankState[]
+---@return string
+local function table_of_ranks(ranks)
+  local rows, stacks = { { "rank", "host", "pid", "state", "step", "memory", "others waited", "collective" } }, {}
+  for _, rank in ipairs(ranks) do
+    rows[#rows + 1] = {
+      cell(rank.rank),
+      cell(rank.host),
+      cell(rank.pid),
+      rank.state .. (rank.waited and " " .. text.elapsed(rank.waited) or ""),
+      cell(rank.step),
+      rank.memory_kib and ("%d MiB"):format(rank.memory_kib // 1024) or "-",
+      text.elapsed(rank.kept_others_waiting or 0),
+      rank.waiting_in and "in " .. rank.waiting_in or rank.last_call and "after " .. rank.last_call or "-",
+    }
+    stacks[#stacks + 1] = rank.stack and ("\nrank %d:\n\t%s\n"):format(rank.rank, table.concat(rank.stack, "\n\t"))
+  end
+  return "\n" .. text.columns(rows) .. table.concat(stacks)
+end
+
+---@param dir string
+---@param names string[]
+---@param values table<string, jobrun.Node>
+---@return string
+local function section_of_metrics(dir, names, values)
+  local figures, drawn = {}, nil
+  for index, name in ipairs(names) do
+    figures[index] = ("%s %s"):format(text.excerpt(name), metrics.text(values[name]))
+    drawn = (name == "loss" or not drawn and name:lower():find("loss")) and name or drawn
+  end
+  local points = drawn and metrics.series(dir, drawn) or {}
+  return (#figures > 0 and "\n" .. table.concat(figures, ", ") .. "\n" or "")
+    .. (#points > 1 and "\n" .. curve.draw(text.excerpt(drawn), points) or "")
+end
+
+---@param dir string
+---@param flags table<string, boolean>
+---@return string
+local function one_run(dir, flags)
+  local status, silence = read(dir)
+  status = status
+    or user_error.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir))
+  local ranks, names, values = ask_ranks(status, flags.stacks or false), metrics.last(dir)
+  if flags.json then
+    local shown = status --[[@as table]]
+    shown.ranks, shown.metrics =
+      ranks, plain.from_node { keys = names, fields = values, source = { name = dir, layer = 0 } }
+    return json_writer.encode(shown, "  ") .. "\n"
+  end
+  local lines = {
+    ("%s: %s%s"):format(
+      cell(status.name),
+      cell(status.state),
+      status.exit_code and ", exit status " .. cell(status.exit_code) or ""
+    ),
+    ("%s rank(s), %s attempt(s), started %s on %s"):format(
+      cell(status.world_size),
+      cell(status.attempts),
+      cell(status.started),
+      cell(status.host)
+    ),
+  }
+  if status.state == "died" then
+    lines[3] = ("its supervisor (pid %s) is gone, and left no result; go on with `jobrun resume`"):format(
+      cell(status.pid)
+    )
+  elseif status.state == "running" and not ranks then
+    lines[3] = status.host == system.host() and "its supervisor doesn't answer"
+      or "for its ranks, run this on " .. cell(status.host)
+  end
+  if silence then
+    lines[#lines + 1] = ("its last sign of life was %s ago"):format(text.elapsed(silence))
+  end
+  for _, line in ipairs(type(status.report) == "table" and status.report or {}) do
+    lines[#lines + 1] = tostring(line)
+  end
+  return table.concat(lines, "\n")
+    .. "\n"
+    .. (ranks and #ranks > 0 and table_of_ranks(ranks) or "")
+    .. section_of_metrics(dir, names, values)
+end
+
+---@param patterns string[]
+---@return jobrun.Status[]
+local function statuses_under(patterns)
+  local all = {}
+  for _, pattern in ipairs(patterns) do
+    for _, path in ipairs(glob.all(pattern .. "/status.json")) do
+      local status, problem = user_error.catch(read, (fs.split(path)))
+      if status then
+        status.dir = fs.split(path)
+        table.insert(all, status)
+      elseif problem then
+        io.stderr:write("jobrun: warning: ", problem, "\n")
+      end
+    end
+  end
+  return all
+end
+
+---@param all jobrun.Status[]
+---@param flags table<string, boolean>
+---@return string
+local function recent_runs(all, flags)
+  table.sort(all, function(a, b)
+    return cell(a.started) .. a.dir > cell(b.started) .. b.dir
+  end)
+  all = table.move(all, 1, math.min(#all, MOST_RUNS), 1, {})
+  local rows = { { "started", "state", "ranks", "time", "directory" } }
+  for index, status in ipairs(all) do
+    rows[index + 1] = {
+      cell(status.started),
+      cell(status.state),
+      cell(status.world_size),
+      type(status.seconds) == "number" and text.elapsed(status.seconds) or "-",
+      cell(status.dir),
+    }
+  end
+  return flags.json and json_writer.encode(plain.list(all), "  ") .. "\n"
+    or #all > 0 and text.columns(rows)
+    or "there are no runs under runs/\n"
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  local flags, operands = arguments.simple("status", words, { json = true, stacks = true }, 1)
+  local dir = operands[1]
+  local patterns = dir and { dir .. "/*", dir .. "/*/*", dir .. "/*/*/*" } or { "runs/*/*", "runs/*/*/*" }
+  local all = dir and fs.exists(dir .. "/status.json") and {} or statuses_under(patterns)
+  return output(dir and #all == 0 and one_run(dir, flags) or recent_runs(all, flags))
+end

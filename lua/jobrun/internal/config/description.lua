@@ -1,0 +1,226 @@
+-- A job as its files and its command line describe it, before any value is worked out.
+local declarations = require "jobrun.internal.config.declarations"
+local fs = require "jobrun.internal.base.fs"
+local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
+local load_code = require "jobrun.internal.config.load_code"
+local merge = require "jobrun.internal.config.merge"
+local option_types = require "jobrun.internal.config.option_types"
+local overrides = require "jobrun.internal.config.overrides"
+local problems = require "jobrun.internal.config.problems"
+local resolver = require "jobrun.internal.config.resolver"
+local settings = require "jobrun.internal.config.settings"
+local system = require "jobrun.internal.c.system"
+local templates = require "jobrun.internal.config.templates"
+local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
+
+local layers = lazy "jobrun.internal.config.layers"
+
+local description = {}
+
+---@class jobrun.Description
+---@field request jobrun.Request
+---@field stem string
+---@field merged jobrun.Node The files.
+---@field files jobrun.Node[]
+---@field overrides jobrun.Override[]
+---@field problems jobrun.Problems
+---@field surroundings jobrun.Surroundings
+---@field own_options jobrun.Option[]
+---@field own_declarations jobrun.Declarations
+---@field private draft_declarations? jobrun.Declarations
+---@field private last? {network: any, options: any, declarations: jobrun.Declarations}
+local Description = {}
+Description.__index = Description
+
+---@param extends jobrun.Node
+---@return string[]
+local function absolute_files(extends)
+  local paths = {}
+  for index, entry in ipairs(tree.is_absent(extends) and {} or extends.items or { extends }) do
+    paths[index] = fs.absolute(fs.expand_home(entry.value))
+  end
+  return paths
+end
+
+---@param request jobrun.Request
+---@return jobrun.Description
+function description.read(request)
+  local self = setmetatable(
+    { request = request, problems = problems.new(), surroundings = templates.surroundings(), overrides = {} },
+    Description
+  )
+  local extends
+  for _, override in ipairs(request.overrides) do
+    local is_about_files = keypath.split(override.key)[1] == "extends"
+    if is_about_files and request.root then
+      self.problems:add(
+        override.source.name .. ": `extends` is read from a config, and this job has its values already"
+      )
+    elseif is_about_files and override.key ~= "extends" then
+      self.problems:add(override.source.name .. ": `extends` is replaced whole, as in extends=[base.yaml,large.yaml]")
+    elseif is_about_files then
+      local node, problem = overrides.parse(override.typed or "", override.source)
+      extends = node or self.problems:add(problem or "")
+    else
+      table.insert(self.overrides, override)
+    end
+  end
+  if request.root then
+    self.merged, self.files = request.root, { request.root }
+  else
+    self.merged, self.files = layers.load(request.config, extends, self.problems)
+    request.extends = extends and absolute_files(extends)
+  end
+  self.stem = text.excerpt(fs.stem(request.config or "job"), 255)
+  self.own_options = settings.all(self.stem, system.random())
+  self.own_declarations = declarations.read(nil, self.own_options, self.problems)
+  return self
+end
+
+---@class jobrun.Variant One run's description, with its overrides in place.
+---@field root jobrun.Node
+---@field declarations jobrun.Declarations
+---@field applied {key: string, node: jobrun.Node}[]
+
+---@param combination jobrun.Override[] A sweep's values.
+---@param declared jobrun.Declarations
+---@param found jobrun.Problems
+---@return jobrun.Variant
+function Description:overridden(combination, declared, found)
+  local context = { editor = keypath.editor(self.merged), declarations = declared, problems = found, applied = {} }
+  for _, list in ipairs { combination, self.overrides } do
+    for _, override in ipairs(list) do
+      overrides.apply(context, override)
+    end
+  end
+  return { root = context.editor.root, declarations = declared, applied = context.applied }
+end
+
+---@param root jobrun.Node
+---@param declared jobrun.Declarations
+---@param extra table Fields of the resolver's input.
+---@return jobrun.Resolver
+function Description:resolver(root, declared, extra)
+  local input = {
+    problems = self.problems,
+    declarations = declared,
+    job_options = declared.by_name,
+    surroundings = self.surroundings,
+    facts = {},
+    inputs = {},
+  }
+  for name, value in pairs(extra) do
+    input[name] = value
+  end
+  return resolver.new(root, input)
+end
+
+---A stored value was checked once; since then `configure` may have changed it, or its file may have gone.
+---@private
+---@param option jobrun.Option
+function Description:trust(option)
+  for _, override in ipairs(self.overrides) do
+    if override.key:gsub("%-", "_"):sub(1, #option.name) == option.name then
+      return
+    end
+  end
+  local stored = keypath.get(assert(self.request.root), option.name)
+  option.optional = true
+  if option.type ~= "pair" then
+    function option.check(node)
+      if stored and not tree.same(node, stored) then
+        return option_types.checks[option.type](node, option)
+      end
+      return node
+    end
+  end
+end
+
+---@param network? jobrun.Node The network's options.
+---@param options? jobrun.Node The job's.
+---@return jobrun.Declarations
+function Description:declare(network, options)
+  local last = self.last
+  if not (last and last.network == network and last.options == options) then
+    local both = network and not tree.is_absent(options) and merge.trees(network, assert(options), nil, "options")
+      or network
+      or options
+    last =
+      { network = network, options = options, declarations = declarations.read(both, self.own_options, self.problems) }
+    self.last = last
+    for _, option in ipairs(self.request.is_resumption and last.declarations.options or {}) do
+      self:trust(option)
+    end
+  end
+  return last.declarations
+end
+
+---A first look, which knows only the options that the job itself declares, and reports nothing.
+---@param combination jobrun.Override[]
+---@return jobrun.Variant
+function Description:draft(combination)
+  local muted, options = problems.new(true), self.merged.fields.options
+  self.draft_declarations = self.draft_declarations or options and declarations.read(options, self.own_options, muted)
+  return self:overridden(combination, self.draft_declarations or self.own_declarations, muted)
+end
+
+---What the network of a draft declares, as far as that can be known.
+---@param draft jobrun.Variant
+---@return table<string, jobrun.Option>
+function description.network_options(draft)
+  local name = draft.root.fields.network
+  local network = name and type(name.value) == "string" and not tree.is_template(name) and load_code.network(name.value)
+  return declarations.read(network and network.options or nil, {}, problems.new(true)).by_name
+end
+
+---Overrides need the options, the options need the network, and an override may choose the network.
+---So they are applied twice, the first time only to find it.
+---@param combination jobrun.Override[]
+---@return jobrun.Declarations
+function Description:declarations(combination)
+  local draft = self:draft(combination)
+  ---@type jobrun.Node?
+  local name = draft.root.fields.network
+  if name and tree.is_template(name) then
+    name = self:resolver(draft.root, draft.declarations, { problems = problems.new(true) }):get("network") or nil
+  end
+  local network = name and name.value ~= nil and not tree.is_absent(name) and load_code.network(tree.word(name))
+  if name and network and network.problem and not (network.is_missing and self.request.command == "show") then
+    -- Without its options, every override would be reported as unknown.
+    self.problems:raise_at(name, "network", network.problem)
+  end
+  return self:declare(network and network.options or nil, draft.root.fields.options)
+end
+
+---@param combination jobrun.Override[]
+---@return jobrun.Variant
+function Description:variant(combination)
+  return self:overridden(combination, self:declarations(combination), self.problems)
+end
+
+---After CONFIG, a flag of jobrun's could as well be meant for a key of the job.
+---@param variant jobrun.Variant
+function Description:check_late_flags(variant)
+  for _, flag in ipairs(self.request.late_flags) do
+    for _, key in ipairs { flag.name, (flag.name:gsub("%-", "_")) } do
+      if (variant.root.fields[key] or variant.declarations.root.children[key]) and not settings.own_keys[key] then
+        local value = text.shell_word(flag.typed or "1")
+        local ours = flag.setting
+            and ("launch.%s=%s, or put --%s before the config"):format(flag.setting, value, flag.name)
+          or ("--%s before the config"):format(flag.name)
+        self.problems:add(
+          ("--%s is a flag of jobrun and a key of this job; write %s=%s for the job's key, and for jobrun's %s"):format(
+            flag.name,
+            key,
+            value,
+            ours
+          )
+        )
+      end
+    end
+  end
+end
+
+return description

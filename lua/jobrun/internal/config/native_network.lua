@@ -1,0 +1,62 @@
+-- A network that is built against jobrun.h, as the table that a Lua network would be.
+local lazy = require "jobrun.internal.base.lazy"
+local user_error = require "jobrun.internal.base.user_error"
+
+local fs = lazy "jobrun.internal.base.fs"
+local network = lazy "jobrun.internal.c.network"
+local process = lazy "jobrun.internal.c.process"
+local yaml_reader = lazy "jobrun.internal.data.yaml_reader"
+
+local native = {}
+
+local PATIENCE_SECONDS = 120
+
+---@param values table<string, any>
+---@param prefix string
+---@param value any
+---@return table<string, any>
+local function flatten(values, prefix, value)
+  if type(value) ~= "table" then
+    values[prefix:sub(2)] = value
+    return values
+  end
+  for key, item in pairs(value) do
+    flatten(values, prefix .. "." .. key, item)
+  end
+  return values
+end
+
+---Its options are read in a child, so that nothing of it is in the process that forks the ranks.
+---@param name string
+---@param path string
+---@return jobrun.LoadedNetwork
+function native.load(name, path)
+  local library = fs.absolute(path)
+  local is_sound, written = process.in_child(function()
+    local options, problem = network.options(library)
+    return options or error(problem, 0)
+  end, PATIENCE_SECONDS)
+  if not is_sound then
+    return { name = name, problem = ("cannot load %s: %s"):format(path, written) }
+  end
+  local source = { name = path .. " (options)", layer = 0 }
+  local options, problem = user_error.catch(yaml_reader.read, written, source, function() end)
+  local function new(opt, ctx)
+    local function log_metric(step, metric, value)
+      ctx:log_metrics(step, { [metric] = value })
+    end
+    local function train()
+      local done, reason = network.train(library, ctx, flatten({}, "", opt), log_metric)
+      return done or error(("%s: %s"):format(name, reason), 0)
+    end
+    return { train = train }
+  end
+  return {
+    name = name,
+    module = { new = new },
+    options = options and options.keys and options or nil,
+    problem = problem,
+  }
+end
+
+return native

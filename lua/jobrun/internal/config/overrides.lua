@@ -1,0 +1,277 @@
+-- Applies the command line's key=value, and a sweep's values, to a description.
+local declarations = require "jobrun.internal.config.declarations"
+local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
+local limits = require "jobrun.internal.base.limits"
+local merge = require "jobrun.internal.config.merge"
+local scalar = require "jobrun.internal.data.scalar"
+local settings = require "jobrun.internal.config.settings"
+local spelling = require "jobrun.internal.base.spelling"
+local template_parser = require "jobrun.internal.config.template_parser"
+local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
+local user_error = require "jobrun.internal.base.user_error"
+
+local yaml_reader = lazy "jobrun.internal.data.yaml_reader"
+
+local overrides = {}
+
+local MOST_SUGGESTIONS = 200000
+
+---@class jobrun.Override
+---@field key string
+---@field source jobrun.Source
+---@field line? integer
+---@field typed? string Its value as typed; a bare flag has none.
+---@field value? jobrun.Node In place of that.
+---@field adds? boolean The key need not exist.
+
+---@class jobrun.Overriding
+---@field editor jobrun.Editor
+---@field declarations jobrun.Declarations
+---@field problems jobrun.Problems
+---@field applied {key: string, node: jobrun.Node}[] What was set, in order.
+---@field prefix? string[] Where the editor's tree is in the description.
+
+---Only brackets and quotes bring in YAML's syntax, so `*.tar`, `a: b` and `#1` arrive as typed.
+---@param typed string
+---@param source jobrun.Source
+---@return jobrun.Node? node
+---@return string? problem
+function overrides.parse(typed, source)
+  if not utf8.len(typed) then
+    return nil, source.name .. ": the value is not UTF-8 text"
+  elseif not typed:find("^%s*[[{'\"]") then
+    local value = scalar.parse(text.trim(typed))
+    return { value = type(value) == "string" and typed or value, text = typed, source = source }
+  end
+  local node, problem = user_error.catch(yaml_reader.read, typed, source, function() end)
+  return node, problem and source.name .. problem:sub(#source.name + 1):gsub("^:%d+", "")
+end
+
+---@param node? jobrun.Node
+---@return boolean
+local function holds_text(node)
+  if not node or type(node.value) ~= "string" or node.value == "???" then
+    return false
+  end
+  return not (tree.is_template(node) and template_parser.lone(template_parser.parse(node.value) or {}))
+end
+
+---@param override jobrun.Override
+---@param name string
+---@param old? jobrun.Node
+---@param declared? jobrun.Declared
+---@return boolean
+local function stays_text(override, name, old, declared)
+  local option, typed = declared and declared.option, override.typed
+  if not option then
+    return name:find("^launch%.env%.") ~= nil or not (declared and declared.half) and holds_text(old)
+  elseif option.optional and typed == "null" then
+    return false
+  end
+  return option.type == "string" or option.type == "file" and not (option.pick == "all" and typed and typed:find("^%["))
+end
+
+---@param context jobrun.Overriding
+---@param override jobrun.Override
+---@param name string
+---@param old? jobrun.Node
+---@param declared? jobrun.Declared
+---@return jobrun.Node?
+local function value_of(context, override, name, old, declared)
+  local typed, option = override.typed, declared and declared.option
+  if override.value then
+    local value = override.value --[[@as jobrun.Node]]
+    local is_text = value.text and not tree.is_absent(value) and not declared and holds_text(old)
+    return is_text and { value = value.text, source = value.source, line = value.line, layer = value.layer } or value
+  elseif not typed and option and option.type ~= "boolean" and option.type ~= "integer" and option.type ~= "number" then
+    return context.problems:add_at(override --[[@as any]], name, "it needs a value")
+  elseif not typed then
+    local is_boolean = option and option.type == "boolean" or old and type(old.value) == "boolean"
+    return { value = is_boolean or holds_text(old) and "1" or 1, source = override.source }
+  elseif utf8.len(typed) and stays_text(override, name, old, declared) then
+    return { value = typed, source = override.source }
+  end
+  local node, problem = overrides.parse(typed, override.source)
+  return node or context.problems:add(problem or "")
+end
+
+---An undeclared key has no type to check, but its old value says what is likely.
+---@param context jobrun.Overriding
+---@param name string
+---@param old jobrun.Node
+---@param new jobrun.Node
+local function warn_of_new_type(context, name, old, new)
+  if
+    type(new.value) == "string"
+    and not tree.is_template(new)
+    and type(old.value) ~= "string"
+    and not tree.is_absent(old)
+  then
+    local hint = old.items and "; a list is written [1, 2]"
+      or new.value:find("^[-+]?%d+,%d") and "; a number has a decimal point, not a comma"
+    context.problems:warn_at(new, name, ("%s replaces %s%s"):format(tree.describe(new), tree.describe(old), hint or ""))
+  elseif old.value == nil and new.value ~= nil and not tree.is_absent(new) and not tree.is_template(new) then
+    context.problems:warn_at(new, name, ("%s replaces %s"):format(tree.describe(new), tree.describe(old)))
+  elseif type(old.value) == "boolean" and new.value == 0 then
+    context.problems:warn_at(new, name, "the number 0 replaces a boolean, and Lua takes 0 as true; write false")
+  end
+end
+
+---@param context jobrun.Overriding
+---@param keys string[]
+---@return string[]
+local function from_root(context, keys)
+  local prefix = context.prefix or {}
+  return table.move(keys, 1, #keys, #prefix + 1, table.move(prefix, 1, #prefix, 1, {}))
+end
+
+---@class jobrun.Target
+---@field deepest jobrun.Node The last node on the way that exists.
+---@field keys string[]
+---@field found integer How many of the keys exist.
+---@field name string
+---@field declared? jobrun.Declared
+---@field is_known boolean
+
+---@param context jobrun.Overriding
+---@param key string
+---@return jobrun.Target
+local function locate(context, key)
+  local variable = not context.prefix and key:match("^launch%.env%.(.+)$")
+  local deepest, keys, found =
+    keypath.follow(context.editor.root, variable and { "launch", "env", variable } or keypath.split(key))
+  local path = from_root(context, keys)
+  local declared = declarations.find(context.declarations, path)
+  local is_known = found == #keys or declared ~= nil or settings.own_keys[path[1]] and path[1] ~= "command"
+  return {
+    deepest = deepest,
+    keys = keys,
+    found = found,
+    name = keypath.join(path),
+    declared = declared,
+    is_known = is_known or false,
+  }
+end
+
+---An item of a list that only a default holds so far.
+---@param context jobrun.Overriding
+---@param target jobrun.Target
+local function bring_in_default(context, target)
+  for last = target.found + 1, #target.keys - 1 do
+    local keys = table.move(target.keys, 1, last, 1, {})
+    local option = context.declarations.by_name[keypath.join(from_root(context, keys))]
+    if option and option.default and target.deepest.keys then
+      return context.editor:set(keys, option.default)
+    end
+  end
+end
+
+---@param context jobrun.Overriding
+---@param override jobrun.Override
+---@param target jobrun.Target
+---@return string? problem
+local function obstacle(context, override, target)
+  local deepest, parent =
+    target.deepest, text.quote(keypath.join(from_root(context, target.keys), #(context.prefix or {}) + target.found))
+  if deepest.items then
+    local appends = override.adds and target.keys[target.found + 1] == tostring(#deepest.items + 1)
+    return not appends and ("%s is a list of %s, counted from 1"):format(parent, text.count(#deepest.items, "item"))
+      or nil
+  elseif override.adds then
+    return nil
+  elseif not deepest.keys and not tree.is_absent(deepest) then
+    return ("%s is %s, which has no keys"):format(parent, tree.describe(deepest))
+  elseif target.is_known then
+    return nil
+  end
+  local known = keypath.all(context.editor.root, MOST_SUGGESTIONS)
+  for index, key in ipairs(known) do
+    known[index] = context.prefix and keypath.join(context.prefix) .. "." .. key or key
+  end
+  for _, name in ipairs(text.sorted_keys(context.declarations.by_name)) do
+    known[#known + 1] = name
+  end
+  local hint = spelling.key_hint(target.name, known)
+  for _, setting in ipairs(settings.launch) do
+    local flag = "--" .. setting.key:gsub("_", "-")
+    hint = hint == "" and spelling.nearest(target.name, { setting.key }) and ("; did you mean %s?"):format(flag) or hint
+  end
+  return ("the job has no such key%s (+%s adds one)"):format(hint, text.excerpt(target.name) .. "=VALUE")
+end
+
+---The key is inside what a template will give, so it is set once that is known.
+---@param context jobrun.Overriding
+---@param override jobrun.Override
+---@param target jobrun.Target
+local function put_off(context, override, target)
+  local holder = table.move(target.keys, 1, target.found, 1, {})
+  local inner = setmetatable({ key = table.concat(target.keys, ".", target.found + 1) }, { __index = override })
+  local node = tree.patched(target.deepest, function(editor)
+    overrides.apply(
+      setmetatable({ editor = editor, prefix = from_root(context, holder) }, { __index = context }),
+      inner
+    )
+  end)
+  context.editor:set(holder, node)
+end
+
+---@param context jobrun.Overriding
+---@param override jobrun.Override
+function overrides.apply(context, override)
+  local origin = override --[[@as any]]
+  if
+    ("." .. override.key .. "."):find("..", 1, true)
+    or not utf8.len(override.key)
+    or #keypath.split(override.key) > limits.depth
+  then
+    return context.problems:add_at(origin, "", text.quote(override.key) .. " is no key")
+  end
+  local whole, side = override.key:match("^(.*)%.([12])$")
+  local pair = not context.prefix and context.declarations.by_name[whole]
+  local halves = pair and not (keypath.get(context.editor.root, whole) or {}).items and pair.from
+  local target = locate(context, halves and halves[tonumber(side)] or override.key)
+  local respelled = not target.is_known
+    and override.key:find("-", 1, true)
+    and locate(context, (override.key:gsub("%-", "_")))
+  target = respelled and respelled.is_known and respelled or target
+  if target.found < #target.keys then
+    bring_in_default(context, target)
+    target = locate(context, keypath.join(target.keys))
+  end
+  local old = target.found == #target.keys and target.deepest or nil
+  if not old and tree.is_template(target.deepest) and target.found > 0 then
+    return put_off(context, override, target)
+  end
+  local problem = not old and obstacle(context, override, target)
+  if problem then
+    return context.problems:add_at(origin, target.name, problem)
+  end
+  local value = value_of(context, override, target.name, old, target.declared)
+  if
+    value
+    and value.keys
+    and #value.keys > 0
+    and old
+    and (old.keys or merge.may_become_a_map(old))
+    and not override.value
+  then
+    for _, key in ipairs(value.keys) do
+      overrides.apply(context, {
+        key = keypath.join(target.keys) .. "." .. key,
+        value = value.fields[key],
+        source = override.source,
+        adds = override.adds,
+      })
+    end
+  elseif value then
+    if old and not target.declared then
+      warn_of_new_type(context, target.name, old, value)
+    end
+    context.editor:set(target.keys, value)
+    table.insert(context.applied, { key = target.name, node = value })
+  end
+end
+
+return overrides

@@ -1,0 +1,200 @@
+-- What each kind of template gives.
+local file = require "jobrun.internal.data.file"
+local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
+local limits = require "jobrun.internal.base.limits"
+local null = require("jobrun.internal.data.scalar").null
+local option_types = require "jobrun.internal.config.option_types"
+local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
+local user_error = require "jobrun.internal.base.user_error"
+
+local eval = lazy "jobrun.internal.config.eval"
+
+---By what stands before the colon.
+local kinds = {}
+local template_kinds = { by_name = kinds }
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function template_kinds.reference(expansion, parts)
+  local name = expansion:argument(parts)
+  if not name then
+    return false
+  end
+  -- As in OmegaConf, ${.a} is a sibling, and each further dot goes up a level.
+  local dots, rest = name:match("^(%.*)(.*)$")
+  local start = #dots > 0 and expansion.place or expansion.resolver.root
+  for _ = 1, #dots do
+    start = start.parent or start
+  end
+  local place, problem = expansion.resolver:find(keypath.split(rest), start)
+  if problem then
+    local hint = name:find("^[%u_][%u%d_]*$")
+      and ("; a variable is ${env:%s}, and \\${%s} is text for a shell"):format(name, name)
+    return expansion:fail(("${%s}: %s%s"):format(text.excerpt(name), problem, hint or ""))
+  end
+  local node = place and expansion:value_of(place)
+  -- An error about the value belongs to the line that refers to it.
+  return node
+      and node.value ~= nil
+      and { value = node.value, source = expansion.node.source, line = expansion.node.line, is_literal = true }
+    or node
+end
+
+---@param parts jobrun.Parts
+---@return jobrun.Parts name
+---@return jobrun.Parts? default
+local function split_at_comma(parts)
+  for index, part in ipairs(parts) do
+    local comma = type(part) == "string" and part:find(",", 1, true)
+    if comma then
+      ---@cast part string
+      local name, first = table.move(parts, 1, index - 1, 1, {}), part:match("^%s*(.*)", comma + 1)
+      name[index] = part:sub(1, comma - 1)
+      return name, table.move(parts, index + 1, #parts, first ~= "" and 2 or 1, { first ~= "" and first or nil })
+    end
+  end
+  return parts
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.env(expansion, parts)
+  local name_parts, default = split_at_comma(parts)
+  local name = expansion:argument(name_parts)
+  local value = name
+    and expansion:input("env:" .. name, function()
+      local set = os.getenv(name)
+      if set and not utf8.len(set) then
+        return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+      end
+      return expansion:literal(set or null)
+    end)
+  if not (name and value) then
+    return false
+  elseif not tree.is_absent(value) then
+    return value
+  elseif not default then
+    name = text.excerpt(name)
+    return expansion:fail(
+      ("the variable %s is not set; set it, or give a default: ${env:%s,DEFAULT}"):format(name, name)
+    )
+  elseif #default == 1 and type(default[1]) == "string" then
+    local written = text.trim(default[1] --[[@as string]])
+    return expansion:literal(written == "null" and null or select(2, written:match("^(['\"])(.*)%1$")) or written)
+  end
+  return expansion:value(default)
+end
+kinds["oc.env"] = kinds.env
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.now(expansion, parts)
+  local format = expansion:join(parts)
+  if not format then
+    return false
+  end
+  local now = expansion.resolver.surroundings.now
+  local ok, formatted = pcall(os.date, format:gsub("%%.", { ["%s"] = now }), now)
+  if not ok or type(formatted) ~= "string" or format == "" then
+    return expansion:fail(("%s is no format of C's strftime, such as %%Y%%m%%d-%%H%%M%%S"):format(text.quote(format)))
+  end
+  return expansion:input("now:" .. format, function()
+    return expansion:literal(formatted)
+  end)
+end
+
+---@param expansion jobrun.Expansion
+---@param pattern string
+---@param pick "one"|"latest"
+---@return jobrun.Node|false
+local function match(expansion, pattern, pick)
+  local known = expansion.resolver.surroundings.matches
+  known[pick .. pattern] = known[pick .. pattern] or { option_types.match_files(pattern, pick) }
+  local paths, problem = table.unpack(known[pick .. pattern], 1, 2)
+  return paths and expansion:literal(paths[1]) or expansion:fail(problem or "")
+end
+
+---@param expansion jobrun.Expansion
+---@param pattern string
+---@return jobrun.Node|false
+local function load_match(expansion, pattern)
+  local path, shared = match(expansion, pattern, "one"), expansion.resolver.surroundings
+  if not path then
+    return false
+  end
+  local loaded = shared.loaded[path.value]
+  if not loaded then
+    loaded = { user_error.catch(file.read_data, path.value, expansion.resolver.problems.warn) }
+    -- A first look is muted, and must not swallow the file's warnings.
+    shared.loaded[path.value] = not expansion.resolver.problems.is_muted and loaded or nil
+    shared.loaded_nodes = shared.loaded_nodes + (loaded[1] and tree.measure(loaded[1]) or 0)
+    if shared.loaded_nodes > limits.nodes then
+      expansion:give_up("together the loaded files have " .. tree.TOO_MANY)
+    end
+  end
+  return loaded[1] or expansion:fail(loaded[2] or "")
+end
+
+---@param kind string
+---@param read fun(expansion: jobrun.Expansion, pattern: string, pick: "one"|"latest"): jobrun.Node|false
+---@param pick "one"|"latest"
+---@return fun(expansion: jobrun.Expansion, parts: jobrun.Parts): jobrun.Node|false
+local function of_files(kind, read, pick)
+  return function(expansion, parts)
+    local pattern = expansion:argument(parts)
+    return pattern
+      and expansion:input(kind .. ":" .. pattern, function()
+        return read(expansion, pattern, pick)
+      end)
+  end
+end
+
+kinds.glob = of_files("glob", match, "one")
+kinds.latest = of_files("latest", match, "latest")
+kinds.load = of_files("load", load_match, "one")
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.eval(expansion, parts)
+  return eval.run(expansion, parts)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.run(expansion, parts)
+  local name = expansion:argument(parts)
+  local fact = name and expansion.resolver.facts[name]
+  if not fact then
+    return name
+      and expansion:fail(
+        ("${run:%s} does not exist; there are ${run:dir} and ${run:world_size}"):format(text.excerpt(name))
+      )
+  end
+  return expansion:input("run:" .. name, function()
+    local value, problem = fact(expansion.resolver)
+    return value and expansion:literal(value) or problem ~= nil and expansion:fail(problem)
+  end)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.rank(expansion, parts)
+  local name, rank = expansion:argument(parts), expansion.resolver.rank
+  if name ~= "global" and name ~= "local" then
+    return name
+      and expansion:fail(
+        ("${rank:%s} does not exist; there are ${rank:global} and ${rank:local}"):format(text.excerpt(name))
+      )
+  end
+  return rank and expansion:literal(rank[name]) or expansion:wait_for_rank(("${rank:%s}"):format(name))
+end
+
+return template_kinds

@@ -1,0 +1,91 @@
+-- Splits a string into text and ${...} templates.
+local limits = require "jobrun.internal.base.limits"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local template_parser = {}
+
+---@class jobrun.Template
+---@field kind? string What is before the colon; a reference has none.
+---@field parts jobrun.Parts
+---@field is_quoted? boolean It stands inside a string of an `eval`.
+
+---@alias jobrun.Parts (string|jobrun.Template)[]
+
+---Follows the quotes of a Lua expression, inside which a brace is text.
+---@param quote? string The one that is open.
+---@param mark string
+---@return string?
+local function quote_after(quote, mark)
+  if quote then
+    return mark ~= quote and quote or nil
+  end
+  return (mark == '"' or mark == "'") and mark or nil
+end
+
+---@param source string
+---@param at integer
+---@param depth integer 0 outside any template.
+---@param is_lua boolean
+---@return jobrun.Parts parts
+---@return integer after
+local function parse_parts(source, at, depth, is_lua)
+  local parts, pieces, braces, quote = {}, {}, 0, nil
+  local function end_text(last)
+    pieces[#pieces + 1] = source:sub(at, last)
+    local joined = #pieces == 1 and pieces[1] or table.concat(pieces)
+    parts[#parts + 1], pieces = joined ~= "" and joined or nil, {}
+  end
+  local scan = at
+  while true do
+    local found = source:find(is_lua and "[$\\{}\"']" or depth > 0 and "[$\\{}]" or "[$\\]", scan)
+    if not found then
+      if depth > 0 then
+        user_error.raise("a ${ is never closed in %s; write \\${ for the text itself", text.quote(source))
+      end
+      end_text(#source)
+      return parts, #source + 1
+    end
+    local mark = source:sub(found, found)
+    scan = found + 1
+    if source:find("^\\%${", found) then
+      pieces[#pieces + 1] = source:sub(at, found - 1)
+      at, scan, braces = found + 1, found + 3, braces + (quote and 0 or 1)
+    elseif source:find("^%${", found) then
+      if depth >= limits.depth then
+        user_error.raise("templates are nested more than %d deep, which is the limit", limits.depth)
+      end
+      end_text(found - 1)
+      local kind, start = source:match("^%s*([%w_.]+):()", found + 2)
+      local template = { kind = kind, is_quoted = quote ~= nil }
+      template.parts, at = parse_parts(source, start or found + 2, depth + 1, kind == "eval")
+      parts[#parts + 1], scan = template, at
+    elseif quote or mark == '"' or mark == "'" then
+      scan, quote = mark == "\\" and found + 2 or scan, quote_after(quote, mark)
+    elseif mark == "}" and braces == 0 then
+      end_text(found - 1)
+      return parts, found + 1
+    else
+      braces = braces + (mark == "{" and 1 or mark == "}" and -1 or 0)
+    end
+  end
+end
+
+---@param source string
+---@return jobrun.Parts? parts
+---@return string? problem
+function template_parser.parse(source)
+  if #source > limits.nodes and select(2, source:gsub("%${", "", limits.nodes // 10 + 1)) > limits.nodes // 10 then
+    return nil, ("the text has more than %d templates, which is the limit"):format(limits.nodes // 10)
+  end
+  return user_error.catch(parse_parts, source, 1, 0, false)
+end
+
+---@param parts jobrun.Parts
+---@return jobrun.Template?
+function template_parser.lone(parts)
+  local first = parts[1]
+  return #parts == 1 and type(first) == "table" and first or nil
+end
+
+return template_parser

@@ -1,0 +1,191 @@
+-- Expands the templates of one string.
+local lazy = require "jobrun.internal.base.lazy"
+local limits = require "jobrun.internal.base.limits"
+local scalar = require "jobrun.internal.data.scalar"
+local spelling = require "jobrun.internal.base.spelling"
+local template_kinds = require "jobrun.internal.config.template_kinds"
+local template_parser = require "jobrun.internal.config.template_parser"
+local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
+
+local json_writer = lazy "jobrun.internal.data.json_writer"
+local plain = lazy "jobrun.internal.data.plain"
+
+local templates = {}
+
+---What all the runs of a job share, so that each sees the same time and the same files.
+---@class jobrun.Surroundings
+---@field now integer
+---@field matches table<string, {[1]: string[]?, [2]: string?}>
+---@field loaded table<string, {[1]: jobrun.Node?, [2]: string?}>
+---@field loaded_nodes integer
+---@field eval_budget? jobrun.Budget
+
+---The expansion of one string. A step that has no value returns false, having said why.
+---@class jobrun.Expansion
+---@field resolver jobrun.Resolver
+---@field place jobrun.Place
+---@field node jobrun.Node
+---@field waits_for_rank? boolean Its value is known only for a given rank.
+local Expansion = {}
+Expansion.__index = Expansion
+
+---@return jobrun.Surroundings
+function templates.surroundings()
+  return { now = os.time(), matches = {}, loaded = {}, loaded_nodes = 0 }
+end
+
+---@param message string
+---@return false
+function Expansion:fail(message)
+  self.resolver.problems:add_at(self.node, self.place:name(), message)
+  return false
+end
+
+---@param message string
+function Expansion:give_up(message)
+  self.resolver.problems:raise_at(self.node, self.place:name(), message)
+end
+
+---@param value any
+---@return jobrun.Node
+function Expansion:literal(value)
+  return tree.literal(value, self.node)
+end
+
+---Something from outside the description. It is recorded, and a resumed run's own templates get the same again.
+---@param name string
+---@param read fun(): jobrun.Node|false
+---@return jobrun.Node|false
+function Expansion:input(name, read)
+  local node = (self.node.source.inputs or {})[name] or read()
+  self.resolver.inputs[name] = node or nil
+  return node
+end
+
+---@param what string
+---@return false
+function Expansion:wait_for_rank(what)
+  local name = self.place:name() .. "."
+  if not name:find("^command%.") and not name:find("^launch%.env%.") then
+    return self:fail(what .. " is known only in `command` and `launch.env`; a hook has ctx.rank")
+  end
+  self.waits_for_rank = true
+  return false
+end
+
+---@param place jobrun.Place
+---@return jobrun.Node|false
+function Expansion:value_of(place)
+  local node = self.resolver:resolve(place)
+  if node and select(4, tree.measure(node)) then
+    return self:wait_for_rank(("the value of %s"):format(text.quote(place:name())))
+  end
+  return node
+end
+
+---@param template jobrun.Template
+---@return string
+local function label(template)
+  return type(template.parts[1]) == "string" and not template.kind and text.quote(template.parts[1] --[[@as string]])
+    or "a template"
+end
+
+---A value as part of a string.
+---@param node jobrun.Node
+---@param template jobrun.Template
+---@return string|false
+function Expansion:text_of(node, template)
+  if type(node.value) == "number" then
+    return scalar.format_number(node.value)
+  elseif node.value ~= nil and node.value ~= scalar.null then
+    return tostring(node.value)
+  elseif node.items and select(3, tree.measure(node)) == 1 then
+    local option = not template.kind and self.resolver.job_options[template.parts[1]]
+    if option and option.type == "pair" and #node.items == 2 then
+      return tree.word(node.items[1]) .. "x" .. tree.word(node.items[2])
+    end
+    return json_writer.encode(plain.from_node(node))
+  end
+  return self:fail(("%s is %s, which cannot be part of a text"):format(label(template), tree.describe(node)))
+end
+
+---@param parts jobrun.Parts
+---@return string|false
+function Expansion:join(parts)
+  local pieces, is_whole = {}, true
+  for index, part in ipairs(parts) do
+    ---@type string|jobrun.Template|false
+    local piece = part
+    if type(part) == "table" then
+      local node = self:evaluate(part)
+      piece = node and self:text_of(node, part)
+    end
+    pieces[index], is_whole = piece, is_whole and piece ~= false
+    self.resolver.text_bytes = self.resolver.text_bytes + (piece and #piece or 0)
+    if self.resolver.text_bytes > limits.text_bytes then
+      self:give_up("the templates expand to " .. tree.TOO_LONG)
+    end
+  end
+  return is_whole and table.concat(pieces)
+end
+
+---A lone template keeps its type.
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function Expansion:value(parts)
+  local lone = template_parser.lone(parts)
+  if lone then
+    return self:evaluate(lone)
+  end
+  local joined = self:join(parts)
+  return joined and self:literal(joined)
+end
+
+---@param parts jobrun.Parts
+---@return string|false
+function Expansion:argument(parts)
+  local joined = self:join(parts)
+  return joined and text.trim(joined)
+end
+
+---@param template jobrun.Template
+---@return jobrun.Node|false
+function Expansion:evaluate(template)
+  local kind = template.kind and template_kinds.by_name[template.kind] or not template.kind and template_kinds.reference
+  if not kind then
+    local known = { "env", "eval", "glob", "latest", "load", "now", "rank", "run" }
+    local hint = template.kind == "hydra" and "; the run directory is ${run:dir}" or spelling.hint(template.kind, known)
+    return self:fail(
+      ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(
+        text.excerpt(template.kind),
+        text.series(known),
+        hint
+      )
+    )
+  end
+  local resolver = self.resolver
+  resolver.depth = resolver.depth + 1
+  if resolver.depth > limits.reference_depth then
+    self:give_up(("more than %d templates wait for one another, which is the limit"):format(limits.reference_depth))
+  end
+  local node = kind(self, template.parts)
+  resolver.depth = resolver.depth - 1
+  return node
+end
+
+---A string whose value depends on the rank stays as it is, until there is one.
+---@param resolver jobrun.Resolver
+---@param place jobrun.Place
+---@param node jobrun.Node
+---@return jobrun.Node|false
+function templates.expand(resolver, place, node)
+  local expansion = setmetatable({ resolver = resolver, place = place, node = node }, Expansion)
+  local parts, problem = template_parser.parse(node.value)
+  if not parts then
+    return expansion:fail(problem or "")
+  end
+  return expansion:value(parts) or expansion.waits_for_rank and node or false
+end
+
+return templates

@@ -1,0 +1,173 @@
+-- This process's place in the job: alone, one of several nodes, or attached to another launcher.
+local lazy = require "jobrun.internal.base.lazy"
+local supervisor = require "jobrun.internal.c.supervisor"
+local system = require "jobrun.internal.c.system"
+local text = require "jobrun.internal.base.text"
+
+local attach = lazy "jobrun.internal.platform.attach"
+local gpu_count = lazy "jobrun.internal.platform.gpu_count"
+local launchers = lazy "jobrun.launchers"
+local process = lazy "jobrun.internal.c.process"
+local user_error = lazy "jobrun.internal.base.user_error"
+
+local seat = {}
+
+---@class jobrun.Seat
+---@field launcher string
+---@field index integer Among the job's supervisors, from 0; -1 if the leader is to choose it.
+---@field size integer How many supervisors there are.
+---@field ranks integer How many this one starts, if all may start several.
+---@field is_one_rank boolean Its launcher has a process for each rank.
+---@field attachment? jobrun.Attachment
+---@field has_agent_store? boolean
+---@field mpi_module? string
+
+---@alias jobrun.SettingProblem fun(key: string, message: string, is_warning?: boolean)
+
+---@type {[1]: jobrun.Attachment?}?
+local detected
+
+---@param parent? integer
+---@return jobrun.Attachment?
+function seat.attachment(parent)
+  if not detected then
+    local site, candidates = os.getenv("JOBRUN_SITE") or "", {}
+    if site ~= "" then
+      local ok, problem = pcall(dofile, site)
+      if not ok then
+        user_error.raise("JOBRUN_SITE: %s", problem)
+      end
+    end
+    for _, launcher in ipairs(launchers) do
+      local is_set = (os.getenv(launcher.rank) or "") ~= "" or (os.getenv(launcher.size) or "") ~= ""
+      candidates[#candidates + 1] = is_set and (not launcher.is_active or launcher.is_active()) and launcher or nil
+    end
+    detected = {
+      #candidates > 0
+          and attach.read(candidates, parent or process.parent())
+        or nil,
+    }
+  end
+  return detected[1]
+end
+
+---@param launch table
+---@return boolean
+local function wants_cpu(launch)
+  return launch.device == "cpu"
+    or launch.device == "auto" and launch.ranks_per_node == "cpu" and launch.backend ~= "nccl"
+end
+
+---@param launch table
+---@return integer count
+---@return string? problem
+local function gpus_for(launch)
+  local insists = launch.device == "cuda" or launch.backend == "nccl" or launch.ranks_per_node == "gpu"
+  if wants_cpu(launch) and launch.ranks_per_node ~= "gpu" then
+    return 0
+  end
+  if not insists and not gpu_count.is_worthwhile() then
+    return 0
+  end
+  local visible, problem = gpu_count.visible()
+  return visible,
+    problem or insists and visible == 0 and ("no GPU is visible%s; use --device cpu and a number of ranks"):format(
+      os.getenv("CUDA_VISIBLE_DEVICES")
+          and (" with CUDA_VISIBLE_DEVICES=%s"):format(text.quote(os.getenv("CUDA_VISIBLE_DEVICES") or ""))
+        or ""
+    ) or nil
+end
+
+---@param launch table
+---@param report jobrun.SettingProblem
+---@return integer
+local function ranks_wanted(launch, report)
+  local wanted = launch.ranks_per_node
+  if wanted == "cpu" then
+    return math.min(system.cores(), supervisor.max_ranks)
+  elseif math.type(wanted) then
+    return wanted
+  end
+  local count, problem = gpus_for(launch)
+  if problem and wanted == "gpu" then
+    report("ranks_per_node", problem)
+  end
+  return math.max(count, 1)
+end
+
+---@param found jobrun.Attachment
+---@param launch table
+---@return boolean
+local function stands_for_a_node(found, launch)
+  if found.runs_nodes then
+    return found.nodes == found.size or not found.nodes and found.local_size == 1 or found.size == 1
+  end
+  -- As Kubernetes' operators set RANK and WORLD_SIZE for each pod.
+  return not found.is_parent and found.size == launch.nodes
+end
+
+---@param launch table
+---@param parent? integer
+---@param report jobrun.SettingProblem
+---@return jobrun.Seat
+function seat.find(launch, parent, report)
+  local found = launch.attach ~= "never" and seat.attachment(parent) or nil
+  if not found or (found.size == 1 and launch.nodes > 1) then
+    if launch.node_rank >= launch.nodes then
+      report("node_rank", ("expected less than launch.nodes, which is %d"):format(launch.nodes))
+    end
+    return {
+      launcher = "jobrun",
+      index = launch.node_rank,
+      size = launch.nodes,
+      ranks = ranks_wanted(launch, report),
+      is_one_rank = false,
+    }
+  end
+  local is_one_rank, wanted = not stands_for_a_node(found, launch), launch.ranks_per_node
+  if is_one_rank and math.type(wanted) and wanted > 1 and wanted ~= (found.local_size or found.size) then
+    local message = "the job asks for %d ranks on a node, and the launcher has already started them (%s%s)"
+    report(
+      "ranks_per_node",
+      message:format(wanted, found.variables, found.local_size and (", %d on this node"):format(found.local_size) or ""),
+      true
+    )
+  end
+  return {
+    launcher = found.name,
+    index = found.rank,
+    size = found.size,
+    ranks = is_one_rank and 1 or ranks_wanted(launch, report),
+    is_one_rank = is_one_rank,
+    attachment = found,
+    has_agent_store = found.has_agent_store,
+  }
+end
+
+---@param launch table
+---@param own jobrun.Seat
+---@param report jobrun.SettingProblem
+---@return "cpu"|"cuda"
+function seat.device(launch, own, report)
+  local insists = launch.device == "cuda" or launch.backend == "nccl"
+  if launch.backend == "nccl" and launch.device == "cpu" then
+    report("backend", "NCCL needs GPUs, and the device is cpu; use builtin")
+  elseif wants_cpu(launch) then
+    return "cpu"
+  end
+  local count, problem = gpus_for(launch)
+  local may_share = launch.backend == "builtin" or launch.backend == "gloo" or (launch.env or {}).NCCL_HOSTID
+  if problem and launch.ranks_per_node ~= "gpu" then
+    report(
+      launch.backend == "nccl" and "backend" or "device",
+      insists and problem or "running on the CPU: " .. problem,
+      not insists
+    )
+  elseif count > 0 and own.ranks > count and not may_share then
+    local message = "%d ranks need as many GPUs, and %s visible; start fewer, or use --device cpu"
+    report("ranks_per_node", message:format(own.ranks, count == 1 and "1 is" or count .. " are"))
+  end
+  return count > 0 and "cuda" or "cpu"
+end
+
+return seat

@@ -1,0 +1,154 @@
+-- Works out from a job's settings how many ranks it has, and where its run directory goes.
+local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
+local plain = require "jobrun.internal.data.plain"
+local seat = require "jobrun.internal.plan.identity"
+local settings = require "jobrun.internal.config.settings"
+local spelling = require "jobrun.internal.base.spelling"
+local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
+
+local mpi = lazy "jobrun.internal.platform.mpi"
+local net = lazy "jobrun.internal.c.net"
+
+local placement = {}
+
+local LONGEST_FOLDER_NAME = 200
+
+---@param resolver jobrun.Resolver
+---@param parent? integer
+---@return integer? size
+---@return string? problem
+function placement.world_size(resolver, parent)
+  local launch, problem = {}, nil
+  for _, key in ipairs { "nodes", "node_rank", "ranks_per_node", "attach", "device", "backend" } do
+    launch[key] = (resolver:get("launch." .. key) or {}).value
+    if not launch[key] then
+      return nil
+    end
+  end
+  local own = seat.find(launch, parent, function(_, message, is_warning)
+    problem = problem or not is_warning and message or nil
+  end)
+  if own.size > 1 and not own.is_one_rank and type(launch.ranks_per_node) == "string" then
+    return nil, "${run:world_size} isn't known before the nodes meet; set launch.ranks_per_node to a number"
+  end
+  return not problem and own.size * own.ranks or nil, problem
+end
+
+---One component of a path, whatever the name has in it.
+---@param name string
+---@return string
+local function folder_name(name)
+  if #name > LONGEST_FOLDER_NAME then
+    name = name:sub(1, LONGEST_FOLDER_NAME):gsub("[\xC0-\xFF][\x80-\xBF]*$", "")
+  end
+  return (name:gsub("[%c/]", "_"):gsub("^%.%.?$", "_"))
+end
+
+---@class jobrun.Naming
+---@field stamp string Names a new folder.
+---@field shared_name? string In place of `name`, where that differs among a sweep's runs.
+---@field number? integer
+---@field label? string A run's folder within a sweep's.
+
+---@param resolver jobrun.Resolver
+---@param naming jobrun.Naming
+---@return string? dir Absolute.
+function placement.run_dir(resolver, naming)
+  local given = resolver:get("launch.dir")
+  local dir = given and not tree.is_absent(given) and fs.expand_home(given.value) or nil
+  if given and not dir then
+    local name = naming.shared_name or (resolver:get("name") or {}).value
+    dir = name and ("runs/%s/%s"):format(folder_name(name), naming.stamp)
+  end
+  return dir and fs.absolute(naming.label and fs.join(dir, naming.label) or dir) or nil
+end
+
+---@param launch? jobrun.Node With its own template expanded, if it is one.
+---@param problems jobrun.Problems
+function placement.check_keys(launch, problems)
+  local known, is_known = {}, {}
+  for index, setting in ipairs(settings.launch) do
+    known[index], is_known[setting.key] = setting.key, true
+  end
+  for _, key in ipairs(launch and launch.keys or {}) do
+    if launch and not is_known[key] then
+      local hint = spelling.hint(key, known)
+      problems:add_at(
+        launch.fields[key],
+        "launch." .. key,
+        "no such setting" .. (hint ~= "" and hint or "; `jobrun --help` lists them")
+      )
+    end
+  end
+end
+
+---@param name string
+---@return boolean
+local function has_interface(name)
+  for _, interface in ipairs(net.interfaces()) do
+    if interface.name == name then
+      return true
+    end
+  end
+  return false
+end
+
+---@param run jobrun.Run
+---@param report jobrun.SettingProblem
+local function check_network(run, report)
+  local launch, nodes = run.launch, tonumber(os.getenv("SLURM_NNODES") or os.getenv("SLURM_JOB_NUM_NODES")) or 1
+  local gloo = run.runs_programs and os.getenv("GLOO_SOCKET_IFNAME")
+  for name in (launch.interface or gloo or ""):gmatch("[^,]+") do
+    if not has_interface(name) then
+      report(
+        "interface",
+        ("this machine has no interface %s with an address%s"):format(
+          text.quote(name),
+          launch.interface and "" or " (from GLOO_SOCKET_IFNAME)"
+        )
+      )
+    end
+  end
+  if nodes > 1 and launch.nodes == 1 and launch.attach ~= "never" and not run.seat.attachment then
+    report(
+      "nodes",
+      ("Slurm gave the job %d nodes, and it runs on this one only; start jobrun with srun"):format(nodes),
+      true
+    )
+  end
+end
+
+---Works out the run's seat and device. Some settings are valid alone, and can't run together or here.
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@param problems jobrun.Problems
+function placement.settle(run, request, problems)
+  local node = run.tree.fields.launch
+  local function report(key, message, is_warning)
+    local origin = node.fields[key] or node
+    -- What was typed for this very start must not be passed over.
+    local is_typed = key == "ranks_per_node" and origin.source.name:find("^command line")
+    problems[is_warning and not is_typed and "warn_at" or "add_at"](problems, origin, "launch." .. key, message)
+  end
+  local launch = plain.from_node(node)
+  local own = seat.find(launch, request.parent, report)
+  run.launch, run.seat = launch, own
+  run.device = run.runs_programs and "cpu" or seat.device(launch, own, report)
+  if own.size == 1 and launch.stdin >= own.ranks then
+    report("stdin", ("there is no rank %d among %s"):format(launch.stdin, text.count(own.ranks, "rank")))
+  end
+  check_network(run, report)
+  local may_use_mpi = launch.backend == "auto" and run.device == "cpu" and own.attachment and own.attachment.mpi
+  if (launch.backend == "mpi" or may_use_mpi) and not run.runs_programs then
+    local problem
+    own.mpi_module, problem = mpi.module_for(run, #run.combination > 0)
+    problem = problem or own.ranks > 1 and "it needs one task for each rank; use --backend builtin" or nil
+    if problem and launch.backend == "mpi" then
+      report("backend", problem)
+    end
+  end
+end
+
+return placement

@@ -1,0 +1,248 @@
+-- Plans a run that goes on in an earlier run's directory. The values are the stored ones; the hooks,
+-- which no file can store, come from the config again.
+local description = require "jobrun.internal.config.description"
+local fs = require "jobrun.internal.base.fs"
+local glob = require "jobrun.internal.base.glob"
+local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
+local modules = require "jobrun.internal.config.modules"
+local plan = require "jobrun.internal.plan"
+local problems = require "jobrun.internal.config.problems"
+local record = require "jobrun.internal.plan.record"
+local rework = require "jobrun.internal.plan.rework"
+local status_file = require "jobrun.internal.rundir.status_file"
+local stored_description = require "jobrun.internal.rundir.stored_description"
+local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
+local user_error = require "jobrun.internal.base.user_error"
+
+local layers = lazy "jobrun.internal.config.layers"
+
+local resumption = {}
+
+---@param format string
+---@param ... any
+local function warn(format, ...)
+  io.stderr:write("jobrun: warning: ", format:format(...), "\n")
+end
+
+---@param status jobrun.Status
+---@return jobrun.Node? files The config and its bases as they are today, if it is still there.
+local function read_files(status)
+  if not status.config or fs.exists(status.config) ~= "file" then
+    return nil
+  end
+  local found, extends = problems.new(), nil
+  found.warn = function() end
+  if status.extends then
+    extends = tree.list { source = { name = "the run's `extends`", layer = 0, is_word = true } }
+    for index, path in ipairs(status.extends) do
+      extends.items[index] = tree.literal(path, extends)
+    end
+  end
+  return (layers.load(status.config, extends, found))
+end
+
+---@param status jobrun.Status
+---@param stored jobrun.Node
+---@param files? jobrun.Node
+---@return jobrun.Node
+local function with_code(status, stored, files)
+  local root, hooks = tree.copy(stored), files and files.fields.hooks
+  for _, name in ipairs(not root.fields.hooks and status.hooks or {}) do
+    if name ~= "configure" and not (hooks and hooks.fields and hooks.fields[name]) then
+      user_error.raise(
+        "the run's hook `%s` came from %s, which %s; put it back",
+        name,
+        status.config,
+        files and "no longer has it" or "is gone"
+      )
+    end
+  end
+  if hooks and hooks.keys then
+    tree.put(root, "hooks", hooks)
+  end
+  if files and files.fields.options then
+    tree.put(root, "options", files.fields.options)
+  end
+  return root
+end
+
+---@param origin jobrun.Origin
+---@return jobrun.Status status How often it has run is not known.
+local function status_from(origin)
+  local status = origin --[[@as jobrun.Status]]
+  status.state, status.attempts = "died", 1
+  return status
+end
+
+---@param dir string
+---@return jobrun.Status? status From config.yaml if need be.
+---@return "missing"|"damaged"|nil fault Of status.json.
+local function find_status(dir)
+  local status, fault = status_file.read(dir)
+  if status then
+    return status
+  end
+  local _, origin = stored_description.origin(dir)
+  return origin and status_from(origin), fault
+end
+
+---@param job jobrun.Description
+---@param dir string
+---@param templates? jobrun.Node
+---@param files? jobrun.Node
+---@param status jobrun.Status
+---@return jobrun.Record
+local function record_for(job, dir, templates, files, status)
+  local stored = templates and record.from_node(templates)
+  if stored then
+    return stored
+  elseif templates then
+    warn("%s/config.templates.yaml is damaged; the templates are taken from the config", dir)
+  elseif select(2, stored_description.origin(dir)) then
+    -- Whoever wrote the origin would have written a record too.
+    return { templates = {}, inputs = {} }
+  end
+  return record.guess(files, job:declarations {}, status)
+end
+
+---@param request jobrun.Request It is changed to describe the earlier run.
+---@param dir string
+---@param status jobrun.Status
+---@return jobrun.Run
+local function plan_from(request, dir, status)
+  for _, override in ipairs(request.overrides) do
+    if keypath.split(override.key)[1] == "sweep" then
+      table.insert(request.sweeps, override)
+    end
+  end
+  if #request.sweeps > 0 then
+    user_error.raise("a run that goes on can't become a sweep")
+  elseif status.cwd ~= fs.absolute(".") then
+    warn("the run began in %s, and its relative paths now start from here", text.excerpt(tostring(status.cwd), 1000))
+  end
+  if request.afresh and status.slurm_job == os.getenv("SLURM_JOB_ID") and os.getenv("SLURM_RESTART_COUNT") then
+    -- Slurm repeats the command, which has had its fresh start.
+    request.afresh = tonumber(os.getenv("SLURM_RESTART_COUNT")) == 0
+  end
+  modules.search_in(status.config and fs.split(status.config) or ".")
+  modules.search_in(".")
+  local stored, templates = stored_description.read(dir)
+  local files = read_files(status)
+  request.root, request.is_resumption, request.has_new_args = with_code(status, stored, files), true, #request.args > 0
+  request.command, request.config, request.invocation = "run", status.config, status.invocation
+  request.args = request.has_new_args and request.args or status.args or {}
+  request.dir, request.extends = fs.absolute(dir), status.extends
+  local job = description.read(request)
+  local reworking = rework.restore(job, stored, record_for(job, dir, templates, files, status))
+  local run = plan.runs(job)[1]
+  rework.conclude(reworking, run, status.config ~= nil and not files)
+  run.earlier = status
+  return run
+end
+
+---@param request jobrun.Request It is changed to describe the earlier run.
+---@param dir string
+---@return jobrun.Run
+function resumption.plan(request, dir)
+  local status, fault = find_status(dir)
+  if not status and fault == "damaged" and stored_description.origin(dir) then
+    local message = "%s/status.json is damaged; to go on, repeat the command that started the run, with --dir %s"
+    user_error.raise(message, dir, text.shell_word(dir))
+  elseif not status then
+    local hint = #glob.all(dir .. "/*/status.json") > 0 and "; give one of the runs inside it" or fs.spelling_hint(dir)
+    for _, override in ipairs(request.overrides) do
+      if override.key == "launch.node_rank" and hint == "" then
+        hint = "; on a node that is new to the run, give the command that started it"
+      end
+    end
+    user_error.raise("%s is no run directory: it has no readable status.json%s", dir, hint)
+  elseif fault == "damaged" then
+    warn("%s/status.json is damaged; the run goes on from its config.yaml", dir)
+  end
+  return plan_from(request, dir, assert(status))
+end
+
+---A run's first command has been repeated, and its status.json is damaged.
+---@param request jobrun.Request It is changed to describe the earlier run.
+---@param dir string
+---@return jobrun.Run
+function resumption.recover(request, dir)
+  warn("%s holds a run whose status.json is damaged; it goes on, with its stored description", dir)
+  local status = status_from {
+    config = request.config and fs.absolute(request.config),
+    extends = request.extends,
+    cwd = fs.absolute("."),
+    args = request.args,
+    invocation = request.invocation,
+  }
+  local overrides = {}
+  for _, override in ipairs(request.overrides) do
+    if override.key ~= "extends" then
+      table.insert(overrides, override)
+    end
+  end
+  request.overrides = overrides
+  return plan_from(request, dir, status)
+end
+
+---Runs of this Slurm job that were started by the same command, by their number in a sweep.
+---@param job jobrun.Description
+---@return table<integer, {dir: string, is_of_sweep: boolean}>
+local function find_earlier(job)
+  local draft = job:draft {}
+  local given = job:resolver(draft.root, draft.declarations, { problems = problems.new(true) }):get("launch.dir")
+  -- The folder's name may hold the time, so its neighbours are searched too.
+  local parent = given and not tree.is_absent(given) and fs.split((fs.expand_home(given.value):gsub("/+$", "")))
+    or keypath.get(draft.root, "launch.dir") and "**"
+    or "runs/*"
+  local found, trouble = {}, nil
+  for _, pattern in ipairs { "/*", "/*/*", "/.*", "/.*/*" } do
+    local paths, problem = glob.all(parent .. pattern .. "/config.yaml")
+    for _, path in ipairs(paths) do
+      local dir = fs.split(path)
+      local status, reason = user_error.catch(find_status, dir)
+      if status and status.slurm_job == os.getenv("SLURM_JOB_ID") and status.invocation == job.request.invocation then
+        found[status.number or 1] = { dir = dir, is_of_sweep = status.number ~= nil }
+      elseif not status and reason and fs.is_writable(dir) then
+        problem = reason
+      end
+    end
+    trouble = trouble or problem
+  end
+  if trouble and not found[1] then
+    user_error.raise("Slurm has requeued the job, and its run may be one that can't be read: %s", trouble)
+  end
+  return found
+end
+
+---Slurm has started the job's script again.
+---@param job jobrun.Description
+---@return jobrun.Run[]
+function resumption.after_requeue(job)
+  local request, earlier = job.request, find_earlier(job)
+  local function resumed(dir)
+    local own = { overrides = {}, sweeps = {}, late_flags = {}, args = request.args, parent = request.parent }
+    -- Flags say where this process stands, which the stored description says only of node 0.
+    for _, override in ipairs(request.overrides) do
+      own.overrides[#own.overrides + 1] = override.key:find("^launch%.") and override or nil
+    end
+    return resumption.plan(own, dir)
+  end
+  if earlier[1] and not earlier[1].is_of_sweep then
+    return { resumed(earlier[1].dir) }
+  end
+  local runs = plan.runs(job)
+  for number, run in ipairs(runs) do
+    if earlier[number] then
+      runs[number] = resumed(earlier[number].dir)
+      runs[number].combination, runs[number].number = run.combination, number
+    elseif earlier[1] then
+      run.dir = fs.join(fs.absolute((fs.split(earlier[1].dir))), select(2, fs.split(run.dir)))
+    end
+  end
+  return runs
+end
+
+return resumption

@@ -1,0 +1,159 @@
+-- Turns `sweep` into the settings of each run.
+local keypath = require "jobrun.internal.data.keypath"
+local limits = require "jobrun.internal.base.limits"
+local tree = require "jobrun.internal.data.tree"
+local yaml_writer = require "jobrun.internal.data.yaml_writer"
+
+local sweep = {}
+
+-- After every file, and before the command line.
+local LAYER = limits.files + 1
+local LONGEST_LABEL = 100
+
+---@class jobrun.Axis
+---@field key string
+---@field adds boolean
+---@field values jobrun.Node[]
+
+---@param axes jobrun.Axis[]
+---@param key string
+---@param node jobrun.Node
+---@param problems jobrun.Problems
+local function add_axis(axes, key, node, problems)
+  local plus, name = key:match("^(%+*)(.*)$")
+  for index = #axes, 1, -1 do
+    if axes[index].key == name then
+      table.remove(axes, index)
+    end
+  end
+  local top = keypath.split(name)[1]
+  if tree.is_absent(node) then
+    return
+  elseif top == "sweep" or top == "extends" then
+    problems:add_at(node, "sweep." .. key, ("`%s` cannot be swept"):format(top))
+  elseif not node.items or #node.items == 0 then
+    problems:add_at(node, "sweep." .. key, "expected a list of the values to try, found " .. tree.describe(node))
+  elseif #axes >= limits.depth then
+    problems:raise_at(node, "sweep", ("more than %d keys are swept, which is the limit"):format(limits.depth))
+  else
+    axes[#axes + 1] = { key = name, adds = plus ~= "", values = node.items }
+  end
+end
+
+---@class jobrun.SweepInput
+---@field node? jobrun.Node The value of `sweep`.
+---@field flags {key: string, node: jobrun.Node}[] From --sweep.
+---@field overridden {key: string}[]
+---@field expand fun(node: jobrun.Node): jobrun.Node|false
+---@field problems jobrun.Problems
+
+---@param input jobrun.SweepInput
+---@param axes jobrun.Axis[]
+---@param map jobrun.Node
+---@param prefix string
+local function add_axes(input, axes, map, prefix)
+  for _, key in ipairs(map.keys) do
+    local node = map.fields[key]
+    if node.keys and #node.keys > 0 then
+      add_axes(input, axes, node, prefix .. key .. ".")
+    else
+      local values = not tree.is_template(node) and node or input.expand(node)
+      if values then
+        add_axis(axes, prefix .. key, values, input.problems)
+      end
+    end
+  end
+end
+
+---@param input jobrun.SweepInput
+---@return jobrun.Axis[]
+function sweep.axes(input)
+  local axes, node = {}, input.node
+  if node and node.keys then
+    add_axes(input, axes, node, "")
+  elseif node and not tree.is_absent(node) then
+    input.problems:add_at(node, "sweep", "expected a map from keys to lists of values, found " .. tree.describe(node))
+  end
+  for _, flag in ipairs(input.flags) do
+    add_axis(axes, flag.key, flag.node, input.problems)
+  end
+  local kept = {}
+  for _, axis in ipairs(axes) do
+    local is_overridden = false
+    for _, override in ipairs(input.overridden) do
+      is_overridden = is_overridden or (axis.key .. "."):sub(1, #override.key + 1) == override.key .. "."
+    end
+    kept[#kept + 1] = not is_overridden and axis or nil
+  end
+  return kept
+end
+
+---Refuses a sweep that is too large, before any of it is worked out.
+---@param axes jobrun.Axis[]
+---@param description jobrun.Node
+---@param problems jobrun.Problems
+---@return integer runs
+function sweep.count(axes, description, problems)
+  local runs, nodes = 1.0, tree.measure(description)
+  for _, axis in ipairs(axes) do
+    runs = runs * #axis.values
+  end
+  if runs > limits.sweep_runs then
+    problems:raise_at(
+      axes[1].values[1],
+      "sweep",
+      ("it has %.0f runs, and the limit is %d"):format(runs, limits.sweep_runs)
+    )
+  elseif runs > 1 and runs * nodes > limits.sweep_nodes then
+    local message = "%.0f runs of %d keys and values each are more than the limit of %d in all"
+    problems:raise_at(axes[1].values[1], "sweep", message:format(runs, nodes, limits.sweep_nodes))
+  end
+  return math.tointeger(runs) or 1
+end
+
+---The last axis changes fastest.
+---@param axes jobrun.Axis[]
+---@param number integer From 1.
+---@return jobrun.Override[]
+function sweep.combination(axes, number)
+  local combination, rest = {}, number - 1
+  for index = #axes, 1, -1 do
+    local axis = axes[index]
+    local chosen = axis.values[rest % #axis.values + 1]
+    tree.where(chosen)
+    local value = tree.copy(chosen)
+    value.layer, rest = LAYER, rest // #axis.values
+    combination[index] = { key = axis.key, value = value, adds = axis.adds, source = value.source, line = value.line }
+  end
+  return combination
+end
+
+---@param setting jobrun.Override
+---@return string
+function sweep.value_text(setting)
+  local value = assert(setting.value)
+  return type(value.value) == "string" and value.value or value.text or yaml_writer.inline(value)
+end
+
+---"lr=0.1 batch_size=32"
+---@param combination jobrun.Override[]
+---@return string
+function sweep.describe(combination)
+  local words = {}
+  for index, setting in ipairs(combination) do
+    words[index] = setting.key .. "=" .. sweep.value_text(setting)
+  end
+  return table.concat(words, " ")
+end
+
+---A folder name that sorts in the order of the runs.
+---@param combination jobrun.Override[]
+---@param number integer
+---@param count integer
+---@return string
+function sweep.label(combination, number, count)
+  local words = sweep.describe(combination):gsub("[^%w_.=+-]+", "_"):sub(1, LONGEST_LABEL)
+  return ("%0" .. #tostring(count) .. "d-%s"):format(number, words)
+end
+
+return sweep

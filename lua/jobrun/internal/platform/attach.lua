@@ -1,0 +1,100 @@
+-- Reads the variables of the launcher that started this process.
+local fs = require "jobrun.internal.base.fs"
+local supervisor = require "jobrun.internal.c.supervisor"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local attach = {}
+
+local MOST_ANCESTORS = 64
+
+---How many ancestors share this process's value of a variable: the fewer, the nearer its launcher.
+---@param name string
+---@param pid integer|string The first of them.
+---@return integer
+local function depth_of(name, pid)
+  local wanted = ("\0%s=%s\0"):format(name, os.getenv(name))
+  for depth = 0, MOST_ANCESTORS do
+    if not ("\0" .. (fs.read(("/proc/%s/environ"):format(pid)) or "")):find(wanted, 1, true) then
+      return depth
+    end
+    pid = (fs.read(("/proc/%s/status"):format(pid)) or ""):match("\nPPid:%s*(%d+)") or 0
+  end
+  return MOST_ANCESTORS
+end
+
+---@param candidates jobrun.Launcher[]
+---@param parent integer
+---@return jobrun.Launcher
+local function innermost(candidates, parent)
+  local best, least = candidates[1], math.huge
+  for _, launcher in ipairs(#candidates > 1 and candidates or {}) do
+    local depth = os.getenv(launcher.rank) and depth_of(launcher.rank, parent) or math.huge
+    if depth < least then
+      best, least = launcher, depth
+    end
+  end
+  return best
+end
+
+---@param name string
+---@return string
+local function quoted(name)
+  return os.getenv(name) and ("%s=%s"):format(name, text.shell_word(text.excerpt(os.getenv(name) or "")))
+    or name .. " is not set"
+end
+
+---@param launcher jobrun.Launcher
+---@param found table
+local function check(launcher, found)
+  local function refuse_if(is_wrong, first, second, problem)
+    if is_wrong then
+      user_error.raise(
+        "%s and %s: %s; correct them, or pass --attach never",
+        quoted(launcher[first]),
+        quoted(launcher[second] or "SLURM_STEP_TASKS_PER_NODE"),
+        problem
+      )
+    end
+  end
+  refuse_if(not found.rank or not found.size, "rank", "size", "a launcher sets both, to whole numbers")
+  refuse_if(found.rank >= found.size, "rank", "size", "the rank must be below the size")
+  refuse_if(
+    found.size > supervisor.max_world_size,
+    "rank",
+    "size",
+    ("the limit is %d ranks"):format(supervisor.max_world_size)
+  )
+  refuse_if((found.local_rank or 0) > found.rank, "local_rank", "rank", "the local rank can't be above the rank")
+  refuse_if(
+    (found.local_rank or 0) >= (found.local_size or math.huge),
+    "local_rank",
+    "local_size",
+    "the local rank must be below the local size"
+  )
+  refuse_if((found.local_size or 0) > found.size, "local_size", "size", "a node can't have more ranks than the job")
+end
+
+---@param candidates jobrun.Launcher[] Those whose variables are set.
+---@param parent integer The process that started jobrun.
+---@return jobrun.Attachment
+function attach.read(candidates, parent)
+  local launcher = innermost(candidates, parent)
+  ---@type table<string, any>
+  local found = { name = launcher.name }
+  for _, field in ipairs { "rank", "size", "local_rank", "local_size", "nodes" } do
+    local written = launcher[field] and os.getenv(launcher[field]) or ""
+    found[field] = math.tointeger(tonumber(written:match("^%s*(%d+)%s*$")))
+    if written ~= "" and not found[field] then
+      user_error.raise("%s: expected a whole number; correct it, or pass --attach never", quoted(launcher[field]))
+    end
+  end
+  if launcher.describe then
+    launcher.describe(found, parent)
+  end
+  check(launcher, found)
+  found.variables = ("%s, %s"):format(quoted(launcher.rank), quoted(launcher.size))
+  return found
+end
+
+return attach

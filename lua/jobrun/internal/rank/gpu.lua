@@ -1,0 +1,71 @@
+-- A rank takes its GPU, and the ranks join through NCCL.
+local cuda = require "jobrun.internal.c.cuda"
+local libraries = require "jobrun.internal.platform.gpu_libraries"
+local system = require "jobrun.internal.c.system"
+local text = require "jobrun.internal.base.text"
+
+---@generic T
+---@param result T?
+---@param detail? string
+---@return T result
+---@return string detail
+local function must(result, detail)
+  return result or error(detail, 0), detail or ""
+end
+
+---@param all {gpu: string, host: string, version: string, path: string}[] By rank.
+local function check_alike(all)
+  local owners = {}
+  for index, facts in ipairs(all) do
+    if facts.version ~= all[1].version then
+      local message =
+        "the ranks have different NCCLs: rank 0 has %s (%s), and rank %d on %s has %s (%s); set JOBRUN_NCCL to one version"
+      error(message:format(all[1].version, all[1].path, index - 1, facts.host, facts.version, facts.path), 0)
+    elseif owners[facts.gpu] then
+      local message =
+        "ranks %d and %d share one GPU on %s, which NCCL refuses; start one rank per GPU, or use --backend builtin"
+      error(message:format(owners[facts.gpu], index - 1, facts.host), 0)
+    end
+    owners[facts.gpu] = index - 1
+  end
+end
+
+---@param comm jobrun.Comm
+---@param gpu jobrun.Gpu
+local function join_nccl(comm, gpu)
+  local path, version = must(cuda.load("nccl"))
+  -- NCCL tells hosts apart by NCCL_HOSTID where that is set.
+  local place = (os.getenv("NCCL_HOSTID") or system.host()) .. gpu.uuid
+  check_alike(comm:allgather_value { gpu = place, host = system.host(), version = version, path = path })
+  if comm.rank == 0 and os.getenv("NCCL_COMM_ID") then
+    io.stderr:write "jobrun: warning: NCCL_COMM_ID fixes NCCL's address, so jobs and restarts may meet; unset it\n"
+  end
+  must(cuda.join(comm, comm:broadcast_value(comm.rank == 0 and must(cuda.make_id()) or nil)))
+  comm:barrier()
+end
+
+---@param comm jobrun.Comm
+---@param ctx jobrun.Context
+---@param launch table
+---@return string device
+return function(comm, ctx, launch)
+  local gpus = must(libraries.devices())
+  local may_share = ctx.backend ~= "nccl" or os.getenv("NCCL_HOSTID")
+  -- A scheduler that gives each task its own GPU shows it only that one.
+  local index = (#gpus == 1 or may_share and #gpus > 0) and ctx.local_rank % #gpus or ctx.local_rank
+  if index >= #gpus then
+    error(
+      ("local rank %d needs a GPU, and %s visible; start fewer ranks, or use --device cpu"):format(
+        ctx.local_rank,
+        text.count(#gpus, "GPU") .. " are"
+      ),
+      0
+    )
+  end
+  libraries.prepare(gpus[index + 1].driver_version)
+  local device = must(cuda.start(index))
+  if ctx.backend == "nccl" and (comm.size > 1 or launch.backend == "nccl") then
+    join_nccl(comm, gpus[index + 1])
+  end
+  return device
+end

@@ -1,0 +1,193 @@
+-- Takes a run directory for one job, and stores the job's description there.
+local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
+local log = require "jobrun.internal.base.log"
+local plain = require "jobrun.internal.data.plain"
+local record = require "jobrun.internal.plan.record"
+local status_file = require "jobrun.internal.rundir.status_file"
+local stored_description = require "jobrun.internal.rundir.stored_description"
+local system = require "jobrun.internal.c.system"
+local text = require "jobrun.internal.base.text"
+local user_error = require "jobrun.internal.base.user_error"
+
+local liveness = lazy "jobrun.internal.rundir.liveness"
+local net = lazy "jobrun.internal.c.net"
+
+local directory = {}
+
+local TAKEN = "%s already holds a run; give another --dir, or go on with `jobrun resume`"
+local UNWRITABLE = "cannot write in the run directory %s: %s; choose another with --dir"
+
+---@return string
+function directory.timestamp()
+  return os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]]
+end
+
+---@param run jobrun.Run
+---@return string[] names The files that describe it.
+function directory.files_of(run)
+  return { "config.yaml", "config.templates.yaml", run.runs_programs and "config.json" or nil }
+end
+
+---@param run jobrun.Run
+function directory.check_free(run)
+  if run.earlier or not fs.exists(run.dir) then
+    return
+  elseif fs.exists(run.dir .. "/status.json", true) or stored_description.origin(run.dir) then
+    user_error.raise(TAKEN, run.dir)
+  end
+  for _, name in ipairs(directory.files_of(run)) do
+    if fs.exists(run.dir .. "/" .. name, true) then
+      user_error.raise("%s already holds a %s, which a run would replace; give another --dir", run.dir, name)
+    end
+  end
+end
+
+---Of two jobs that want one directory, exactly one gets it.
+---@param dir string
+local function claim(dir)
+  local done, reason = fs.make_folders(dir)
+  local code
+  if done then
+    done, reason, code = system.create_exclusively(dir .. "/config.yaml")
+  end
+  if not done then
+    user_error.raise(code == system.EEXIST and TAKEN or UNWRITABLE, dir, reason)
+  end
+end
+
+---@param dir string
+---@param locks integer[] They are added.
+local function lock(dir, locks)
+  local fd, reason = system.lock(dir, true), nil
+  if fd ~= false then
+    fd, reason = system.lock(dir .. "/rank0.log")
+  end
+  if not fd then
+    user_error.raise(fd == false and "%s belongs to a job that is still running" or UNWRITABLE, dir, reason)
+  end
+  table.insert(locks, fd)
+  table.insert(locks, system.lock(dir) or nil)
+end
+
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@return jobrun.Origin
+function directory.origin_of(run, request)
+  return {
+    config = request.config and fs.absolute(request.config),
+    extends = request.extends,
+    cwd = fs.absolute("."),
+    args = plain.list(request.args),
+    hooks = next(run.hooks) and text.sorted_keys(run.hooks),
+    number = #run.combination > 0 and run.number or run.earlier and run.earlier.number,
+    invocation = request.invocation,
+    slurm_job = os.getenv("SLURM_JOB_ID"),
+  }
+end
+
+---@param words string[]
+---@return string
+local function as_typed(words)
+  local quoted = {}
+  for index, word in ipairs(words) do
+    quoted[index] = text.shell_word(word)
+  end
+  return table.concat(quoted, " ")
+end
+
+---@param status jobrun.Status
+---@param earlier jobrun.Status
+local function keep_replaced_args(status, earlier)
+  status.earlier_args = earlier.earlier_args
+  local before = as_typed(earlier.args or {})
+  if before ~= as_typed(status.args) then
+    status.earlier_args = status.earlier_args or {}
+    table.insert(status.earlier_args, { attempts = earlier.attempts, args = earlier.args or {} })
+    if before ~= "" then
+      log.warn("the words after -- replace %s; status.json keeps those as earlier_args", text.excerpt(before, 1000))
+    end
+  end
+end
+
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@param locks integer[]
+---@return jobrun.Status
+local function occupy(run, request, locks)
+  local earlier = run.earlier
+  if earlier and earlier.state == "running" then
+    liveness.await_death(run.dir, earlier)
+  end
+  lock(run.dir, locks)
+  -- The plan was made before the lock was taken.
+  if earlier and (status_file.read(run.dir) or earlier).attempts ~= earlier.attempts then
+    user_error.raise("another jobrun has resumed %s meanwhile; look at it with `jobrun status`", run.dir)
+  end
+  local status = directory.origin_of(run, request) --[[@as jobrun.Status]]
+  local kept
+  kept, run.is_private = stored_description.write {
+    dir = run.dir,
+    tree = run.tree,
+    origin = status,
+    templates = record.to_node(run.record),
+    for_programs = run.runs_programs and run.tree or nil,
+    is_private = run.is_private,
+    attempts = earlier and earlier.attempts,
+  }
+  if kept and not run.launch.quiet then
+    local also = run.reworked and run.reworked[1] and ", also those to " .. text.series(run.reworked) or ""
+    log.say { ("the changes stay in config.yaml%s; the earlier description is %s"):format(also, kept) }
+  end
+  status.state, status.attempts, status.dir = "running", earlier and earlier.attempts or 0, fs.absolute(run.dir)
+  status.name, status.seed = run.tree.fields.name.value, run.tree.fields.seed.value
+  status.host, status.pid = system.host(), system.pid()
+  status.slurm_restarts = status.slurm_job and math.tointeger(tonumber(os.getenv("SLURM_RESTART_COUNT")))
+  status.started = earlier and earlier.attempts ~= 0 and earlier.started or directory.timestamp()
+  if earlier then
+    keep_replaced_args(status, earlier)
+  end
+  return status
+end
+
+---@param locks integer[]
+function directory.unlock(locks)
+  for _, fd in ipairs(locks) do
+    net.close(fd)
+  end
+end
+
+---Removes what `open` wrote for a new run, which must never have started.
+---@param run jobrun.Run
+function directory.withdraw(run)
+  os.remove(run.dir .. "/status.json")
+  for _, name in ipairs(directory.files_of(run)) do
+    os.remove(run.dir .. "/" .. name)
+  end
+  if fs.read(run.dir .. "/rank0.log", 0) == "" then
+    os.remove(run.dir .. "/rank0.log")
+  end
+end
+
+---@param run jobrun.Run
+---@param request jobrun.Request
+---@return jobrun.Status status
+---@return integer[] locks Descriptors, which keep other jobs out until they are closed.
+function directory.open(run, request)
+  if not run.earlier then
+    directory.check_free(run)
+    claim(run.dir)
+  end
+  local locks = {}
+  local status, problem = user_error.catch(occupy, run, request, locks)
+  if not status then
+    if not run.earlier then
+      directory.withdraw(run)
+    end
+    directory.unlock(locks)
+    user_error.raise("%s", problem)
+  end
+  return assert(status), locks
+end
+
+return directory

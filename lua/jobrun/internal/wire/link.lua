@@ -1,0 +1,154 @@
+-- A connection that carries messages: each is a 32-bit length and then plain data.
+local events = require "jobrun.internal.loop"
+local net = require "jobrun.internal.c.net"
+local protocol = require "jobrun.internal.wire.messages"
+local values = require "jobrun.internal.data.values"
+
+local link = {}
+
+local MIB = 1024 * 1024
+local LONGEST_FRAME =
+  { doorkeeper = 16384, visitor = 16384, status = 1024, leader = 32 * MIB, follower = 128 * MIB, inquirer = 128 * MIB }
+local BEATS_PER_TIMEOUT = 5
+
+---@class jobrun.Link
+---@field fd? integer Nil once it is closed.
+---@field reader string Which messages it takes; see protocol.lua.
+---@field on_message? fun(message: table)
+---@field on_close? fun(reason: string) Not after `close`.
+---@field reason? string Why it ended.
+---@field package pieces string[]
+---@field package held integer
+---@field package needed integer
+---@field package outbox string[]
+---@field package sent integer Of the first frame there.
+---@field package silent_beats integer
+local Link = {}
+Link.__index = Link
+
+function Link:close()
+  if self.fd then
+    events.close(self.fd)
+  end
+  self.fd, self.outbox = nil, {}
+end
+
+---@package
+---@param reason string
+function Link:fail(reason)
+  if self.fd then
+    self:close()
+    self.reason = reason
+    return self.on_close and self.on_close(reason)
+  end
+end
+
+---@return boolean
+function Link:is_flushed()
+  return #self.outbox == 0
+end
+
+---A failure here is left for the reader to find, after the messages that came before it.
+---@package
+function Link:flush()
+  local outbox = self.outbox
+  while self.fd and outbox[1] do
+    local written = net.write(self.fd, outbox[1], self.sent) or #outbox[1] - self.sent
+    self.sent = self.sent + written
+    if self.sent < #outbox[1] then
+      break
+    end
+    self.sent = 0
+    table.remove(outbox, 1)
+  end
+  if self.fd and self.is_blocked ~= (#outbox > 0) then
+    self.is_blocked = #outbox > 0
+    events.watch(self.fd, function()
+      self:flush()
+      self:receive()
+    end, self.is_blocked)
+  end
+end
+
+---@param message table
+---@return string
+function link.frame(message)
+  return (">s4"):pack(assert(values.encode(message)))
+end
+
+---@param message table|string A message, or its frame.
+function Link:send(message)
+  if self.fd then
+    table.insert(self.outbox, type(message) == "table" and link.frame(message) or message)
+    self:flush()
+  end
+end
+
+---@package
+---@param bytes string
+---@return integer used
+function Link:take_frames(bytes)
+  local at = 1
+  while self.fd do
+    local length = #bytes - at >= 3 and (">I4"):unpack(bytes, at) or 0
+    self.needed = length + 4
+    if length > LONGEST_FRAME[self.reader] then
+      self:fail "it sent a message past the size limit"
+    elseif #bytes - at + 1 < self.needed then
+      break
+    else
+      local message = protocol.decode(self.reader, bytes:sub(at + 4, at + 3 + length))
+      at = at + self.needed
+      if not message then
+        self:fail "it sent something that is no message of this jobrun's"
+      elseif message.kind ~= "beat" then
+        self.on_message(message)
+      end
+    end
+  end
+  return at - 1
+end
+
+---@package
+function Link:receive()
+  if not self.fd then
+    return
+  end
+  local bytes, reason = net.read(self.fd)
+  if not bytes then
+    return self:fail(reason or "")
+  end
+  self.pieces[#self.pieces + 1], self.held = bytes, self.held + #bytes
+  self.silent_beats = #bytes > 0 and 0 or self.silent_beats
+  if self.held >= self.needed then
+    bytes = table.concat(self.pieces)
+    bytes = bytes:sub(self:take_frames(bytes) + 1)
+    self.pieces, self.held = { bytes }, #bytes
+  end
+end
+
+---Counted in beats, so that time spent suspended is nobody's fault.
+---@param timeout number
+function Link:keep_alive(timeout)
+  events.after(timeout / BEATS_PER_TIMEOUT, function()
+    self.silent_beats = self.silent_beats + 1
+    if self.silent_beats > BEATS_PER_TIMEOUT then
+      self:fail(("nothing was heard of it for %g s (launch.heartbeat_timeout)"):format(timeout))
+    elseif self.fd then
+      self:send { kind = "beat" }
+      self:keep_alive(timeout)
+    end
+  end)
+end
+
+---@param fd integer
+---@param reader string
+---@return jobrun.Link
+function link.new(fd, reader)
+  local self = setmetatable({ fd = fd, reader = reader, pieces = {}, outbox = {} }, Link)
+  self.held, self.needed, self.sent, self.silent_beats = 0, 4, 0, 0
+  self:flush()
+  return self
+end
+
+return link
