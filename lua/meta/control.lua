@@ -2,7 +2,7 @@
 -- src/rank/board.h explains the fields. A string that is returned is a failure.
 
 ---@class jobrun.Peer
----@field island integer
+---@field domain integer
 ---@field member integer Its supervisor.
 ---@field address? string
 ---@field port? integer
@@ -31,7 +31,7 @@
 ---@field step? integer
 
 ---@class jobrun.Board
----@field create fun(peers: jobrun.Peer[], size: integer, island: integer, key?: string): string?
+---@field create fun(peers: jobrun.Peer[], size: integer, domain: integer, key?: string): string?
 ---@field adopt fun(fd: integer): string?
 ---@field descriptor fun(): integer
 ---@field destroy fun()

@@ -2,7 +2,7 @@
  * of one rank. */
 #pragma once
 
-#include "comm/call.h"
+#include "rank/call.h"
 
 /* Memory on the back end's device. */
 struct jr_span {
@@ -34,9 +34,9 @@ struct jr_backend {
     void (*release)(struct jr_comm *comm);
 };
 
-/* Shared memory, for all the ranks of this island. */
-bool jr_shm_join_island(struct jr_comm *island, struct jr_error *err);
+/* Shared memory, for all the ranks of this domain. */
+bool jr_shm_join_domain(struct jr_comm *domain, struct jr_error *err);
 
-/* Through jr_transport: between the islands; or, where there is only one, between all ranks. */
+/* Through jr_transport: between the domains; or, where there is only one, between all ranks. */
 bool jr_net_join_world(struct jr_comm *world, struct jr_error *err);
 bool jr_net_has_uncompared_calls(const struct jr_comm *comm);

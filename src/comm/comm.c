@@ -31,14 +31,14 @@ static const struct jr_request barrier = {.collective = JR_BARRIER};
 
 struct jr_comm *jr_comm_join_world(struct jr_error *err)
 {
-    struct jr_comm *world = jr_comm_create(jr_self.board->world_size, err);
+    struct jr_comm *world = jr_comm_create(jr_self.control->world_size, err);
     if (world == NULL)
         return NULL;
     world->rank = jr_self.rank;
     for (int member = 0; member < world->size; member++)
         world->world_ranks[member] = member;
     if (world->size > 1 &&
-        !((jr_transport != NULL ? jr_net_join_world(world, err) : jr_shm_join_island(world, err)) &&
+        !((jr_transport != NULL ? jr_net_join_world(world, err) : jr_shm_join_domain(world, err)) &&
           jr_comm_run(world, &barrier, err))) {
         jr_comm_release(world);
         return NULL;
@@ -48,8 +48,8 @@ struct jr_comm *jr_comm_join_world(struct jr_error *err)
 
 static void announce_end(void)
 {
-    jr_board_peer(jr_self.board, jr_self.rank)->ended = true;
-    jr_board_wake_all(jr_self.board);
+    jr_control_peer(jr_self.control, jr_self.rank)->ended = true;
+    jr_control_wake_all(jr_self.control);
     jr_self_tell_supervisor();
 }
 
@@ -82,7 +82,7 @@ void jr_comm_leave_early(const struct jr_comm *world)
         announce_end();
         jr_mpi_linger();
         /* Ranks that ended before the stop wait in MPI's leave-taking. */
-        if (jr_board_is_orderly(jr_self.board)) {
+        if (jr_control_is_orderly(jr_self.control)) {
             jr_self.cell->closing = false;
             jr_mpi_finish();
         }

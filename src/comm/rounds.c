@@ -30,14 +30,14 @@ static struct jr_ranks members_of(const struct jr_comm *comm)
 bool jr_round_is_second(const struct jr_comm *comm, const struct jr_call *call)
 {
     return jr_self.cell->closing && call->collective < JR_SEND &&
-           (all_have_moved || jr_board_peer(jr_self.board, jr_self.rank)->was_cut_short ||
-            jr_board_any_cut_short(jr_self.board, members_of(comm)));
+           (all_have_moved || jr_control_peer(jr_self.control, jr_self.rank)->was_cut_short ||
+            jr_control_any_cut_short(jr_self.control, members_of(comm)));
 }
 
 static bool run_first(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                       struct jr_span in, struct jr_error *err)
 {
-    /* Between islands, an allreduce changes its tensor before it hears from the others. */
+    /* Between domains, an allreduce changes its tensor before it hears from the others. */
     size_t bytes = call->collective == JR_ALLREDUCE ? jr_call_host_bytes(call) : 0;
     void *original = NULL;
     if (bytes > 0) {
@@ -73,7 +73,7 @@ bool jr_round_run(struct jr_comm *comm, const struct jr_call *call, struct jr_sp
     jr_self.round = JR_SECOND_ROUND;
     if (!jr_comm_run_in_round(comm, call, out, in, err))
         return false;
-    if (comm->size == jr_self.board->world_size)
+    if (comm->size == jr_self.control->world_size)
         all_have_moved = true;
     return true;
 }

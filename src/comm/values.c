@@ -88,10 +88,10 @@ bool jr_comm_allgather_bytes(struct jr_comm *comm, struct jr_tensor *out, const 
 
 bool jr_comm_should_stop(struct jr_comm *comm, bool *stop, struct jr_error *err)
 {
-    struct jr_board *board = jr_self.board;
-    if (!board->polls_for_stop)
-        board->polls_for_stop = true;
-    unsigned char asked = board->stop_signal != 0;
+    struct jr_control *control = jr_self.control;
+    if (!control->polls_for_stop)
+        control->polls_for_stop = true;
+    unsigned char asked = control->stop_signal != 0;
     struct jr_call call = {JR_ALLREDUCE, JR_FOR_SHOULD_STOP, JR_UINT8, JR_MAX, .count = 1};
     bool done = jr_comm_run_raw(comm, &call, &asked, &asked, err);
     *stop = asked != 0;

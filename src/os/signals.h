@@ -9,11 +9,11 @@
 #define JR_SIGNAL_RELAY (SIGRTMIN + 0)
 /* Kernel to supervisor: the front process is dead. */
 #define JR_SIGNAL_ORPHANED (SIGRTMIN + 1)
-/* Rank to supervisor: the board has changed. */
+/* Rank to supervisor: the control block has changed. */
 #define JR_SIGNAL_NEWS (SIGRTMIN + 2)
 /* Supervisor to Lua rank: leave the current hook now. */
 #define JR_SIGNAL_INTERRUPT (SIGRTMIN + 3)
-/* Supervisor to Lua rank: put your stack on the board. */
+/* Supervisor to Lua rank: put your stack in the control block. */
 #define JR_SIGNAL_STACK (SIGRTMIN + 4)
 
 /* INT, TERM, QUIT and HUP; under nohup, not HUP. */

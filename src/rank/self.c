@@ -18,7 +18,7 @@ static void on_user_signal(int number, siginfo_t *info, void *context)
     (void)info, (void)context;
     int saved_errno = errno;
     if (number == jr_self.stop_signal || jr_signal_asks_to_stop(number)) {
-        jr_board_request_stop(jr_self.board, number);
+        jr_control_request_stop(jr_self.control, number);
         jr_self_tell_supervisor();
     }
     errno = saved_errno;
@@ -46,15 +46,15 @@ void jr_self_take_signals(void (*interrupt)(void))
 
 bool jr_self_must_leave(struct jr_error *reason)
 {
-    struct jr_board *board = jr_self.board;
-    int failed = board->first_failed;
+    struct jr_control *control = jr_self.control;
+    int failed = control->first_failed;
     if (failed != JR_NO_RANK) {
         jr_error_set(reason, "interrupted: rank %d failed", failed);
-    } else if (board->has_failed) {
+    } else if (control->has_failed) {
         jr_error_set(reason, "interrupted: the job has failed");
-    } else if (board->interrupted && !jr_self.cell->closing) {
+    } else if (control->interrupted && !jr_self.cell->closing) {
         jr_error_set(reason, "interrupted: the job is being stopped");
-    } else if (jr_board_any_cut_short(board, jr_self.partners)) {
+    } else if (jr_control_any_cut_short(control, jr_self.partners)) {
         jr_error_set(reason, "interrupted: another rank was cut short");
     } else {
         return false;
@@ -76,7 +76,7 @@ bool jr_self_is_interrupt(const char *message)
 
 void jr_self_note_failed_call(void)
 {
-    if (jr_board_is_ending(jr_self.board))
+    if (jr_control_is_ending(jr_self.control))
         jr_self.was_let_down = true;
 }
 
@@ -85,15 +85,15 @@ void jr_self_begin_closing(bool was_cut_short)
     jr_self.cell->closing = true;
     jr_self.was_let_down = false;
     if (was_cut_short) {
-        jr_board_peer(jr_self.board, jr_self.rank)->was_cut_short = true;
-        jr_board_wake_all(jr_self.board);
+        jr_control_peer(jr_self.control, jr_self.rank)->was_cut_short = true;
+        jr_control_wake_all(jr_self.control);
         jr_self_tell_supervisor();
     }
 }
 
 void jr_self_log_error(const char *text, int exit_code)
 {
-    struct jr_rank_texts *texts = jr_board_texts(jr_self.board, jr_self.rank);
+    struct jr_rank_texts *texts = jr_control_texts(jr_self.control, jr_self.rank);
     size_t used = strlen(texts->report);
     snprintf(texts->report + used, sizeof texts->report - used, "%s%s", used > 0 ? "\n" : "", text);
     if (used == 0) {
@@ -104,7 +104,7 @@ void jr_self_log_error(const char *text, int exit_code)
 
 static void add_to_cause(const char *text, int exit_code)
 {
-    struct jr_rank_texts *texts = jr_board_texts(jr_self.board, jr_self.rank);
+    struct jr_rank_texts *texts = jr_control_texts(jr_self.control, jr_self.rank);
     char *end = texts->report + texts->cause_bytes;
     char rest[sizeof texts->report];
     snprintf(rest, sizeof rest, "%s", end + (*end == '\n'));
@@ -117,7 +117,7 @@ static void add_to_cause(const char *text, int exit_code)
 
 void jr_self_note_closing_error(const char *text)
 {
-    struct jr_rank_texts *texts = jr_board_texts(jr_self.board, jr_self.rank);
+    struct jr_rank_texts *texts = jr_control_texts(jr_self.control, jr_self.rank);
     size_t used = strlen(texts->closing_errors);
     /* Each of the two hooks has half the room. */
     size_t length = jr_min(strcspn(text, "\n"), sizeof texts->closing_errors / 2 - 2);
@@ -128,8 +128,8 @@ void jr_self_note_closing_error(const char *text)
 void jr_self_report_failure(const char *text, int exit_code)
 {
     add_to_cause(text, exit_code);
-    jr_board_blame(jr_self.board, jr_self.rank);
-    jr_board_wake_all(jr_self.board);
+    jr_control_blame(jr_self.control, jr_self.rank);
+    jr_control_wake_all(jr_self.control);
     jr_self_tell_supervisor();
 }
 

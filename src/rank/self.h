@@ -3,10 +3,10 @@
 
 #include <sys/types.h>
 
-#include "rank/board.h"
+#include "rank/control.h"
 
 struct jr_self {
-    struct jr_board *board; /* NULL outside a rank */
+    struct jr_control *control; /* NULL outside a rank */
     struct jr_rank_cell *cell;
     int rank;
     pid_t supervisor;
@@ -55,5 +55,5 @@ void jr_self_report_failure(const char *text, int exit_code);
 /* 124 after a time-out, and otherwise 1. */
 int jr_self_failure_status(void);
 
-/* That the board has changed. */
+/* That the control block has changed. */
 void jr_self_tell_supervisor(void);

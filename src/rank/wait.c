@@ -21,7 +21,7 @@
 static void charge(int rank, double seconds)
 {
     if (rank != JR_NO_RANK) {
-        atomic_fetch_add_explicit(&jr_board_peer(jr_self.board, rank)->awaited_nanoseconds,
+        atomic_fetch_add_explicit(&jr_control_peer(jr_self.control, rank)->awaited_nanoseconds,
                                   (uint64_t)(seconds * 1e9), memory_order_relaxed);
     }
 }
@@ -54,35 +54,35 @@ struct sighting {
 
 static bool has_ended(int rank)
 {
-    return jr_board_peer(jr_self.board, rank)->ended;
+    return jr_control_peer(jr_self.control, rank)->ended;
 }
 
 /* It is a deadlock when every live rank is in the wait where we saw it before, and has since looked
  * and found that it can't go on. Two polls prove that one look began after our sighting. */
 static bool is_deadlocked(struct sighting *seen)
 {
-    struct jr_board *board = jr_self.board;
+    struct jr_control *control = jr_self.control;
     bool moved = false;
     bool all_looked = true;
-    for (int i = 0; i < board->size; i++) {
-        struct jr_rank_cell *cell = &board->cells[i];
+    for (int i = 0; i < control->size; i++) {
+        struct jr_rank_cell *cell = &control->cells[i];
         uint32_t polls = cell->polls;
         uint32_t number = has_ended(cell->rank) ? UINT32_MAX : cell->wait_number;
         moved |= number % 2 == 0 || number != seen[i].wait_number;
         all_looked &= number == UINT32_MAX || polls - seen[i].polls >= 2;
         seen[i].wait_number = number;
     }
-    for (int i = 0; moved && i < board->size; i++)
-        seen[i].polls = board->cells[i].polls;
+    for (int i = 0; moved && i < control->size; i++)
+        seen[i].polls = control->cells[i].polls;
     return !moved && all_looked;
 }
 
 static bool fail_deadlocked(struct jr_error *err)
 {
-    struct jr_board *board = jr_self.board;
+    struct jr_control *control = jr_self.control;
     jr_error_set(err, "deadlock: every rank waits for another");
-    for (int i = 0, listed = 0; i < board->size; i++) {
-        const struct jr_rank_cell *cell = &board->cells[i];
+    for (int i = 0, listed = 0; i < control->size; i++) {
+        const struct jr_rank_cell *cell = &control->cells[i];
         if (has_ended(cell->rank))
             continue;
         if (listed++ == JR_MOST_AWAITED) {
@@ -135,7 +135,7 @@ static double sleep_once(struct jr_wait *wait, struct jr_rank_cell *cell, double
     double slept = fmin(jr_clock() - start, 2 * POLL_SECONDS);
     for (int i = 0; i < cell->awaited_count && i < JR_MOST_AWAITED; i++)
         charge(cell->awaited[i], slept);
-    return jr_self.board->paused ? 0 : slept;
+    return jr_self.control->paused ? 0 : slept;
 }
 
 static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct jr_error *err)
@@ -165,7 +165,7 @@ static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct 
             return fail_timed_out(cell, err);
         if (waited >= warn_at) {
             warn_at = INFINITY;
-            jr_self.board->overdue++;
+            jr_self.control->overdue++;
             jr_self_tell_supervisor();
         }
         if (is_local && waited >= POLL_SECONDS && is_deadlocked(seen))
@@ -188,9 +188,9 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
                      sizeof cell->waiting_in - (size_t)length);
     cell->waiting_since = jr_clock();
     cell->wait_number += (uint32_t)is_local;
-    jr_self.board->sleepers += is_local;
+    jr_self.control->sleepers += is_local;
     bool over = wait_asleep(wait, cell, err);
-    jr_self.board->sleepers -= is_local;
+    jr_self.control->sleepers -= is_local;
     cell->asleep = 0;
     cell->wait_number += (uint32_t)is_local;
     if (over) {
@@ -218,7 +218,7 @@ void jr_wait_for_release(bool (*is_released)(void *context), void *context,
 {
     double waited = 0;
     for (double last = jr_clock(); !is_released(context);) {
-        if (waited > jr_self.timeout + RELEASE_SECONDS && !jr_board_is_ending(jr_self.board))
+        if (waited > jr_self.timeout + RELEASE_SECONDS && !jr_control_is_ending(jr_self.control))
             report_unraised(reason);
         jr_nap(fmin(waited / 64, 0.001));
         double now = jr_clock();

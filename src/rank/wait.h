@@ -10,7 +10,7 @@ struct jr_wait {
     /* A cheaper way to ask whether nobody is. */
     bool (*is_over)(struct jr_wait *wait);
 
-    /* The rest is for a wait on the network or a device, which no rank of this island will end. */
+    /* The rest is for a wait on the network or a device, which no rank of this domain will end. */
     void (*sleep)(struct jr_wait *wait, double seconds);
     const char *subject; /* in messages, before the rank's last call */
     bool has_moved;      /* set by is_over, to start the time-out afresh */

@@ -1,5 +1,5 @@
-/* jobrun.internal.c.comm: communicators. Each is a table, so that `rank` and `size` are plain fields
- * and methods are found without a call; its first item is the handle. */
+/* jobrun.internal.c.comm: communicators. Each is a table, so that `rank` and `size` are plain
+ * fields and methods are found without a call; its first item is the handle. */
 #include <string.h>
 
 #include "comm/net/exchange.h"
@@ -248,7 +248,7 @@ static int comm_allgather_bytes(lua_State *L)
 static int comm_join_world(lua_State *L)
 {
     static bool has_joined;
-    if (jr_self.board == NULL || has_joined)
+    if (jr_self.control == NULL || has_joined)
         return luaL_error(L, "only a rank can join, and only once; use ctx.comm");
     has_joined = true;
     struct comm_handle *world = jr_push_handle(L, &comm_type);

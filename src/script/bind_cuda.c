@@ -58,7 +58,7 @@ static void collect_garbage(void)
 static int cuda_start(lua_State *L)
 {
     struct jr_error err;
-    if (jr_self.board == NULL || jr_accelerator != NULL)
+    if (jr_self.control == NULL || jr_accelerator != NULL)
         return luaL_error(L, "only a rank can take a GPU, and only one");
     collected = L;
     jr_gpu_collect_garbage = collect_garbage;

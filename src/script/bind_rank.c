@@ -18,11 +18,11 @@
 
 static lua_State *interruptible;
 
-static struct jr_board *board_of_rank(lua_State *L)
+static struct jr_control *control_of_rank(lua_State *L)
 {
-    if (jr_self.board == NULL)
+    if (jr_self.control == NULL)
         jr_raise(L, &(struct jr_error){"this works only on a rank"});
-    return jr_self.board;
+    return jr_self.control;
 }
 
 static void raise_interrupt(lua_State *L, lua_Debug *frame)
@@ -59,11 +59,11 @@ static void locate_call(struct jr_error *text)
 
 static int rank_start(lua_State *L)
 {
-    const struct jr_board *board = board_of_rank(L);
+    const struct jr_control *control = control_of_rank(L);
     jr_self.timeout = luaL_checknumber(L, 1);
     jr_self.stop_signal = (int)luaL_checkinteger(L, 2);
-    jr_self.has_own_core = board->size <= jr_usable_cores();
-    jr_blas_set_threads(jr_usable_cores() / board->size);
+    jr_self.has_own_core = control->size <= jr_usable_cores();
+    jr_blas_set_threads(jr_usable_cores() / control->size);
     main_thread = L;
     jr_self.locate = locate_call;
     jr_stack_serve(L);
@@ -75,11 +75,11 @@ static int rank_start(lua_State *L)
  * point where interrupts stop, so none can escape. */
 static int rank_call_interruptibly(lua_State *L)
 {
-    struct jr_board *board = board_of_rank(L);
+    struct jr_control *control = control_of_rank(L);
     lua_settop(L, 2);
     lua_pushvalue(L, 1);
     interruptible = L;
-    if (board->interrupted)
+    if (control->interrupted)
         arm_interrupt();
     int status = lua_pcall(L, 0, 0, 2);
     interruptible = NULL;
@@ -93,13 +93,13 @@ static int rank_call_interruptibly(lua_State *L)
 
 static int rank_was_interrupted(lua_State *L)
 {
-    lua_pushboolean(L, jr_self.was_interrupted || board_of_rank(L)->interrupted);
+    lua_pushboolean(L, jr_self.was_interrupted || control_of_rank(L)->interrupted);
     return 1;
 }
 
 static int rank_report_failure(lua_State *L)
 {
-    board_of_rank(L);
+    control_of_rank(L);
     int code = (int)luaL_optinteger(L, 2, jr_self_failure_status());
     jr_self_report_failure(luaL_checkstring(L, 1), code);
     lua_pushinteger(L, code);
@@ -108,7 +108,7 @@ static int rank_report_failure(lua_State *L)
 
 static int rank_log_late_error(lua_State *L)
 {
-    board_of_rank(L);
+    control_of_rank(L);
     const char *text = luaL_checkstring(L, 1);
     if (!jr_self_is_interrupt(text))
         jr_self_log_error(text, 1);
@@ -117,7 +117,7 @@ static int rank_log_late_error(lua_State *L)
 
 static int rank_report_closing_error(lua_State *L)
 {
-    board_of_rank(L);
+    control_of_rank(L);
     const char *text = luaL_checkstring(L, 1);
     int code = jr_self_failure_status();
     jr_self_note_closing_error(text);
@@ -142,25 +142,25 @@ static int rank_should_stop(lua_State *L)
 
 static int rank_note_stack(lua_State *L)
 {
-    board_of_rank(L);
+    control_of_rank(L);
     jr_stack_note(L);
     return 0;
 }
 
 static int rank_set_step(lua_State *L)
 {
-    board_of_rank(L);
+    control_of_rank(L);
     jr_self.cell->step = luaL_checkinteger(L, 1);
     return 0;
 }
 
 static int rank_sleep(lua_State *L)
 {
-    const struct jr_board *board = board_of_rank(L);
+    const struct jr_control *control = control_of_rank(L);
     double deadline = jr_clock() + luaL_checknumber(L, 1);
     for (double left; (left = deadline - jr_clock()) > 0;) {
         struct jr_error reason;
-        if (interruptible != NULL && board->interrupted && jr_self_must_leave(&reason))
+        if (interruptible != NULL && control->interrupted && jr_self_must_leave(&reason))
             jr_raise(L, &reason);
         /* In slices, since the interrupt may arrive just before one. */
         jr_nap(left < 0.5 ? left : 0.5);

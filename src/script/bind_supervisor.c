@@ -1,4 +1,5 @@
-/* jobrun.internal.c.supervisor: the front process, the console, the ranks' processes, and events. */
+/* jobrun.internal.c.supervisor: the front process, the console, the ranks' processes, and events.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -131,8 +132,8 @@ static int supervisor_spawn(lua_State *L)
     luaL_checktype(L, 1, LUA_TTABLE);
     const char *log_dir = luaL_optstring(L, 2, NULL);
     luaL_checktype(L, 3, LUA_TFUNCTION);
-    if (jr_group.board == NULL || jr_group.members != NULL)
-        return luaL_error(L, "a group needs a board of its own");
+    if (jr_group.control == NULL || jr_group.members != NULL)
+        return luaL_error(L, "a group needs a control of its own");
     jr_group.members = calloc(lua_rawlen(L, 1), sizeof *jr_group.members);
     if (jr_group.members == NULL)
         return luaL_error(L, "out of memory");
@@ -201,7 +202,7 @@ static int supervisor_last_words(lua_State *L)
 
 static int supervisor_silence(lua_State *L)
 {
-    bool counts = jr_group.board != NULL && !jr_group.board->paused;
+    bool counts = jr_group.control != NULL && !jr_group.control->paused;
     lua_pushnumber(L, counts ? jr_clock() - jr_group.last_output : 0);
     return 1;
 }

@@ -6,7 +6,7 @@
 
 #include "comm/comm.h"
 
-int jr_open_board(lua_State *L);
+int jr_open_control(lua_State *L);
 int jr_open_comm(lua_State *L);
 int jr_open_cuda(lua_State *L);
 int jr_open_json(lua_State *L);

@@ -11,7 +11,7 @@
 #define START_UP_KIB 1100
 
 static const luaL_Reg c_modules[] = {
-    {"jobrun.internal.c.control", jr_open_board},
+    {"jobrun.internal.c.control", jr_open_control},
     {"jobrun.internal.c.comm", jr_open_comm},
     {"jobrun.internal.c.cuda", jr_open_cuda},
     {"jobrun.internal.c.json", jr_open_json},

@@ -30,7 +30,7 @@ void jr_stack_note(lua_State *L)
             (size_t)snprintf(text + used, sizeof text - used, "%s%s: in %.60s\n", frame.short_src,
                              line, frame.name != NULL ? frame.name : "a function");
     }
-    memcpy(jr_board_texts(jr_self.board, jr_self.rank)->stack, text, sizeof text);
+    memcpy(jr_control_texts(jr_self.control, jr_self.rank)->stack, text, sizeof text);
 }
 
 /* A signal may catch the interpreter between two states, so a fault here is survived. */
@@ -79,8 +79,8 @@ static void on_crash(int number, siginfo_t *info, void *context)
     if (is_walking)
         siglongjmp(escape, 1);
     /* Writing a core can take long, and the peers must not be blamed meanwhile. */
-    if (!jr_self.board->interrupted)
-        jr_board_blame(jr_self.board, jr_self.rank);
+    if (!jr_self.control->interrupted)
+        jr_control_blame(jr_self.control, jr_self.rank);
     write_frames_from_handler();
     signal(number, SIG_DFL);
     raise(number);

@@ -1,4 +1,5 @@
-/* Where a rank's Lua is, put on the board when the supervisor asks and when the process crashes. */
+/* Where a rank's Lua is, put in the control block when the supervisor asks and when the process
+ * crashes. */
 #pragma once
 
 #include <lua.h>

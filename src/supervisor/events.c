@@ -68,7 +68,7 @@ static void read_output(struct round *round)
         struct jr_member *member = &jr_group.members[events[i].data.u32 / JR_CHANNELS];
         struct jr_stream *stream = &member->streams[events[i].data.u32 % JR_CHANNELS];
         if (stream->may_prompt)
-            jr_group.board->paused = false;
+            jr_group.control->paused = false;
         if (jr_stream_read(stream) == 0) {
             /* A rank that is still starting holds a copy, so closing alone would not remove it. */
             epoll_ctl(jr_group.output_fd, EPOLL_CTL_DEL, stream->fd, NULL);
@@ -90,7 +90,7 @@ static void show_live_text(void)
         if (jr_stream_has_live_text(stream)) {
             jr_stream_show_live_text(stream);
             if (jr_stream_is_at_prompt(stream))
-                jr_group.board->paused = true;
+                jr_group.control->paused = true;
         }
     }
 }
@@ -102,12 +102,12 @@ static void take_exit(struct round *round, pid_t pid, int status, const struct r
         if (!member->is_alive || member->pid != pid)
             continue;
         member->is_alive = false;
-        struct jr_board *board = jr_group.board;
+        struct jr_control *control = jr_group.control;
         /* Blame comes first: peers that see the exit must also see whose fault it is. */
-        if (status != 0 && !board->interrupted)
-            jr_board_blame(board, member->rank);
-        jr_board_peer(board, member->rank)->ended = true;
-        jr_board_wake_all(board);
+        if (status != 0 && !control->interrupted)
+            jr_control_blame(control, member->rank);
+        jr_control_peer(control, member->rank)->ended = true;
+        jr_control_wake_all(control);
         if (status != 0) {
             jr_stream_read_pending(&member->streams[JR_STDERR]);
             report_traceback(round, member);

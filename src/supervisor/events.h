@@ -7,7 +7,7 @@
 enum jr_event_kind {
     JR_EVENT_SIGNAL,    /* a user's; SIGKILL stands for the death of the front process */
     JR_EVENT_EXIT,      /* of a rank */
-    JR_EVENT_NEWS,      /* the board has changed */
+    JR_EVENT_NEWS,      /* the control block has changed */
     JR_EVENT_TRACEBACK, /* a rank began to print one */
     JR_EVENT_READY      /* a watched descriptor */
 };

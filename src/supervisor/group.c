@@ -67,8 +67,8 @@ static void become_rank(const struct jr_member *member, pid_t supervisor, const 
     hold_lifeline();
     jr_signals_restore_defaults();
     jr_self = (struct jr_self){
-        .board = jr_group.board,
-        .cell = jr_board_cell(jr_group.board, member->rank),
+        .control = jr_group.control,
+        .cell = jr_control_cell(jr_group.control, member->rank),
         .rank = member->rank,
         .supervisor = supervisor,
     };
@@ -167,8 +167,8 @@ static void close_member(struct jr_member *member)
         if (stream->fd >= 0)
             jr_stream_close(stream);
     }
-    if (jr_board_cell(jr_group.board, member->rank)->exit_code != 0) {
-        const struct jr_rank_texts *texts = jr_board_texts(jr_group.board, member->rank);
+    if (jr_control_cell(jr_group.control, member->rank)->exit_code != 0) {
+        const struct jr_rank_texts *texts = jr_control_texts(jr_group.control, member->rank);
         jr_log_write(&member->log, texts->report, strnlen(texts->report, sizeof texts->report));
         jr_log_write(&member->log, "\n", 1);
     }

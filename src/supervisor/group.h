@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "rank/board.h"
+#include "rank/control.h"
 #include "supervisor/stream.h"
 
 struct jr_member {
@@ -18,7 +18,7 @@ struct jr_member {
 };
 
 struct jr_group {
-    struct jr_board *board; /* NULL between attempts */
+    struct jr_control *control; /* NULL between attempts */
     struct jr_member *members;
     int size;
     int output_fd; /* an epoll over the members' streams */

@@ -79,7 +79,8 @@ local function example_of(field)
 end
 
 -- The bytes come from a stand-in for the socket, in two reads, to each kind of reader.
-local net, events, link = require "jobrun.internal.c.net", require "jobrun.internal.loop", require "jobrun.internal.wire.link"
+local net, events, link =
+  require "jobrun.internal.c.net", require "jobrun.internal.loop", require "jobrun.internal.wire.link"
 targets.wire = { seeds = {} }
 for _, kinds in pairs(protocol.readers) do
   for kind, fields in pairs(kinds) do

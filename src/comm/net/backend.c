@@ -1,4 +1,4 @@
-/* Communicators' lives across islands, and what each call needs before it leaves its island. */
+/* Communicators' lives across domains, and what each call needs before it leaves its domain. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,22 +8,22 @@
 #include "rank/self.h"
 #include "tensor/arithmetic.h"
 
-/* GPU collectives that may pass before the islands compare them. */
+/* GPU collectives that may pass before the domains compare them. */
 #define MOST_UNCOMPARED 1024
 
 static const struct jr_backend backend;
 static bool every_rank_is_alone;
 
-static int island_of(int rank)
+static int domain_of(int rank)
 {
-    return every_rank_is_alone ? rank : jr_board_peer(jr_self.board, rank)->island;
+    return every_rank_is_alone ? rank : jr_control_peer(jr_self.control, rank)->domain;
 }
 
 /* Groups are numbered in the order of their first members. */
-static void form_groups(const struct jr_comm *comm, struct jr_net_comm *net, int *group_of_island)
+static void form_groups(const struct jr_comm *comm, struct jr_net_comm *net, int *group_of_domain)
 {
     for (int member = 0; member < comm->size; member++) {
-        int *group = &group_of_island[island_of(comm->world_ranks[member])];
+        int *group = &group_of_domain[domain_of(comm->world_ranks[member])];
         *group = *group != 0 ? *group : ++net->groups;
         net->group_of[member] = *group - 1;
         net->starts[*group - 1]++;
@@ -39,12 +39,12 @@ static void form_groups(const struct jr_comm *comm, struct jr_net_comm *net, int
 static bool attach(struct jr_comm *comm, struct jr_comm *local, uint64_t id, struct jr_error *err)
 {
     struct jr_net_comm *net = calloc(1, sizeof *net + (3 * (size_t)comm->size + 1) * sizeof(int));
-    int *group_of_island = calloc((size_t)jr_self.board->world_size, sizeof(int));
-    if (net != NULL && group_of_island != NULL) {
+    int *group_of_domain = calloc((size_t)jr_self.control->world_size, sizeof(int));
+    if (net != NULL && group_of_domain != NULL) {
         *net = (struct jr_net_comm){.local = local, .group_of = (int *)(net + 1), .id = id};
         net->members = net->group_of + comm->size;
         net->starts = net->members + comm->size;
-        form_groups(comm, net, group_of_island);
+        form_groups(comm, net, group_of_domain);
         local->is_inner = true;
         comm->state = net;
         comm->backend = &backend;
@@ -52,22 +52,22 @@ static bool attach(struct jr_comm *comm, struct jr_comm *local, uint64_t id, str
         free(net);
         jr_comm_release(local);
     }
-    free(group_of_island);
+    free(group_of_domain);
     return comm->backend != NULL || jr_fail(err, "out of memory");
 }
 
 bool jr_net_join_world(struct jr_comm *world, struct jr_error *err)
 {
-    const struct jr_board *board = jr_self.board;
-    every_rank_is_alone = board->size == board->world_size;
-    struct jr_comm *local = jr_comm_create(every_rank_is_alone ? 1 : board->size, err);
+    const struct jr_control *control = jr_self.control;
+    every_rank_is_alone = control->size == control->world_size;
+    struct jr_comm *local = jr_comm_create(every_rank_is_alone ? 1 : control->size, err);
     if (local == NULL)
         return false;
     for (int i = 0; i < local->size; i++) {
-        local->world_ranks[i] = every_rank_is_alone ? world->rank : board->cells[i].rank;
+        local->world_ranks[i] = every_rank_is_alone ? world->rank : control->cells[i].rank;
         local->rank = local->world_ranks[i] == world->rank ? i : local->rank;
     }
-    if (local->size > 1 && !jr_shm_join_island(local, err)) {
+    if (local->size > 1 && !jr_shm_join_domain(local, err)) {
         jr_comm_release(local);
         return false;
     }

@@ -1,4 +1,4 @@
-/* Collectives across islands. Whatever the call, each leader's first message goes to the leader
+/* Collectives across domains. Whatever the call, each leader's first message goes to the leader
  * before it, so that leaders who disagree still hear from each other. */
 #include <stdlib.h>
 #include <string.h>

@@ -197,7 +197,7 @@ static bool drop_all(void *context)
             blocked_lanes[transfer->peer] |= lane_bit(transfer);
         while (transfer->is_committed && advance(exchange, transfer))
             continue;
-        if (transfer->is_committed && !jr_board_peer(jr_self.board, transfer->peer)->ended) {
+        if (transfer->is_committed && !jr_control_peer(jr_self.control, transfer->peer)->ended) {
             are_dropped = false;
         } else {
             drop(transfer);

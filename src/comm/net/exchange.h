@@ -1,8 +1,8 @@
-/* Messages between ranks of different islands, over TCP or MPI. Each carries the call that it
+/* Messages between ranks of different domains, over TCP or MPI. Each carries the call that it
  * belongs to, so ranks that disagree find out before any data is used. */
 #pragma once
 
-#include "comm/call.h"
+#include "rank/call.h"
 
 /* A transport moves a message's data in pieces of at most this. */
 #define JR_WINDOW_BYTES ((size_t)512 * 1024)
@@ -11,7 +11,7 @@
  * last is for pairs. */
 enum { JR_PAIR_LANE = JR_ROUNDS, JR_LANES };
 
-/* The GPU collectives of a communicator so far. Between islands they are compared only in passing.
+/* The GPU collectives of a communicator so far. Between domains they are compared only in passing.
  */
 struct jr_history {
     uint64_t count, digest;
@@ -74,7 +74,7 @@ static inline bool jr_transfer_is_done(const struct jr_transfer *transfer)
 bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
                  struct jr_error *err);
 
-/* Each sets jr_transport. `fd` listens at the port that is on the board. */
+/* Each sets jr_transport. `fd` listens at the port that is in the control block. */
 void jr_tcp_start(int fd);
 bool jr_mpi_start(const char *module, struct jr_error *err);
 

@@ -232,12 +232,12 @@ bool jr_mpi_start(const char *module, struct jr_error *err)
     jr_signals_release(&before);
     if (problem != NULL)
         return jr_fail(err, "cannot start MPI: %s; use --backend builtin", problem);
-    if (rank != jr_self.rank || size != jr_self.board->world_size) {
+    if (rank != jr_self.rank || size != jr_self.control->world_size) {
         return jr_fail(
             err,
             "MPI says that this is rank %d of %d, and the launcher rank %d of %d; start the "
             "job with the launcher of the MPI in %s, or use --backend builtin",
-            rank, size, jr_self.rank, jr_self.board->world_size, module);
+            rank, size, jr_self.rank, jr_self.control->world_size, module);
     }
     mpi = found;
     jr_transport = &transport;
@@ -257,8 +257,8 @@ void jr_mpi_linger(void)
         return;
     struct jr_transfer never = {.peer = jr_self.rank};
     struct jr_error reason;
-    for (int rank = 0; rank < jr_self.board->world_size;) {
-        if (jr_board_peer(jr_self.board, rank)->ended) {
+    for (int rank = 0; rank < jr_self.control->world_size;) {
+        if (jr_control_peer(jr_self.control, rank)->ended) {
             rank++;
         } else if (jr_self_must_leave(&reason) ||
                    move_byte(&never, false, &(char){0}, UNUSED_TAG, &reason) != PENDING) {

@@ -1,4 +1,4 @@
-/* The back end for ranks on several islands, as its own files see it. The members on one island are
+/* The back end for ranks on several domains, as its own files see it. The members on one domain are
  * a group; its first member leads it, and speaks for it in most collectives. */
 #pragma once
 

@@ -47,7 +47,7 @@ static struct greeting greeting_for(int from, int to, int lane)
 {
     struct greeting greeting = {from, to, lane, {0}};
     crypto_auth_hmacsha256(greeting.signature, (const unsigned char *)&greeting,
-                           offsetof(struct greeting, signature), jr_self.board->key);
+                           offsetof(struct greeting, signature), jr_self.control->key);
     return greeting;
 }
 
@@ -64,7 +64,7 @@ static void hear(struct stranger *stranger)
         return;
     struct greeting right = greeting_for(given->from, jr_self.rank, given->lane);
     bool is_peer = length > 0 && sodium_memcmp(given, &right, sizeof right) == 0 &&
-                   given->from >= 0 && given->from < jr_self.board->world_size &&
+                   given->from >= 0 && given->from < jr_self.control->world_size &&
                    given->lane >= 0 && given->lane < JR_LANES;
     if (is_peer && !connection_of(given->from, given->lane, false)->is_open) {
         *connection_of(given->from, given->lane, false) = *connection;
@@ -99,7 +99,7 @@ static const char *admit_peers(void)
 
 static long lose(int rank, const char *reason, struct jr_error *err)
 {
-    const struct jr_peer *peer = jr_board_peer(jr_self.board, rank);
+    const struct jr_peer *peer = jr_control_peer(jr_self.control, rank);
     jr_error_set(err, "the connection with rank %d (%s, port %d) failed: %s", rank, peer->address,
                  peer->port, reason);
     return -1;
@@ -109,7 +109,7 @@ static long send_some(struct jr_transfer *transfer, struct iovec *vectors, struc
 {
     struct connection *connection = connection_of(transfer->peer, transfer->lane, true);
     if (!connection->is_open) {
-        const struct jr_peer *peer = jr_board_peer(jr_self.board, transfer->peer);
+        const struct jr_peer *peer = jr_control_peer(jr_self.control, transfer->peer);
         connection->fd = jr_socket_connect(peer->address, peer->port);
         connection->is_open = connection->fd >= 0;
         if (!connection->is_open)
@@ -132,7 +132,8 @@ static long advance(struct jr_transfer *transfer, const struct jr_piece pieces[2
                     struct jr_error *err)
 {
     if (connections == NULL)
-        connections = calloc((size_t)jr_self.board->world_size * JR_LANES * 2, sizeof *connections);
+        connections =
+            calloc((size_t)jr_self.control->world_size * JR_LANES * 2, sizeof *connections);
     if (connections == NULL)
         return lose(transfer->peer, "out of memory", err);
     struct iovec vectors[3] = {

@@ -14,9 +14,9 @@ static struct jr_buffer retired;
 
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver)
 {
-    struct jr_board *board = jr_self.board;
-    int row = jr_board_peer(board, sender)->cell;
-    return &channel_table[row * board->size + jr_board_peer(board, receiver)->cell];
+    struct jr_control *control = jr_self.control;
+    int row = jr_control_peer(control, sender)->cell;
+    return &channel_table[row * control->size + jr_control_peer(control, receiver)->cell];
 }
 
 static size_t message_count(int size)
@@ -44,22 +44,22 @@ static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
     return true;
 }
 
-bool jr_shm_join_island(struct jr_comm *island, struct jr_error *err)
+bool jr_shm_join_domain(struct jr_comm *domain, struct jr_error *err)
 {
     size_t table_bytes = jr_round_up(
-        (size_t)island->size * (size_t)island->size * sizeof *channel_table, JR_CACHE_LINE);
+        (size_t)domain->size * (size_t)domain->size * sizeof *channel_table, JR_CACHE_LINE);
     /* Whoever comes first claims the space; a claim that loses the race is never touched. */
-    uint64_t offset = jr_self.board->comm_offset;
+    uint64_t offset = jr_self.control->comm_offset;
     if (offset == 0) {
         uint64_t claimed;
-        if (jr_arena_claim(table_bytes + area_bytes(island->size), &claimed, err) == NULL)
+        if (jr_arena_claim(table_bytes + area_bytes(domain->size), &claimed, err) == NULL)
             return false;
-        if (atomic_compare_exchange_strong(&jr_self.board->comm_offset, &offset, claimed))
+        if (atomic_compare_exchange_strong(&jr_self.control->comm_offset, &offset, claimed))
             offset = claimed;
     }
     jr_heap_share();
     channel_table = jr_arena_reach(offset, table_bytes, err);
-    return channel_table != NULL && attach(island, offset + table_bytes, err);
+    return channel_table != NULL && attach(domain, offset + table_bytes, err);
 }
 
 static void free_unused_areas(void)

@@ -72,8 +72,8 @@ static bool finish_step(struct jr_comm *comm, struct step *step, struct jr_error
         comm->is_broken[jr_self.round] = !jr_wait(&step->wait, err);
         return !comm->is_broken[jr_self.round];
     }
-    for (int member = 0; member < comm->size && jr_self.board->sleepers > 0; member++) {
-        jr_board_wake(jr_self.board, comm->world_ranks[member]);
+    for (int member = 0; member < comm->size && jr_self.control->sleepers > 0; member++) {
+        jr_control_wake(jr_self.control, comm->world_ranks[member]);
     }
     return true;
 }

@@ -29,8 +29,8 @@ static bool nobody_borrows(void *context)
     const struct jr_comm *comm = context;
     for (int member = 0; member < comm->size; member++) {
         int rank = comm->world_ranks[member];
-        if (jr_board_cell(jr_self.board, rank)->borrows_in == jr_shm_id(comm) &&
-            !jr_board_peer(jr_self.board, rank)->ended)
+        if (jr_control_cell(jr_self.control, rank)->borrows_in == jr_shm_id(comm) &&
+            !jr_control_peer(jr_self.control, rank)->ended)
             return false;
     }
     return true;

@@ -56,7 +56,7 @@ static bool await_word(struct jr_comm *comm, const struct jr_call *call, _Atomic
 static void publish(_Atomic uint64_t *word, uint64_t value, int peer)
 {
     atomic_store(word, value);
-    jr_board_wake(jr_self.board, peer);
+    jr_control_wake(jr_self.control, peer);
 }
 
 static bool fail_mismatched(const struct jr_call *send, int sender, const struct jr_call *recv,

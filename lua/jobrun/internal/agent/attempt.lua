@@ -201,7 +201,7 @@ end
 ---@private
 ---@param rank jobrun.LocalRank
 function Group:announce_leaving(rank)
-  if not rank.has_left and self.place.island_size < self.place.world_size then
+  if not rank.has_left and self.place.domain_size < self.place.world_size then
     rank.has_left = true
     self.send { kind = "left", rank = rank.rank }
   end
@@ -210,7 +210,7 @@ end
 ---@private
 ---@param rank jobrun.LocalRank
 function Group:announce_cut_short(rank)
-  if not rank.was_cut_short and self.place.island_size < self.place.world_size then
+  if not rank.was_cut_short and self.place.domain_size < self.place.world_size then
     rank.was_cut_short = true
     self.send { kind = "left", rank = rank.rank, only_hook = true }
   end
@@ -325,7 +325,7 @@ function Group:take_event(event)
     if event.code ~= 0 and self.work.runs_programs and not rank.was_signalled and not self.is_stopping then
       self:announce_failure(rank)
     end
-  elseif self.place.island_size < self.place.world_size then
+  elseif self.place.domain_size < self.place.world_size then
     for _, other in ipairs(self.ranks) do
       if not other.exit then
         self:pass_on_news(other)

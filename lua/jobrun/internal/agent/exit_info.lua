@@ -46,12 +46,7 @@ local LONGEST_WORDS = 8192
 local function take_recorded_error(path)
   local content = fs.kind(path) == "file" and fs.read(path, LONGEST_ERROR_FILE)
   os.remove(path)
-  local node = content
-    and user_error.catch(
-      json_reader.read,
-      content,
-      { name = path, layer = 0 }
-    )
+  local node = content and user_error.catch(json_reader.read, content, { name = path, layer = 0 })
   local stack = node and keypath.get(node, "message.extraInfo.py_callstack")
   return stack and type(stack.value) == "string" and stack.value or nil
 end
@@ -62,8 +57,7 @@ end
 ---@return jobrun.RankOutcome
 function autopsy.of(rank, work, earlier_memory_kills)
   local exit, cell = assert(rank.exit), board.rank(rank.rank, true)
-  local recorded = work.runs_programs
-    and take_recorded_error(environment.error_file(work.log_dir, rank.rank))
+  local recorded = work.runs_programs and take_recorded_error(environment.error_file(work.log_dir, rank.rank))
   local words = recorded and last_words.read(recorded) or last_words.of(rank.rank)
   local was_kill = exit.signal == supervisor.signals.KILL
   return {
@@ -89,9 +83,7 @@ function autopsy.of(rank, work, earlier_memory_kills)
     was_deaf = rank.was_deaf,
     was_hurried = rank.was_hurried,
     was_closing = cell.closing,
-    ran_out_of_memory = was_kill
-      and earlier_memory_kills
-      and (oom.kills() or 0) > earlier_memory_kills,
+    ran_out_of_memory = was_kill and earlier_memory_kills and (oom.kills() or 0) > earlier_memory_kills,
   }
 end
 

@@ -46,7 +46,7 @@ local attempt = {}
 
 ---@class jobrun.Part
 ---@field group jobrun.Group
----@field start fun() It may wait for the island's other members.
+---@field start fun() It may wait for the domain's other members.
 ---@field obey fun(order: table)
 
 ---@param start jobrun.Start
@@ -56,15 +56,15 @@ local attempt = {}
 ---@param is_cancelled fun(): boolean
 ---@return string? problem
 local function set_up_board(start, place, wiring, index, is_cancelled)
-  local island, problem = start.roster[index + 1].island, nil
-  if place.makes_island then
+  local domain, problem = start.roster[index + 1].domain, nil
+  if place.makes_domain then
     local key = wiring.listeners and net.sign(wiring.token or "", "ranks " .. start.nonce)
-    problem = board.create(roster.peers(start.roster, wiring.leader_address), place.island_size, island, key)
+    problem = board.create(roster.peers(start.roster, wiring.leader_address), place.domain_size, domain, key)
   end
-  if problem or place.island_size == place.count then
+  if problem or place.domain_size == place.count then
     return problem
   end
-  return shared_memory.share(start, place, island, is_cancelled)
+  return shared_memory.share(start, place, domain, is_cancelled)
 end
 
 ---@param start jobrun.Start

@@ -152,7 +152,7 @@ end
 ---@param order {id: integer, depth: string}
 function survey.take(group, order)
   local answer =
-    { kind = "surveyed", id = order.id, ranks = {}, awaited = group.place.makes_island and board.awaited() or {} }
+    { kind = "surveyed", id = order.id, ranks = {}, awaited = group.place.makes_domain and board.awaited() or {} }
   answer.silence = group.is_suspended and 0 or math.min(supervisor.silence(), system.clock() - group.resumed_at)
   for index, rank in ipairs(group.ranks) do
     answer.ranks[index] = state_of(rank)

@@ -1,10 +1,10 @@
--- Hands the arena from an island's first supervisor to its others, over a Unix socket.
+-- Hands the arena from a domain's first supervisor to its others, over a Unix socket.
 local board = require "jobrun.internal.c.control"
 local events = require "jobrun.internal.loop"
 local net = require "jobrun.internal.c.net"
 local process = require "jobrun.internal.c.process"
 
-local island = {}
+local domain = {}
 
 local PATIENCE_SECONDS = 60
 local RETRY_SECONDS = 0.001
@@ -88,18 +88,18 @@ end
 
 ---@param start jobrun.Start
 ---@param place jobrun.Placement
----@param number integer The island's.
+---@param number integer The domain's.
 ---@param is_cancelled fun(): boolean
 ---@return string? problem
-function island.share(start, place, number, is_cancelled)
-  local name, others = ("@jobrun-island-%s-%d"):format(start.nonce, number), -1
+function domain.share(start, place, number, is_cancelled)
+  local name, others = ("@jobrun-domain-%s-%d"):format(start.nonce, number), -1
   for _, entry in ipairs(start.roster) do
-    others = others + (entry.island == number and 1 or 0)
+    others = others + (entry.domain == number and 1 or 0)
   end
-  if place.makes_island then
+  if place.makes_domain then
     return give(name, others, is_cancelled)
   end
   return take(name, is_cancelled)
 end
 
-return island
+return domain

@@ -44,7 +44,10 @@ local function read_chunks(folder, places)
     if place.transform_descriptors then
       user_error.raise("its data is compressed or otherwise encoded; %s", CONVERT)
     elseif bytes:rows(1, 4):tobytes() ~= "PK\3\4" then
-      user_error.raise("%s is damaged, or not in the default format of torch.distributed.checkpoint", text.excerpt(file))
+      user_error.raise(
+        "%s is damaged, or not in the default format of torch.distributed.checkpoint",
+        text.excerpt(file)
+      )
     end
     chunks[name] = chunks[name] or {}
     table.insert(chunks[name], { offsets = index.offset, value = checkpoint.decode(bytes) })

@@ -135,7 +135,8 @@ function safetensors.decode(source)
   local tensors, offset = {}, 0
   for _, entry in ipairs(entries) do
     local place = { offset = 8 + length + offset, length = entry.last - entry.first }
-    offset = entry.first == offset and entry.last or user_error.raise "it is damaged: its tensors overlap, or leave a gap"
+    offset = entry.first == offset and entry.last
+      or user_error.raise "it is damaged: its tensors overlap, or leave a gap"
     source:check(place.offset, place.length)
     tensors[entry.name] = DTYPES[entry.code] and source:tensor(place, DTYPES[entry.code], entry.shape)
       or { __class__ = "a tensor of " .. entry.code }

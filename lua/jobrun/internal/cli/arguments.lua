@@ -249,11 +249,7 @@ function arguments.simple(command, list, switches, most)
     if switches[word:match("^%-%-(.*)$")] then
       given[word:sub(3)] = true
     elseif word:find("^%-") or #operands == most then
-      user_error.raise(
-        "unexpected argument %s\n%s",
-        text.quote(word),
-        help.of_command(command):match("^(.-)\n\n")
-      )
+      user_error.raise("unexpected argument %s\n%s", text.quote(word), help.of_command(command):match("^(.-)\n\n"))
     else
       operands[#operands + 1] = word
     end

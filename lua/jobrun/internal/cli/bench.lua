@@ -25,8 +25,7 @@ return function(words)
   end
   local scratch = ("%s/jobrun-bench-%08x"):format(os.getenv("TMPDIR") or "/tmp", system.random())
   local job = { name = "bench", network = "bench", launch = { dir = scratch } }
-  request.command, request.root =
-    "run", plain.to_trusted_node(job, { name = "jobrun bench", layer = 1 })
+  request.command, request.root = "run", plain.to_trusted_node(job, { name = "jobrun bench", layer = 1 })
   local hooks = tree.map(request.root)
   tree.put(hooks, "configure", { value = bench.configure, source = hooks.source })
   tree.put(request.root, "hooks", hooks)

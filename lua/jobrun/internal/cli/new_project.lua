@@ -62,7 +62,5 @@ return function(words)
       user_error.raise("cannot write %s: %s", path, reason)
     end
   end
-  return output(
-    ("wrote %s\nto run it: cd %s && jobrun config.lua\n"):format(text.series(names), text.shell_word(dir))
-  )
+  return output(("wrote %s\nto run it: cd %s && jobrun config.lua\n"):format(text.series(names), text.shell_word(dir)))
 end

@@ -62,12 +62,9 @@ local function text_of(request)
   end
   local pieces = {}
   for index, run in ipairs(runs) do
-    local settings = is_sweep
-      and text.excerpt(sweep.describe(run.combination), 1000)
+    local settings = is_sweep and text.excerpt(sweep.describe(run.combination), 1000)
     pieces[index] = (is_sweep and ("--- # run %d of %d: %s\n"):format(index, #runs, settings) or "")
-      .. (
-        request.explain and explain.key(job, run, request.explain) or formatted(request, run.tree)
-      )
+      .. (request.explain and explain.key(job, run, request.explain) or formatted(request, run.tree))
   end
   return table.concat(pieces)
 end

@@ -58,8 +58,7 @@ end
 local function options_of(name, options)
   local path = modules.find(name)
   local source = { name = path or name, layer = 0 }
-  local node =
-    lua_reader.to_node(options, source, path and file.read_text(path) or "", "options")
+  local node = lua_reader.to_node(options, source, path and file.read_text(path) or "", "options")
   source.find_lines = path and source.find_lines
   return node
 end

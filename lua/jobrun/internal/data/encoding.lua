@@ -31,7 +31,12 @@ local function converted(bytes, form, name)
   if not content then
     user_error.raise("%s: the file is %s, which this system's iconv lacks; save it as UTF-8", name, form)
   elseif not is_whole then
-    user_error.raise("%s:%d: this is not %s; save the file as UTF-8", name, encoding.line_at(content, #content + 1), form)
+    user_error.raise(
+      "%s:%d: this is not %s; save the file as UTF-8",
+      name,
+      encoding.line_at(content, #content + 1),
+      form
+    )
   end
   return assert(content)
 end

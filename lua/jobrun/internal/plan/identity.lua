@@ -43,9 +43,7 @@ function seat.attachment(parent)
       candidates[#candidates + 1] = is_set and (not launcher.is_active or launcher.is_active()) and launcher or nil
     end
     detected = {
-      #candidates > 0
-          and attach.read(candidates, parent or process.parent())
-        or nil,
+      #candidates > 0 and attach.read(candidates, parent or process.parent()) or nil,
     }
   end
   return detected[1]

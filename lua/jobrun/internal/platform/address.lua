@@ -65,11 +65,7 @@ end
 ---@return string
 function address.machine()
   local boot = fs.read("/proc/sys/kernel/random/boot_id") or system.host()
-  return ("%s %s %d"):format(
-    boot:match("%S*"),
-    system.read_link("/proc/self/ns/net"),
-    process.user()
-  )
+  return ("%s %s %d"):format(boot:match("%S*"), system.read_link("/proc/self/ns/net"), process.user())
 end
 
 return address

@@ -74,7 +74,8 @@ function slurm.describe(found)
     or get "SLURM_JOB_NODELIST" and "SLURM_JOB_NODELIST"
     or "SLURM_NODELIST"
   local list = get(variable)
-  local hosts = list and (slurm.hosts(list) or user_error.raise("%s=%s is no list of hosts", variable, text.quote(list)))
+  local hosts = list
+    and (slurm.hosts(list) or user_error.raise("%s=%s is no list of hosts", variable, text.quote(list)))
   -- The job's figures, which a step inherits, may be larger than its own.
   found.size = math.tointeger(tonumber(get "SLURM_STEP_NUM_TASKS")) or found.size
   found.nodes = math.tointeger(tonumber(get "SLURM_STEP_NUM_NODES")) or found.nodes or hosts and #hosts

@@ -20,7 +20,7 @@ end
 function backend.join(attempt, ctx)
   local place = attempt.place
   local transport = attempt.uses_mpi and attempt.job.seat.mpi_module
-    or place.island_size < place.world_size and attempt.wiring.listeners[ctx.rank - place.first + 1]
+    or place.domain_size < place.world_size and attempt.wiring.listeners[ctx.rank - place.first + 1]
   local comm, problem = world.join(transport or nil)
   if comm and attempt.device == "cuda" then
     ctx.device = gpu(comm, ctx, attempt.job.launch)

@@ -253,8 +253,7 @@ function cluster.take_part(runs, request, run_all, objection)
     user_error.raise("cannot listen at %s: %s; choose another rendezvous", meeting.describe(place), reason)
   end
   listen_for_ranks(self)
-  local _ <close> = place.store == "pmix"
-    and setmetatable({}, { __close = stores.leave_pmix })
+  local _ <close> = place.store == "pmix" and setmetatable({}, { __close = stores.leave_pmix })
   local status = listener and lead(self, listener, function(crew)
     return run_all(runs, request, crew)
   end) or follow(self, request.args)

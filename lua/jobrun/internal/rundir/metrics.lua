@@ -150,10 +150,7 @@ function metrics.text(node)
   elseif math.type(node.value) == "float" then
     return ("%.6g"):format(node.value)
   end
-  return text.excerpt(
-    type(node.value) == "string" and node.value or yaml_writer.inline(node),
-    40
-  )
+  return text.excerpt(type(node.value) == "string" and node.value or yaml_writer.inline(node), 40)
 end
 
 return metrics

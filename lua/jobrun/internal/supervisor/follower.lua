@@ -97,11 +97,7 @@ local function adopt(self, start, index)
     user_error.raise("its sweep or its ranks differ from node 0's; start every node with the same job")
   end
   own.seat.index = index
-  local theirs = yaml_reader.read(
-    start.description,
-    { name = "node 0", layer = 0, is_data = true },
-    function() end
-  )
+  local theirs = yaml_reader.read(start.description, { name = "node 0", layer = 0, is_data = true }, function() end)
   local facts = { dir = start.dir, world_size = roster.place(start.roster, index).world_size }
   local run, problem = rank_command.adopt(own, theirs.keys and theirs or own.tree, facts)
   self.current, self.copy = run or user_error.raise("%s", problem), nil

@@ -115,7 +115,7 @@ end
 ---@return string? problem
 function Leader:draw_up_roster()
   local size, own = self.run.seat.size, self.members[0].hello
-  local entries, nodes, islands, island_sizes, is_one_rank, has_mpi = {}, {}, {}, {}, false, true
+  local entries, nodes, domains, domain_sizes, is_one_rank, has_mpi = {}, {}, {}, {}, false, true
   for index = 0, size - 1 do
     is_one_rank, has_mpi =
       is_one_rank or self.members[index].hello.is_one_rank, has_mpi and self.members[index].hello.has_mpi
@@ -126,12 +126,12 @@ function Leader:draw_up_roster()
     local node = number_for(nodes, self.run.seat.attachment and hello.node or tostring(index))
     local is_here = hello.machine == own.machine or address.is_loopback(ends.peer_address or "localhost")
     local entry = { ranks = is_one_rank and 1 or hello.ranks, host = hello.host, node = node, ports = hello.ports }
-    entry.island, entry.address =
-      number_for(islands, node .. " " .. hello.machine), not is_here and ends.peer_address or nil
+    entry.domain, entry.address =
+      number_for(domains, node .. " " .. hello.machine), not is_here and ends.peer_address or nil
     entry.local_rank = is_one_rank and hello.local_rank or nil
     entries[index + 1], self.world_size = entry, self.world_size + entry.ranks
-    island_sizes[entry.island] = (island_sizes[entry.island] or 0) + entry.ranks
-    if island_sizes[entry.island] > supervisor.max_ranks or self.world_size >= supervisor.max_world_size then
+    domain_sizes[entry.domain] = (domain_sizes[entry.domain] or 0) + entry.ranks
+    if domain_sizes[entry.domain] > supervisor.max_ranks or self.world_size >= supervisor.max_world_size then
       return ("the limit is %d ranks on a node, and %d in all"):format(
         supervisor.max_ranks,
         supervisor.max_world_size - 1
@@ -154,7 +154,7 @@ function Leader:draw_up_roster()
   elseif self.run.launch.stdin >= self.world_size then
     return ("launch.stdin is %d, and there are %d ranks"):format(self.run.launch.stdin, self.world_size)
   end
-  return islands[1] > 1
+  return domains[1] > 1
       and self.wiring.listeners == nil
       and not self.run.runs_programs
       and "the launcher puts the ranks on one node, but they can't share memory; give --rendezvous"

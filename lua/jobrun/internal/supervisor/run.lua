@@ -41,7 +41,7 @@ local FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.1, 10
 ---@return jobrun.Crew
 function lifecycle.crew_of_one(ranks)
   return {
-    roster = { { ranks = ranks, host = system.host(), node = 0, island = 0 } },
+    roster = { { ranks = ranks, host = system.host(), node = 0, domain = 0 } },
     wiring = { leader_address = "127.0.0.1" },
   }
 end
@@ -104,8 +104,7 @@ local function announce(run, start)
       text.excerpt(run.tree.fields.name.value),
       text.count(place.world_size, "rank"),
       place.nodes > 1 and " on " .. text.count(place.nodes, "node") or "",
-      run.runs_programs and ""
-        or ("device %s, back end %s, "):format(start.device, backend.name(start, run.launch)),
+      run.runs_programs and "" or ("device %s, back end %s, "):format(start.device, backend.name(start, run.launch)),
       "in " .. text.excerpt(start.dir, 1000)
     ),
   }

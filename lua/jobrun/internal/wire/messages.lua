@@ -47,7 +47,7 @@ local ENTRY = {
   ranks = "rank",
   host = "string",
   node = "rank",
-  island = "rank",
+  domain = "rank",
   local_rank = "rank?",
   address = "string?",
   ports = { list = "rank", optional = true },

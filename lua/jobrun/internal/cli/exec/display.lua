@@ -13,7 +13,8 @@ local function streams_by_rank(flag, written)
   for part in (for_all and "" or written .. ","):gmatch("([^,]*),") do
     local rank, streams = part:match("^(%d+):([0-3])$")
     by_rank[tonumber(
-      rank or user_error.raise("--%s takes 0 to 3, or a list such as 0:1,1:3; found %s", flag, text.quote(written or ""))
+      rank
+        or user_error.raise("--%s takes 0 to 3, or a list such as 0:1,1:3; found %s", flag, text.quote(written or ""))
     )] =
       streams
   end

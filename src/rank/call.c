@@ -1,4 +1,4 @@
-#include "comm/call.h"
+#include "rank/call.h"
 
 #include <stdio.h>
 #include <string.h>

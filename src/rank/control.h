@@ -1,5 +1,5 @@
-/* What the supervisors and the ranks that share an arena tell each other. Those ranks are an
- * island: as a rule, all of one node's. A rank is always named by its number in the job. */
+/* What the supervisors and the ranks that share an arena tell each other. Those ranks are a
+ * domain: as a rule, all of one node's. A rank is always named by its number in the job. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "comm/call.h"
+#include "rank/call.h"
 
 #define JR_MAX_LOCAL_RANKS 1024
 #define JR_MAX_RANKS (1 << 16)
@@ -17,13 +17,13 @@
 
 /* Any rank of the job. */
 struct jr_peer {
-    int island;
-    int cell; /* on its island's board */
+    int domain;
+    int cell; /* on its domain's control block */
     _Atomic bool ended;
     _Atomic bool was_cut_short; /* an error or an interrupt ended its setup or run hook */
     uint16_t port;
     char address[64];
-    _Atomic uint64_t awaited_nanoseconds; /* by this island's ranks */
+    _Atomic uint64_t awaited_nanoseconds; /* by this domain's ranks */
 };
 
 struct jr_ranks {
@@ -31,7 +31,7 @@ struct jr_ranks {
     int count;
 };
 
-/* A rank of this island. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
+/* A rank of this domain. NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct jr_rank_cell {
     /* A futex: whoever sets it from 1 to 0 wakes the rank. */
     _Alignas(JR_CACHE_LINE) _Atomic uint32_t asleep;
@@ -40,7 +40,7 @@ struct jr_rank_cell {
     _Atomic int exit_code; /* of the failure that it reported */
     double failed_at;
 
-    /* Odd while the rank is in a long wait on this island. */
+    /* Odd while the rank is in a long wait on this domain. */
     _Atomic uint32_t wait_number;
     /* How often it has found, in long waits, that it must go on waiting. */
     _Atomic uint32_t polls;
@@ -66,8 +66,8 @@ struct jr_rank_texts {
     char closing_errors[2 * 1024]; /* a line for each of on_error and teardown that failed */
 };
 
-struct jr_board {
-    int size, world_size, island;
+struct jr_control {
+    int size, world_size, domain;
     unsigned char key[JR_KEY_BYTES]; /* opens this attempt's connections between ranks */
     _Atomic int first_failed;
     _Atomic int stop_signal;      /* the signal that asked the job to stop, or 0 */
@@ -82,38 +82,38 @@ struct jr_board {
 };
 
 /* The first thing in a new arena. The caller fills in the peers and each cell's rank. */
-struct jr_board *jr_board_create(int size, int world_size, struct jr_error *err);
+struct jr_control *jr_control_create(int size, int world_size, struct jr_error *err);
 
 /* In an arena that another supervisor made. */
-struct jr_board *jr_board_find(struct jr_error *err);
+struct jr_control *jr_control_find(struct jr_error *err);
 
-static inline struct jr_peer *jr_board_peer(struct jr_board *board, int rank)
+static inline struct jr_peer *jr_control_peer(struct jr_control *control, int rank)
 {
-    return (struct jr_peer *)&board->cells[board->size] + rank;
+    return (struct jr_peer *)&control->cells[control->size] + rank;
 }
 
-/* For a rank of this island. */
-static inline struct jr_rank_cell *jr_board_cell(struct jr_board *board, int rank)
+/* For a rank of this domain. */
+static inline struct jr_rank_cell *jr_control_cell(struct jr_control *control, int rank)
 {
-    return &board->cells[jr_board_peer(board, rank)->cell];
+    return &control->cells[jr_control_peer(control, rank)->cell];
 }
 
-struct jr_rank_texts *jr_board_texts(struct jr_board *board, int rank);
+struct jr_rank_texts *jr_control_texts(struct jr_control *control, int rank);
 
-bool jr_board_any_cut_short(struct jr_board *board, struct jr_ranks ranks);
+bool jr_control_any_cut_short(struct jr_control *control, struct jr_ranks ranks);
 
 /* No rank has failed or was cut short, so all can take leave together. */
-bool jr_board_is_orderly(struct jr_board *board);
+bool jr_control_is_orderly(struct jr_control *control);
 
 /* By a failure or a stop. */
-static inline bool jr_board_is_ending(const struct jr_board *board)
+static inline bool jr_control_is_ending(const struct jr_control *control)
 {
-    return board->interrupted || board->first_failed != JR_NO_RANK;
+    return control->interrupted || control->first_failed != JR_NO_RANK;
 }
 
 /* Only the first call counts. */
-void jr_board_blame(struct jr_board *board, int rank);
-void jr_board_request_stop(struct jr_board *board, int signal);
+void jr_control_blame(struct jr_control *control, int rank);
+void jr_control_request_stop(struct jr_control *control, int signal);
 
-void jr_board_wake(struct jr_board *board, int rank);
-void jr_board_wake_all(struct jr_board *board);
+void jr_control_wake(struct jr_control *control, int rank);
+void jr_control_wake_all(struct jr_control *control);
