@@ -11,7 +11,7 @@ import launchers
 from collectives import MIB, sample, table
 from measure import JOBRUN, PEERS, ROOT, Command, compare, report, report_limit
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/support"))
 from cluster import Network, free_port  # noqa: E402
 
 CASES = [f"allreduce:{size}" for size in (MIB, 4 * MIB, 16 * MIB, 128 * MIB)]

@@ -9,7 +9,19 @@ from pathlib import Path
 
 import pytest
 from cluster import Network, Slurm
-from harness import BINARY, ROOT, Jobrun
+from harness import BINARY, PEERS, ROOT, Jobrun
+
+pytest.register_assert_rewrite("run_records")
+
+# Parts of the ids of the tests that take longest.
+LONG = (
+    "checkpoint/test_fault_injection.py",
+    "comm/test_shm_protocol.py",
+    "project/test_examples.py",
+    "rendezvous/test_pytorch.py",
+    "supervisor/test_chaos.py",
+    "test_ten_million_collectives",
+)
 
 
 def pytest_addoption(parser):
@@ -24,6 +36,15 @@ def pytest_sessionstart(session):
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_modifyitems(items):
+    """Starts long work first, so that the workers end together. A group is long, since one worker runs all of it."""
+
+    def is_long(item):
+        return item.get_closest_marker("xdist_group") or any(part in item.nodeid for part in LONG)
+
+    items.sort(key=lambda item: not is_long(item))
 
 
 @pytest.fixture
@@ -81,6 +102,12 @@ def gpu(jobrun, double):
         jobrun.env.update(LD_LIBRARY_PATH=str(double), DOUBLE_DIR=messages)
         del jobrun.env["CUDA_VISIBLE_DEVICES"]
         yield jobrun
+
+
+@pytest.fixture
+def torch(jobrun):
+    jobrun.env["PYTHON_EXEC"] = str(PEERS / "python")
+    return jobrun
 
 
 @pytest.fixture

@@ -1,0 +1,123 @@
+"""The examples, on the real data."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import CORPUS, PEERS, ROOT, needs_torch
+
+CONFIG = ROOT / "configs/fashion_mnist.lua"
+DATA = Path("/usr/share/datasets/fashion-mnist")
+INPAINTING = ROOT / "examples/inpainting"
+
+
+def train(jobrun, ranks, name, *overrides):
+    jobrun("-n", ranks, "--dir", name, CONFIG, "seed=3", *overrides)
+    metrics = [json.loads(line) for line in (jobrun.folder / name / "metrics.jsonl").read_text().splitlines()]
+    return [row["loss"] for row in metrics if "loss" in row], (jobrun.folder / name / "predictions.json").read_text()
+
+
+def accuracy(predictions):
+    labels = gzip.decompress((DATA / "t10k-labels-idx1-ubyte.gz").read_bytes())[8:]
+    rows = json.loads(predictions)
+    assert [row["index"] for row in rows] == list(range(1, 10001))
+    return sum(row["predicted"] == label for row, label in zip(rows, labels)) / 10000
+
+
+def test_two_ranks_reach_85_percent(jobrun):
+    losses, predictions = train(jobrun, 2, "run")
+    assert len(losses) == 938
+    assert accuracy(predictions) >= 0.85
+
+
+def test_losses_do_not_depend_on_the_ranks_and_runs_repeat(jobrun):
+    one, two, three, again = (
+        train(jobrun, ranks, f"run{index}", "max_steps=20") for index, ranks in enumerate([1, 2, 3, 3])
+    )
+    assert len(one[0]) == 20
+    assert two[0] == pytest.approx(one[0], abs=1e-4)
+    assert three[0] == pytest.approx(one[0], abs=1e-4)
+    assert three == again
+
+
+def test_other_pairs_train_too(jobrun):
+    overrides = [
+        "input_resolution=20x32",
+        "kernel_size=5x3",
+        "stride=2,3",
+        "padding=0x1",
+        "channels=8",
+        "max_steps=150",
+    ]
+    assert accuracy(train(jobrun, 2, "run", *overrides)[1]) > 0.7
+
+
+def test_missing_data_says_how_to_get_it(jobrun):
+    assert "apt-get install dataset-fashion-mnist" in jobrun(CONFIG, "data=nowhere", status=2).err
+    assert "apt-get install dataset-fashion-mnist" in jobrun(CONFIG, "data=.", status=1).err
+
+
+def test_damaged_data_is_named(jobrun):
+    jobrun.write(
+        "data/t10k-images-idx3-ubyte", gzip.decompress((DATA / "t10k-images-idx3-ubyte.gz").read_bytes())[:5000]
+    )
+    assert "t10k-images-idx3-ubyte is damaged" in jobrun(CONFIG, "data=data", status=1).err
+
+
+def test_a_kernel_larger_than_the_image_is_named(jobrun):
+    assert "kernel_size 40x40 is larger than the 28x28 input" in jobrun(CONFIG, "kernel_size=40", status=1).err
+
+
+def test_the_experiments_follow_their_base(jobrun):
+    wide = jobrun.show(ROOT / "configs/experiments/wide.yaml", "-n", 4)
+    assert (wide["name"], wide["batch_size"], wide["lr"], wide["padding"]) == ("patch7x7-c64", 512, 4e-3, [3, 3])
+    table = jobrun(ROOT / "configs/experiments/patch_sizes.lua", "max_steps=2", "base_lr=1e-3", "-q").err
+    assert table.count("succeeded") == 3
+    assert "accuracy" in table
+
+
+def test_the_inpainting_example_runs_as_shipped(jobrun):
+    result = jobrun.run(2, "launch.lua", "--finetune", 1, "--gen_state", "g.tar", cwd=INPAINTING)
+    assert "[rank 1] 432 patches in a 48x80 frame" in result.out
+    opt = jobrun.stored_config()
+    assert (opt["finetune"], opt["path"], opt["flow_checkPoint"]) == (
+        True,
+        {"gen_state": "g.tar"},
+        "flow_checkpoint/flow.tar",
+    )
+    assert opt["datasets"]["train"]["flow"] == {"flow_height": 48, "flow_width": 80}
+
+
+def test_the_inpainting_example_launches_the_original_config(jobrun):
+    original = CORPUS / "fgt/FGT"
+    if not original.is_dir():
+        pytest.skip("the corpus of real configs is absent")
+    shutil.copytree(original / "config", jobrun.folder / "config")
+    jobrun.write("ckpt/lafc.pth.tar", "")
+    jobrun.write("ckpt/lafc.yaml", "model: lafc\nlr: 1e-4")
+    words = [INPAINTING / "launch.lua", "extends=config/train.yaml", "--flow_checkPoint", "ckpt", "--pad_w", 2]
+    assert "[rank 1] 11520 patches in a 240x432 frame" in jobrun.run(2, *words).out
+    expected = dict(
+        input_resolution=[240, 432], kernel_size=[7, 7], stride=[3, 3], padding=[3, 2], finetune=False, path={}
+    )
+    expected.update(flow_checkPoint="ckpt/lafc.pth.tar", flow_config={"model": "lafc", "lr": 1e-4})
+    assert jobrun.stored_config().items() >= expected.items()
+    assert jobrun.stored_config()["datasets"]["val"]["mask_root"] == "rectMask_96"
+    jobrun.write("ckpt/second.tar", "")
+    assert "ckpt/lafc.pth.tar and ckpt/second.tar" in jobrun(*words, status=2).err
+
+
+@needs_torch
+def test_the_pytorch_example_trains_from_its_description(torch):
+    torch.env["PATH"] = f"{PEERS}:{torch.env['PATH']}"
+    torch("init", "--python", ".")
+    torch("--dir", torch.dir, "config.lua")
+    losses = [json.loads(line)["loss"] for line in (torch.dir / "metrics.jsonl").read_text().splitlines()]
+    assert losses[-1] < losses[0] / 10
+
+
+def test_hello_example_greets_from_every_rank(jobrun):
+    lines = jobrun("-n", 3, ROOT / "examples/hello.lua").out.splitlines()
+    assert sorted(lines) == [f"[rank {r}] hello from rank {r} of 3; the sum is 6" for r in range(3)]

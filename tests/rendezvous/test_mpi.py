@@ -1,0 +1,119 @@
+"""jobrun under Open MPI and MPICH."""
+
+import os
+import signal
+
+import pytest
+from cluster import FACTS, facts, run
+from harness import ROOT, needs_mpi, needs_root, wait_until
+from jobs import SUITE
+from other_launchers import MPIRUN, PLACE
+
+
+@pytest.fixture(params=MPIRUN)
+def mpi(request, jobrun):
+    jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    return request.param
+
+
+@needs_mpi
+def test_mpi_tasks_are_ranks_that_share_memory_logs_and_status(jobrun, mpi):
+    result = jobrun("--dir", jobrun.dir, jobrun.job('print "logged"\n' + FACTS), wrapper=[*MPIRUN[mpi], "-n", "3"])
+    assert facts(jobrun, *PLACE, "launcher", "backend", "sum") == [
+        (rank, rank, 3, 0, 1, mpi, "builtin", 3) for rank in range(3)
+    ]
+    assert len(set(facts(jobrun, "shares_memory"))) == 1
+    assert (result.out, jobrun.log(2), jobrun.status()["state"]) == ("logged\n", "logged\n", "succeeded")
+
+
+@needs_mpi
+def test_the_collective_suite_passes_over_mpi(jobrun, mpi):
+    result = jobrun(SUITE, "--backend", "mpi", wrapper=[*MPIRUN[mpi], "-n", "3"])
+    assert (result.out, "back end mpi" in result.err) == ("8 passed\n", True)
+
+
+@needs_mpi
+@pytest.mark.parametrize("backend", ["builtin", "mpi"])
+def test_a_failure_under_mpirun_is_reported_once(jobrun, mpi, backend):
+    job = jobrun.job('if ctx.rank == 2 then error "root" end; ctx.comm:barrier()')
+    assert (
+        jobrun("--dir", jobrun.dir, job, "--backend", backend, wrapper=[*MPIRUN[mpi], "-n", "3"], status=1).err.count(
+            "job.lua:2: root"
+        )
+        == 1
+    )
+    assert jobrun.status()["cause"]["rank"] == 2
+    wait_until(lambda: not jobrun.processes())
+
+
+@needs_mpi
+def test_jobs_on_one_machine_never_meet(jobrun, mpi):
+    job = jobrun.job("ctx:sleep(0.2); print(ctx.comm:allreduce(tonumber(ctx.args[1])))")
+    started = [
+        jobrun.start(job, "--", n, wrapper=[*MPIRUN[mpi], "-n", "2"], env={"TMPDIR": str(jobrun.folder / str(n))})
+        for n in range(3)
+        if not (jobrun.folder / str(n)).mkdir()
+    ]
+    assert [jobrun.finish(process).out for process in started] == ["0\n", "2\n", "4\n"]
+
+
+@needs_mpi
+def test_killing_mpirun_leaves_nothing(jobrun, mpi):
+    process = jobrun.start(
+        "--dir",
+        jobrun.dir,
+        jobrun.job('os.execute "setsid sleep 1000 &"; print "ready"; ctx:sleep(1000)'),
+        wrapper=[*MPIRUN[mpi], "-n", "2"],
+    )
+    jobrun.wait_for_logs(2)
+    os.kill(process.pid, signal.SIGKILL)
+    jobrun.finish(process, -9)
+    wait_until(lambda: not jobrun.processes())
+
+
+def across_machines(jobrun, network, mpi, slots, variables=""):
+    """The words that start a job on both machines. The second one's daemon gets the variables."""
+    remote = jobrun.folder / jobrun.write(
+        "remote",
+        f"""
+        #!/bin/sh
+        while [ "$1" != 192.0.2.2 ]; do shift; done; shift
+        exec {" ".join(network.wrappers[1])} unshare --uts env {variables} sh -c "hostname second; $*"
+    """,
+    )
+    remote.chmod(0o755)
+    hosts = ",".join(f"{address}:{count}" for address, count in zip(network.addresses, slots))
+    flags = {
+        "openmpi": ["--mca", "plm_rsh_agent", remote, "--host", hosts],
+        "pmi": ["-launcher", "rsh", "-launcher-exec", remote, "-iface", "wire", "-hosts", hosts],
+    }
+    return [*network.wrappers[0], *MPIRUN[mpi], *flags[mpi], "-n", str(sum(slots))]
+
+
+@needs_mpi
+@needs_root
+@pytest.mark.parametrize(
+    "slots, ranks, backend", [((2, 1), "auto", "mpi"), ((2, 1), "auto", "builtin"), ((1, 1), 2, "builtin")]
+)
+def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, ranks, backend):
+    wrapper = across_machines(jobrun, network, mpi, slots)
+    arguments = ["--backend", "builtin"] if (ranks, backend) == ("auto", "builtin") else []
+    result = jobrun("-n", ranks, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self"})
+    expected = [(0, 0, 2, 0, 2), (1, 1, 2, 0, 2)] + (
+        [(2, 0, 1, 1, 2)] if ranks == "auto" else [(2, 0, 2, 1, 2), (3, 1, 2, 1, 2)]
+    )
+    assert facts(jobrun, *PLACE) == expected
+    assert set(facts(jobrun, "backend", "sum")) == {(backend, len(expected))}
+    assert "warning" not in result.err
+    wait_until(lambda: not jobrun.processes())
+
+
+@needs_mpi
+@needs_root
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_mpi_starts_though_the_launchers_daemon_is_slow(jobrun, network, mpi):
+    library = jobrun.folder / "slow_daemon.so"
+    run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", ROOT / "tests/peers/slow_daemon.c", "-o", library)
+    jobrun(jobrun.job(FACTS), wrapper=across_machines(jobrun, network, mpi, (1, 1), f"LD_PRELOAD={library}"))
+    assert facts(jobrun, "backend", "sum") == [("mpi", 2)] * 2
+    wait_until(lambda: not jobrun.processes())
