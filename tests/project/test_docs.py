@@ -35,10 +35,33 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], path
 
 
+def documented_flags(manual):
+    """Those that are named in the first column of a table of settings, or that open a paragraph or a command's row."""
+    flags = set(re.findall(r"^(?:\| `jobrun |`)--([a-z-]+)", manual, re.MULTILINE))
+    for table in re.findall(r"^\| Setting \|.*\n((?:\|.*\n)+)", manual, re.MULTILINE):
+        for row in table.splitlines():
+            settings = re.findall(r"`([a-z_]+)`", row.split("|")[1])
+            flags.update(setting.replace("_", "-") for setting in settings)
+    return flags
+
+
 def test_every_flag_is_in_the_manual(jobrun):
-    manual = (ROOT / "docs/command-line.md").read_text().replace("_", "-")
-    assert [
-        flag
-        for flag in re.findall(r"^  (?:-., )?--([a-z-]+)", jobrun("--help").out, re.MULTILINE)
-        if flag not in manual
-    ] == []
+    flags = set(re.findall(r"^  (?:-., )?--([a-z-]+)", jobrun("--help").out, re.MULTILINE))
+    assert {"ranks-per-node", "dir"} <= flags
+    assert flags - documented_flags((ROOT / "docs/command-line.md").read_text()) == set()
+
+
+@pytest.mark.parametrize(
+    "flag, start",
+    [
+        ("id", "| `id` |"),
+        ("dir", "| `dir` |"),
+        ("env", "| `env` |"),
+        ("max-restarts", "| `max_restarts` |"),
+        ("sweep", "`--sweep "),
+    ],
+)
+def test_a_flag_without_its_own_line_counts_as_undocumented(flag, start):
+    lines = (ROOT / "docs/command-line.md").read_text().splitlines(keepends=True)
+    rest = [line for line in lines if not line.startswith(start)]
+    assert documented_flags("".join(lines)) - documented_flags("".join(rest)) == {flag}
