@@ -11,11 +11,11 @@ def test_the_collective_suite_passes_across_nodes(jobrun, counts):
     assert run_nodes(jobrun, counts, SUITE)[0].out == "8 passed\n"
 
 
-def test_gpu_collectives_cross_nodes(gpu):
-    assert (
-        run_nodes(gpu, (1, 2), ROOT / "tests/lua/kernels.lua", "--env", "NCCL_HOSTID=${rank:global}")[0].out
-        == "4 passed\n"
-    )
+@pytest.mark.parametrize("suite, cases", [("collectives.lua", 8), ("kernels.lua", 4)])
+def test_gpu_collectives_cross_nodes(gpu, suite, cases):
+    leader = run_nodes(gpu, (1, 2), ROOT / "tests/lua" / suite, "--env", "NCCL_HOSTID=${rank:global}")[0]
+    assert leader.out == f"{cases} passed\n"
+    assert "device cuda, back end nccl" in leader.err
 
 
 def test_shared_memory_domains_that_made_different_gpu_calls_find_out(gpu):
