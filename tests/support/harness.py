@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import textwrap
@@ -121,6 +122,11 @@ class Jobrun:
     def suite(self, name, ranks=1, *arguments, **options):
         """Runs a file of tests/lua on each rank."""
         return self("-n", ranks, ROOT / "tests/lua" / name, *arguments, **options)
+
+    def unit_tests(self, path):
+        """Runs a Lua file that returns `check.job(cases)`. It may require what is in tests/lua and tests/support."""
+        result = self.run(1, path, env={"LUA_PATH": f"{ROOT}/tests/lua/?.lua;{ROOT}/tests/support/?.lua"})
+        assert re.fullmatch(r"[1-9]\d* passed\n", result.out), result.out
 
     def status(self, folder=None):
         return json.loads(((folder or self.dir) / "status.json").read_text())
