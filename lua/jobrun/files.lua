@@ -2,19 +2,36 @@
 local file = require "jobrun.internal.data.file"
 local fs = require "jobrun.internal.base.fs"
 local glob = require "jobrun.internal.base.glob"
+local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
 local user_error = require "jobrun.internal.base.user_error"
 
+local spare_argument = lazy "jobrun.internal.base.spare_argument"
+
 local files = {}
 
+---A second path or a table of options would be ignored; a count or a mode does no harm.
+---@param spare any
+---@return boolean
+local function asks_for_something(spare)
+  if type(spare) == "table" then
+    return next(spare) ~= nil
+  end
+  return type(spare) == "string" and spare:find("[./*]") ~= nil
+end
+
+---Call it straight from the function that the job called.
 ---@param value any
----@param spare? any A second path or a table of options would be ignored; a count or a mode does no harm.
+---@param spare? any
 ---@return string
 local function checked(value, spare)
   if type(value) ~= "string" then
     error("expected a path or a pattern, found " .. type(value), 3)
-  elseif type(spare) == "table" and next(spare) or type(spare) == "string" and spare:find("[./*]") then
-    error("expected one path or pattern, and no options; join a folder and a name with /", 3)
+  elseif spare and asks_for_something(spare) then
+    local message = "expected one path or pattern, and no options; join a folder and a name with /"
+    if spare_argument.is_written(2, message, false, 2) then
+      error(message, 3)
+    end
   end
   return value
 end

@@ -5,6 +5,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local tensor = require "jobrun.tensor"
 local warning = require "jobrun.internal.base.warning"
 
+local spare_argument = lazy "jobrun.internal.base.spare_argument"
 local text = lazy "jobrun.internal.base.text"
 
 local optim = { adamw = adamw }
@@ -56,8 +57,11 @@ end
 ---@return fun(steps_taken: integer): number set_rate Call it before a step; it returns the rate.
 function optim.step_lr(optimizer, options, ...)
   local size, gamma = type(options) == "table" and options.step_size, type(options) == "table" and options.gamma or 0.1
-  if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" or ... then
-    error("optim.step_lr takes the optimizer and { step_size = N, gamma = X }", 2)
+  local usage = "optim.step_lr takes the optimizer and { step_size = N, gamma = X }"
+  if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" then
+    error(usage, 2)
+  elseif ... and spare_argument.is_written(3, usage) then
+    error(usage, 2)
   end
   -- The table may be a whole section of a config, with its `name` and the settings of other schedules.
   for key, value in pairs(options) do

@@ -1,4 +1,8 @@
 -- Declares a job's options. Each function returns plain data, which YAML can write as well.
+local lazy = require "jobrun.internal.base.lazy"
+
+local spare_argument = lazy "jobrun.internal.base.spare_argument"
+
 local option = {}
 
 ---@class jobrun.OptionFields
@@ -22,9 +26,14 @@ local function declarer(kind)
   return function(fields, ...)
     if fields ~= nil and type(fields) ~= "table" then
       error(("option.%s takes a table, as in option.%s { default = ... }"):format(kind, kind), 2)
-    elseif type((...)) == "table" then
-      error(("option.%s takes one table; put `default`, `help` and the rest in it"):format(kind), 2)
-    elseif fields and fields.type ~= nil and fields.type ~= kind then
+    end
+    if type((...)) == "table" then
+      local message = ("option.%s takes one table; put `default`, `help` and the rest in it"):format(kind)
+      if spare_argument.is_written(2, message) then
+        error(message, 2)
+      end
+    end
+    if fields and fields.type ~= nil and fields.type ~= kind then
       error(("option.%s takes no other `type`; that of a list's items is `of`"):format(kind), 2)
     elseif fields and fields.choices and fields[1] ~= nil then
       error(("option.%s takes its choices as items or in `choices`, and not both"):format(kind), 2)

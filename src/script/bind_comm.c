@@ -5,6 +5,7 @@
 #include "comm/net/exchange.h"
 #include "comm/values.h"
 #include "rank/self.h"
+#include "script/spare_arguments.h"
 #include "script/tensor_handle.h"
 
 #define METATABLE "jobrun.communicator"
@@ -80,56 +81,57 @@ static bool is_communicator(lua_State *L, int index)
     return is;
 }
 
-/* Options, a tensor, a communicator or an operation ask for something. A count or a message may
- * only be a function's second result, and an object such as ctx holds no options. */
-static bool asks_for_something(lua_State *L, int index)
+/* Options, a tensor, a communicator or an operation ask for something; an object such as ctx holds
+ * no options. What follows a nil was meant for that place, so there only a default is harmless. */
+static bool asks_for_something(lua_State *L, int index, bool follows_nil)
 {
     switch (lua_type(L, index)) {
     case LUA_TNIL:
-    case LUA_TBOOLEAN:
-    case LUA_TNUMBER:
         return false;
-    case LUA_TSTRING:
-        return find_op(lua_tostring(L, index)) >= 0;
+    case LUA_TBOOLEAN:
+        return follows_nil && lua_toboolean(L, index);
+    case LUA_TNUMBER:
+        return follows_nil && lua_tonumber(L, index) != 0;
+    case LUA_TSTRING: {
+        int op = find_op(lua_tostring(L, index));
+        return follows_nil ? op != JR_SUM : op >= 0;
+    }
     case LUA_TTABLE:
         if (lua_getmetatable(L, index)) {
             lua_pop(L, 1);
             return is_communicator(L, index);
         }
-        lua_pushnil(L);
-        if (lua_next(L, index) == 0)
-            return false;
-        lua_pop(L, 2);
-        return true;
+        return jr_has_keys(L, index);
     default:
         return true;
     }
 }
 
-/* Checks the arguments after index `last`. A strict call allows none. */
-static bool check_spare(lua_State *L, const char *name, int last, bool is_strict,
-                        struct jr_error *err)
+/* Checks the arguments after index `last`. `level` is as for jr_is_written. */
+static bool check_spare(lua_State *L, const char *name, int last, int level, struct jr_error *err)
 {
     for (int index = last + 1; index <= lua_gettop(L); index++) {
-        if (is_strict ? !lua_isnil(L, index) : asks_for_something(L, index)) {
-            return jr_fail(err, "%s takes %d argument%s, and would ignore the %s that is number %d",
-                           name, last - 1, last == 2 ? "" : "s", luaL_typename(L, index),
-                           index - 1);
-        }
+        bool follows_nil = lua_isnil(L, last);
+        if (!asks_for_something(L, index, follows_nil))
+            continue;
+        jr_error_set(err, "%s takes %d argument%s, and would ignore the %s that is number %d", name,
+                     last - 1, last == 2 ? "" : "s", luaL_typename(L, index), index - 1);
+        bool is_suspect = follows_nil || lua_type(L, index) == LUA_TSTRING;
+        if (jr_is_written(L, index, is_suspect, err->text, level))
+            return false;
     }
     return true;
 }
 
-/* Whatever follows a nil was meant for that place. An integer after a peer's number is a tag; after
- * a text, it is gsub's count. */
 static void refuse_spare(lua_State *L, enum jr_collective collective, int last)
 {
     struct jr_error err;
-    bool has_tag =
-        collective >= JR_SEND && lua_type(L, last) == LUA_TNUMBER && lua_isinteger(L, last + 1);
-    bool is_strict = has_tag || lua_isnil(L, last);
-    if (!check_spare(L, jr_collectives[collective].name, last, is_strict, &err))
+    if (!check_spare(L, jr_collectives[collective].name, last, 1, &err))
         jr_raise(L, &err);
+    /* A tag changes nothing as long as the peer receives in the order of sending. */
+    if (collective >= JR_SEND && lua_isinteger(L, last + 1))
+        jr_warn_of_spare(L, last + 1,
+                         "send and recv take no tag; messages arrive in the order sent");
 }
 
 static int allreduce_number(lua_State *L, struct jr_comm *comm)
@@ -198,7 +200,7 @@ static int comm_split(lua_State *L)
     lua_Integer color = luaL_optinteger(L, 2, -1);
     lua_Integer key = luaL_optinteger(L, 3, comm->rank);
     struct jr_error err;
-    if (!check_spare(L, "split", 3, lua_isnil(L, 3), &err))
+    if (!check_spare(L, "split", 3, 1, &err))
         jr_raise(L, &err);
     struct comm_handle *child = jr_push_handle(L, &comm_type);
     if (!jr_comm_split(comm, color, key, &child->comm, &err))
@@ -226,7 +228,7 @@ static int comm_broadcast_bytes(lua_State *L)
     const char *bytes = luaL_checklstring(L, 2, &length);
     lua_Integer root = luaL_optinteger(L, 3, 0);
     struct jr_error err;
-    if (!check_spare(L, "broadcast_value", 3, lua_isnil(L, 3), &err))
+    if (!check_spare(L, "broadcast_value", 3, 2, &err))
         return jr_return_failure(L, &err);
     struct jr_tensor *out = jr_push_tensor(L);
     return return_bytes(L, jr_comm_broadcast_bytes(comm, out, bytes, length, root, &err), out,
@@ -239,7 +241,7 @@ static int comm_allgather_bytes(lua_State *L)
     size_t length;
     const char *bytes = luaL_checklstring(L, 2, &length);
     struct jr_error err;
-    if (!check_spare(L, "allgather_value", 2, false, &err))
+    if (!check_spare(L, "allgather_value", 2, 2, &err))
         return jr_return_failure(L, &err);
     struct jr_tensor *out = jr_push_tensor(L);
     return return_bytes(L, jr_comm_allgather_bytes(comm, out, bytes, length, &err), out, &err);

@@ -2,22 +2,42 @@
 
 #include <string.h>
 
-void jr_refuse_written(lua_State *L, int index, bool is_suspect, const char *message)
+/* Pushes the module, its function of this name, and that function's first two arguments. */
+static void prepare_call(lua_State *L, const char *name, int index, const char *message)
 {
-    luaL_checkstack(L, 5, NULL);
+    luaL_checkstack(L, 6, NULL);
     lua_getglobal(L, "require");
     lua_pushliteral(L, "jobrun.internal.base.spare_argument");
     lua_call(L, 1, 1);
-    lua_getfield(L, -1, "is_written");
+    lua_getfield(L, -1, name);
     lua_pushinteger(L, index);
     lua_pushstring(L, message);
-    lua_pushboolean(L, is_suspect);
-    lua_call(L, 3, 1);
-    luaL_argcheck(L, !lua_toboolean(L, -1), index, message);
-    lua_pop(L, 2);
 }
 
-static bool has_keys(lua_State *L, int index)
+bool jr_is_written(lua_State *L, int index, bool is_suspect, const char *message, int level)
+{
+    prepare_call(L, "is_written", index, message);
+    lua_pushboolean(L, is_suspect);
+    lua_pushinteger(L, level);
+    lua_call(L, 4, 1);
+    bool is_written = lua_toboolean(L, -1);
+    lua_pop(L, 2);
+    return is_written;
+}
+
+void jr_refuse_written(lua_State *L, int index, bool is_suspect, const char *message)
+{
+    luaL_argcheck(L, !jr_is_written(L, index, is_suspect, message, 1), index, message);
+}
+
+void jr_warn_of_spare(lua_State *L, int index, const char *message)
+{
+    prepare_call(L, "warn_of", index, message);
+    lua_call(L, 2, 0);
+    lua_pop(L, 1);
+}
+
+bool jr_has_keys(lua_State *L, int index)
 {
     lua_pushnil(L);
     if (lua_next(L, index) == 0)
@@ -41,7 +61,7 @@ void jr_refuse_spare_options(lua_State *L, int first, const struct jr_tensor *re
 {
     for (int index = first; index <= lua_gettop(L); index++) {
         int type = lua_type(L, index);
-        if (type == LUA_TTABLE && has_keys(L, index))
+        if (type == LUA_TTABLE && jr_has_keys(L, index))
             jr_refuse_written(L, index, false, "it takes no table here, and would ignore this one");
         if (type == LUA_TSTRING && result != NULL &&
             names_another_kind(lua_tostring(L, index), result)) {

@@ -1,5 +1,7 @@
 -- What a call would ignore, to a wrong result, is refused. A spare argument that does no harm passes.
 local check = require "check"
+local checkpoint = require "jobrun.checkpoint"
+local files = require "jobrun.files"
 local nn = require "jobrun.nn"
 local optim = require "jobrun.optim"
 local sampler = require "jobrun.sampler"
@@ -125,7 +127,55 @@ function cases.the_training_kit_refuses_what_it_would_ignore(ctx)
     { "ctx:save_result({}, nil, 'result', 'image_id')", "nothing after the name" },
     { "ctx:log_metrics(1, { a = 1 }, { b = 2 })", "no further table" },
     { "ctx:should_stop(true)", "no vote" },
+    { "assert(pcall(ctx.log_metrics, ctx, 1, { a = 1 }, { b = 2 }))", "no further table" },
+    { "ctx:log_metrics(1, { a = 1 }, nil, assert({ b = 2 }, 3))", "no further table" },
+    { "print(require('jobrun.files').read('folder', ('a.txt'):lower()))", "expected one path" },
+    { "ctx.comm:allreduce(a.weight.grad, 'sum', { async = true })", "would ignore the table" },
+    { "ctx.comm:allreduce(1, nil, 'max')", "would ignore the string" },
+    { "ctx.comm:allgather_value(1, { group = ctx.comm })", "would ignore the table" },
   })
+end
+
+---@param value any
+---@return any value, table more
+local function with_table(value)
+  return value, { seconds = 1 }
+end
+
+---@param ctx jobrun.Context
+local function pass_further_results_to_files(ctx)
+  local path = ("%s/spare%d.json"):format(ctx.dir, ctx.rank)
+  assert(io.open(path, "w")):write("[7]"):close()
+  for _, more in ipairs { { seconds = 1 }, "other/file.txt" } do
+    check.equal(files.read(assert(path, more)), "[7]")
+    check.equal(files.kind(assert(path, more)), "file")
+    check.equal(files.glob(assert(path, more)), { path })
+    check.equal(files.one(assert(path, more)), path)
+    check.equal(files.latest(assert(path, more)), path)
+    check.equal(files.load(assert(path, more)), { 7 })
+  end
+  checkpoint.write(path, with_table { step = 3 })
+  check.equal(checkpoint.read(with_table(path)), { step = 3 })
+  checkpoint.series(ctx):save(1, {}, with_table { own = 1 })
+end
+
+---@param comm any
+local function pass_further_results_to_collectives(comm)
+  local t, all = tensor.ones { 1 }, tensor.zeros { 2 }
+  check.equal(comm:allreduce(t, with_table "sum"):get(1), 2)
+  check.equal(comm:allreduce(comm.rank, with_table "max"), 1)
+  check.equal(comm:allgather(all, assert(t, t)):totable(), { 2, 2 })
+  check.equal(comm:broadcast_value(comm.rank, with_table(1)), 1)
+  check.equal(comm:allgather_value(with_table(comm.rank)), { 0, 1 })
+  check.equal(comm:split(0, with_table(0)).size, 2)
+  check.equal(comm:allreduce(1, nil, "sum"), 2)
+  check.equal(comm:broadcast_value(comm.rank, nil, 0), 0)
+  if comm.rank == 0 then
+    comm:send(t:fill(5), 1, 7)
+  else
+    comm:recv(t, 0, 7)
+  end
+  check.equal(t:get(1), 5)
 end
 
 function cases.the_training_kit_takes_spare_arguments_that_do_no_harm(ctx)
@@ -138,6 +188,14 @@ function cases.the_training_kit_takes_spare_arguments_that_do_no_harm(ctx)
   ctx:save_result({}, nil, ("a b"):gsub(" ", "_"))
   require("jobrun.progress").bar(ctx, 1, ("a b"):gsub(" ", "_"))
   check.equal(require("jobrun.datasets.idx").read(("absent"):gsub("$", ".gz")), nil)
+  ctx:log_metrics(1, with_table { loss = 0.5 })
+  assert(pcall(ctx.log_metrics, ctx, 2, with_table { loss = 0.5 }))
+  check.equal(nn.linear(1, 1, with_table { bias = false }).bias, nil)
+  optim.step_lr(optim.adamw(head:named_parameters(), with_table { lr = 1 }), with_table { step_size = 2 })
+  sampler.training(ctx, with_table { size = 4, batch_size = 2 })
+  check.equal(require("jobrun.option").integer(with_table { default = 1 }).default, 1)
+  pass_further_results_to_files(ctx)
+  pass_further_results_to_collectives(ctx.comm)
 end
 
 function cases.a_replaced_gradient_and_fractions_of_items_are_averaged(ctx)

@@ -1,5 +1,8 @@
 -- Checks the table of options that a job gives to one of the library's functions.
+local lazy = require "jobrun.internal.base.lazy"
 local text = require "jobrun.internal.base.text"
+
+local spare_argument = lazy "jobrun.internal.base.spare_argument"
 
 local call_options = {}
 
@@ -22,15 +25,17 @@ function call_options.checked(options, types, level)
   return options or {}
 end
 
----Raises on a table of options among the arguments that a function doesn't take. Others pass, since Lua hands on every
----result of a last argument.
+---Raises on a table of options that the job wrote after a function's arguments. Call it straight from that function.
 ---@param name string The function's.
----@param ... any
+---@param ... any All of the function's `...`.
 function call_options.refuse_spare(name, ...)
   for index = 1, select("#", ...) do
     local spare = select(index, ...)
     if type(spare) == "table" and next(spare) ~= nil then
-      error(("%s takes no further table, and would ignore the one that it was given"):format(name), 3)
+      local message = ("%s takes no further table, and would ignore the one that it was given"):format(name)
+      if spare_argument.is_written(debug.getinfo(2, "u").nparams + index, message, false, 2) then
+        error(message, 3)
+      end
     end
   end
 end

@@ -19,6 +19,21 @@ local function origin_in(call, index)
   return call.last == "call" and "result" or "unknown"
 end
 
+---A function with `...` moves itself past the arguments that it was given.
+---@param level integer That function's, as seen from here.
+---@return integer slots How far.
+local function displacement(level)
+  local called = debug.getinfo(level, "Su")
+  if called.what == "C" or not called.isvararg then
+    return 0
+  end
+  local extra = 0
+  while debug.getlocal(level, -extra - 1) do
+    extra = extra + 1
+  end
+  return 1 + called.nparams + extra
+end
+
 ---@param level integer Of the function that was called, as seen from here.
 ---@param index integer
 ---@return jobrun.ArgumentOrigin
@@ -38,6 +53,7 @@ local function origin(level, index)
   while debug.getlocal(level + 1, register + 1) do
     register = register + 1
   end
+  register = register - displacement(level + 1)
   local found
   for _, call in ipairs(bytecode.calls(caller.func)) do
     if call.line == caller.currentline and call.register == register and (call.last or call.written >= index) then
@@ -50,7 +66,7 @@ local function origin(level, index)
   return found or "unknown"
 end
 
----For a function, in C or without `...`, that would ignore an argument. It warns where it can't tell.
+---For a function that would ignore an argument. It warns where it can't tell.
 ---@param index integer The argument's, counting `self`.
 ---@param message string
 ---@param is_suspect? boolean Even as a result, as of table.unpack, it looks meant.
@@ -62,6 +78,15 @@ function spare_argument.is_written(index, message, is_suspect, level)
     warning.once("a spare argument is ignored: " .. message)
   end
   return found == "written"
+end
+
+---For an argument that as a rule does no harm. It warns unless that is a further result of a call.
+---@param index integer The argument's, counting `self`.
+---@param message string
+function spare_argument.warn_of(index, message)
+  if origin(3, index) ~= "result" then
+    warning.once("a spare argument is ignored: " .. message)
+  end
 end
 
 return spare_argument

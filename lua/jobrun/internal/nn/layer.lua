@@ -72,7 +72,10 @@ function Layer.check_arguments(name, sizes, options, known, spare)
     error(("nn.%s: bias must be true or false, found %s"):format(name, tostring(options.bias)), 3)
   end
   if type(spare) == "number" or type(spare) == "table" or spare == false then
-    error(("nn.%s takes three arguments; put the rest in its table of options"):format(name), 3)
+    local message = ("nn.%s takes three arguments; put the rest in its table of options"):format(name)
+    if spare_argument.is_written(4, message, false, 2) then
+      error(message, 3)
+    end
   end
 end
 
