@@ -3,6 +3,7 @@ local call_options = require "jobrun.internal.base.call_options"
 local drafts = require "jobrun.internal.base.drafts"
 local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
+local process = require "jobrun.internal.c.process"
 local raw = require "jobrun.internal.c.raw"
 local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
@@ -20,28 +21,32 @@ local function check_path(path)
   end
 end
 
----Equal for processes that can see each other in /proc.
----@return string
-local function machine_tag()
-  local boot = fs.read("/proc/sys/kernel/random/boot_id") or tostring(system.random())
-  local namespace = system.read_link("/proc/self/ns/pid") or tostring(system.random())
-  return boot:match("^%x*") .. "-" .. namespace:match("%d+")
+---Equal for processes that can see each other in /proc. Under `hidepid`, those are one user's.
+---@return string|false tag False without /proc.
+local function read_peer_tag()
+  local boot, namespace = fs.read("/proc/sys/kernel/random/boot_id"), system.read_link("/proc/self/ns/pid")
+  if not (boot and namespace) then
+    return false
+  end
+  return ("%s-%s-%d"):format(boot:match("^%x*"), namespace:match("%d+"), process.user())
 end
+
+---@type string|false|nil
+local peer_tag
 
 ---@type table<string, boolean>
 local swept = {}
 
----Removes the drafts of processes on this machine that are gone. One that can't be removed does no harm here.
+---Removes the drafts of this user's processes on this machine that are gone. One that can't be removed does no harm.
 ---@param folder string
----@param machine string
-local function sweep_once(folder, machine)
-  if swept[folder] then
+local function sweep_once(folder)
+  if swept[folder] or not peer_tag then
     return
   end
   swept[folder] = true
   for _, name in ipairs(system.list(folder) or {}) do
-    local writer_machine, pid = (drafts.writer_of(name) or ""):match("^(.+)%-(%d+)$")
-    if writer_machine == machine and fs.look("/proc/" .. pid) == false then
+    local tag, pid = (drafts.writer_of(name) or ""):match("^(.+)%-(%d+)$")
+    if tag == peer_tag and fs.look("/proc/" .. pid) == false then
       os.remove(fs.join(folder, name))
     end
   end
@@ -52,11 +57,14 @@ end
 ---@return boolean? done
 ---@return string? reason
 local function write_pieces(path, pieces)
-  local folder, machine = fs.split(path), machine_tag()
-  local draft = drafts.path_for(path, ("%s-%d"):format(machine, system.pid()))
+  if peer_tag == nil then
+    peer_tag = read_peer_tag()
+  end
+  local folder = fs.split(path)
+  local draft = drafts.path_for(path, ("%s-%d"):format(peer_tag or "unknown", system.pid()))
   local done, reason = fs.make_folders(folder)
   if done then
-    sweep_once(folder, machine)
+    sweep_once(folder)
     done, reason = raw.write(draft, pieces)
   end
   if done then
