@@ -25,3 +25,17 @@ def test_only_the_drafts_of_this_users_dead_processes_are_removed(jobrun):
         draft.touch()
     jobrun.run(1, jobrun.job('require("jobrun.checkpoint").write("a", {})'))
     assert [draft.exists() for draft in drafts] == [False, True, True]
+
+
+def test_steps_are_pruned_though_the_run_cannot_be_marked_as_saved(jobrun):
+    job = jobrun.job("""
+        local series = require("jobrun.checkpoint").series(ctx, { keep = 1 })
+        require("jobrun.internal.c.system").create_exclusively = function() return nil, "Disk quota exceeded" end
+        for step = 1, 3 do print(series:save(step, {}):match("[^/]*$")) end
+        series:save(3, {})
+        print(series:save(3, {}):match("[^/]*$"))
+    """)
+    run = jobrun.run(1, job)
+    assert run.err.count("checkpoints.saved: Disk quota exceeded") == 1
+    assert run.out.split() == ["step-1", "step-2", "step-3", "step-3"]
+    assert steps_in(jobrun) == ["step-3"]

@@ -144,7 +144,8 @@ end
 ---@param saving jobrun.Saving
 ---@param tidying? jobrun.Tidying
 function Series:tidy(saving, tidying)
-  steps.mark_as_saved(self.root)
+  -- On a full disk this fails, and pruning is what makes room.
+  self:warn(select(2, user_error.catch(steps.mark_as_saved, self.root)))
   if saving.probe then
     local _, reason = fs.remove(saving.probe)
     self:warn(reason and ("cannot remove %s: %s"):format(saving.probe, reason))
