@@ -39,3 +39,12 @@ def test_steps_are_pruned_though_the_run_cannot_be_marked_as_saved(jobrun):
     assert run.err.count("checkpoints.saved: Disk quota exceeded") == 1
     assert run.out.split() == ["step-1", "step-2", "step-3", "step-3"]
     assert steps_in(jobrun) == ["step-3"]
+
+
+def test_a_copy_under_another_number_does_not_cost_the_original(jobrun):
+    jobrun.run(1, jobrun.job(SAVE, "steps = { 5 }"))
+    root = jobrun.dir / "checkpoints"
+    shutil.copytree(root / "step-5", root / "step-9")
+    (root / "step-5").rename(root / "step-5.new-0badf00d")
+    jobrun("resume", jobrun.dir, "steps=[6]")
+    assert steps_in(jobrun) == ["step-5.new-0badf00d", "step-6", "step-9"]

@@ -131,6 +131,7 @@ end
 
 ---@class jobrun.StepSearch
 ---@field best? jobrun.OpenStep
+---@field best_number? integer That in its folder's name.
 ---@field skipped string[] Each with its reason.
 ---@field skipped_before_best integer
 ---@field has_versions boolean
@@ -157,7 +158,7 @@ local function try_step(ctx, root, number, names, found)
     local is_whole = step ~= nil and makes_up_for(ctx, step, found.best)
     found.has_versions = true
     if is_whole or step and not found.best then
-      found.best, found.skipped_before_best = step, #found.skipped
+      found.best, found.best_number, found.skipped_before_best = step, number, #found.skipped
     end
     if is_whole then
       return true
@@ -174,6 +175,7 @@ end
 ---@param listing jobrun.StepListing Rank 0's.
 ---@return jobrun.Saved? saved
 ---@return jobrun.Manifest|boolean manifest Without a step, whether any was ever complete.
+---@return integer? number That in its folder's name. In a copy or a renamed folder, the manifest has another.
 function search.latest(ctx, root, listing)
   ---@type jobrun.StepSearch
   local found = { skipped = {}, skipped_before_best = 0, has_versions = false }
@@ -188,7 +190,7 @@ function search.latest(ctx, root, listing)
   if not found.best then
     return nil, found.has_versions
   end
-  return load(ctx, found.best), found.best.manifest
+  return load(ctx, found.best), found.best.manifest, found.best_number
 end
 
 ---Collective.

@@ -14,7 +14,7 @@ local user_error = require "jobrun.internal.base.user_error"
 ---@field private ctx jobrun.Context
 ---@field private keep integer
 ---@field private root string
----@field private loaded? jobrun.Manifest A kill may have left it under the name of its draft.
+---@field private loaded? {step: integer, draft: string?} A kill may have left it under the name of its draft.
 ---@field private warned table<string, boolean>
 local Series = {}
 Series.__index = Series
@@ -133,8 +133,8 @@ function Series:plan_tidying(manifest)
   local kept, problem = user_error.catch(steps.to_keep, self.root, manifest.step, self.keep)
   self:warn(problem)
   local current = {}
-  if self.loaded and self.loaded.generation then
-    current[self.loaded.step] = { step = self.loaded.step, draft = self.loaded.draft }
+  if self.loaded then
+    current[self.loaded.step] = self.loaded
   end
   current[manifest.step], self.loaded = { step = manifest.step, draft = manifest.draft }, nil
   return kept and { last = manifest.step, kept = kept, current = current }
@@ -201,9 +201,13 @@ function Series:latest(...)
   local listing = together.on_main(ctx, function()
     return steps.list(root)
   end)
-  local saved, found = search.latest(ctx, root, listing)
+  local saved, found, number = search.latest(ctx, root, listing)
   if saved then
-    self.loaded = found --[[@as jobrun.Manifest]]
+    ---@cast found jobrun.Manifest
+    self.loaded = nil
+    if number and found.generation then
+      self.loaded = { step = number, draft = found.draft }
+    end
     return saved
   end
   together.on_main(ctx, function()
