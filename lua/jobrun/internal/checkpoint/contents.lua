@@ -1,7 +1,7 @@
 -- Where trainers put the weights, the optimizer and the step in a checkpoint's table.
 local is_weight = require("jobrun.internal.nn.state_dict").is_weight
+local one_element = require "jobrun.internal.data.one_element"
 local pytorch_layout = require "jobrun.internal.optim.pytorch_layout"
-local tensor = require "jobrun.tensor"
 local text = require "jobrun.internal.base.text"
 
 local contents = {}
@@ -91,9 +91,7 @@ end
 ---@param value any
 ---@return integer?
 local function as_step(value)
-  if tensor.is_tensor(value) and value:numel() == 1 then
-    value = value:get(1)
-  end
+  value = one_element.unwrap(value)
   return type(value) == "number" and value >= 0 and math.tointeger(value) or nil
 end
 

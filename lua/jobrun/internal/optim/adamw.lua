@@ -1,6 +1,7 @@
 -- AdamW, as PyTorch computes it.
 local call_options = require "jobrun.internal.base.call_options"
 local distinct = require("jobrun.internal.nn.parameters").distinct
+local one_element = require "jobrun.internal.data.one_element"
 local pytorch_layout = require "jobrun.internal.optim.pytorch_layout"
 local pytorch_state = require "jobrun.internal.optim.pytorch_state"
 local tensor = require "jobrun.tensor"
@@ -106,11 +107,11 @@ local function checked_step(theirs, parameter, name)
       0
     )
   end
-  local step = theirs.step
-  if tensor.is_tensor(step) and step:numel() == 1 then
-    step = step:get(1)
+  local step = math.tointeger(one_element.unwrap(theirs.step))
+  if not step then
+    error(("the optimizer there has no count of steps for %s"):format(name), 0)
   end
-  return math.tointeger(step) or error(("the optimizer there has no count of steps for %s"):format(name), 0)
+  return step
 end
 
 ---Takes the moments and steps, from `state_dict` or from PyTorch's. The settings stay as they are. It raises, and loads

@@ -1,4 +1,5 @@
 -- Finds each parameter's moments in the state of a PyTorch optimizer, which as a rule only numbers them.
+local one_element = require "jobrun.internal.data.one_element"
 local pytorch_rule = require "jobrun.internal.optim.pytorch_rule"
 local stored_names = require "jobrun.internal.nn.stored_names"
 local tensor = require "jobrun.tensor"
@@ -217,10 +218,7 @@ end
 ---@param value any
 ---@return number?
 local function as_number(value)
-  if tensor.is_tensor(value) and value:numel() == 1 then
-    return value:get(1)
-  end
-  return tonumber(value)
+  return tonumber(one_element.unwrap(value))
 end
 
 ---@param setting any
