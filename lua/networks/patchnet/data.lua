@@ -1,5 +1,5 @@
 -- Fashion-MNIST, as batches of normalised images at the network's resolution.
-local fs = require "jobrun.internal.base.fs"
+local files = require "jobrun.files"
 local idx = require "jobrun.datasets.idx"
 local tensor = require "jobrun.tensor"
 
@@ -77,9 +77,13 @@ end
 local function read(path)
   for _, name in ipairs { path .. ".gz", path } do
     -- If it can't be looked at, reading it names the cause.
-    if fs.look(name) ~= false then
+    local kind, unknown = files.kind(name)
+    if kind or unknown then
       local content, problem = idx.read(name)
-      return content or error(("%s; %s"):format(problem, data.HOW_TO_GET), 0)
+      if not content then
+        error(("%s; %s"):format(problem, data.HOW_TO_GET), 0)
+      end
+      return content
     end
   end
   error(("%s.gz is missing; %s"):format(path, data.HOW_TO_GET), 0)

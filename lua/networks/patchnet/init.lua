@@ -1,10 +1,8 @@
 -- Classifies Fashion-MNIST: a strided convolution, ReLU, and a linear layer.
 local data = require "networks.patchnet.data"
-local lazy = require "jobrun.internal.base.lazy"
 local nn = require "jobrun.nn"
 local option = require "jobrun.option"
-
-local trainer = lazy "networks.patchnet.trainer"
+local trainer = require "networks.patchnet.trainer"
 
 local patchnet = {}
 
