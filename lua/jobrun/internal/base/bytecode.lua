@@ -99,7 +99,8 @@ function bytecode.calls(func)
       if b == 0 then
         -- The instruction before it leaves the last argument's values, from its own register on.
         local before = code[index - 1]
-        call.written, call.last = (before >> 7 & 0xFF) - a, before & 0x7F == OP_VARARG and "vararg" or "call"
+        call.written = (before >> 7 & 0xFF) - a
+        call.last = before & 0x7F == OP_VARARG and "vararg" or "call"
       end
       calls[#calls + 1] = call
     end

@@ -25,7 +25,12 @@ end
 ---@return string name
 function fs.split(path)
   local folder, name = path:match("^(.*)/([^/]*)$")
-  return folder == "" and "/" or folder or ".", name or path
+  if not folder then
+    return ".", path
+  elseif folder == "" then
+    return "/", name
+  end
+  return folder, name
 end
 
 ---@param path string
@@ -41,7 +46,14 @@ end
 ---@return string
 function fs.expand_home(path)
   local user, rest = path:match("^~([^/%z]*)(.*)$")
-  local home = user and (user == "" and os.getenv("HOME") or system.home_of(user))
+  if not user then
+    return path
+  end
+  local home
+  if user == "" then
+    home = os.getenv("HOME")
+  end
+  home = home or system.home_of(user)
   return home and home .. rest or path
 end
 
@@ -105,7 +117,8 @@ fs.is_writable = system.is_writable
 ---@param path string
 ---@return string
 function fs.absolute(path)
-  return fs.kind(path) and system.real_path(path) or fs.join(system.real_path(".") or ".", path)
+  local real = fs.kind(path) and system.real_path(path)
+  return real or fs.join(system.real_path(".") or ".", path)
 end
 
 ---"; did you mean 'x'?" for a path that doesn't exist, or nothing.
@@ -113,11 +126,16 @@ end
 ---@return string
 function fs.spelling_hint(path)
   local folder, name = fs.split(path)
-  local names = not fs.kind(path) and fs.kind(folder) and system.list(folder) or {}
+  local names = {}
+  if not fs.kind(path) and fs.kind(folder) then
+    names = system.list(folder) or {}
+  end
   table.sort(names)
   local nearest = spelling.nearest(name, names)
   for _, other in ipairs(names) do
-    nearest = fs.stem(other) == name and other or nearest
+    if fs.stem(other) == name then
+      nearest = other
+    end
   end
   return nearest and ("; did you mean '%s'?"):format(fs.join(folder, nearest)) or ""
 end
@@ -221,7 +239,9 @@ function fs.append(path, content)
   local file, reason = appended[path], nil
   if not file then
     file, reason = fs.open(path, "ab")
-    appended[path] = file and file:setvbuf "no" and file or nil
+    if file and file:setvbuf "no" then
+      appended[path] = file
+    end
   end
   if file then
     reason = select(2, file:write(content))

@@ -79,7 +79,10 @@ end
 ---@param name string
 ---@return string
 local function below(folder, name)
-  return folder .. ((folder == "" or folder == "/") and "" or "/") .. name
+  if folder == "" or folder == "/" then
+    return folder .. name
+  end
+  return folder .. "/" .. name
 end
 
 ---@param search jobrun.GlobSearch

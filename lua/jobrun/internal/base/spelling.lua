@@ -44,9 +44,12 @@ end
 ---@param candidates string[]
 ---@return string?
 function spelling.nearest(name, candidates)
+  if #name > LONGEST_NAME then
+    return nil
+  end
   local wanted = normal(name)
   local most, best = math.max(1, (#name + 1) // 3), nil
-  for _, candidate in ipairs(#name <= LONGEST_NAME and candidates or {}) do
+  for _, candidate in ipairs(candidates) do
     cells_left = cells_left - 1
     if cells_left < 0 then
       break
@@ -77,9 +80,11 @@ end
 function spelling.key_hint(name, keys)
   local nearest, last = spelling.nearest(name, keys), "." .. name:match("[^.]*$", -LONGEST_NAME)
   cells_left = cells_left - #keys
-  for _, key in ipairs(cells_left > 0 and keys or {}) do
-    if key ~= name and ("." .. key):sub(-#last) == last and not (nearest and distance(name, nearest, 1) <= 1) then
-      return ("; did you mean '%s'?"):format(key)
+  if cells_left > 0 then
+    for _, key in ipairs(keys) do
+      if key ~= name and ("." .. key):sub(-#last) == last and not (nearest and distance(name, nearest, 1) <= 1) then
+        return ("; did you mean '%s'?"):format(key)
+      end
     end
   end
   return nearest and ("; did you mean '%s'?"):format(nearest) or ""

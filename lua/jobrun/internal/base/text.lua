@@ -53,7 +53,10 @@ end
 ---@param word string
 ---@return string
 function text.shell_word(word)
-  return word:find("^[%w_./=:,+@%%-]+$") and word or "'" .. word:gsub("'", "'\\''") .. "'"
+  if word:find("^[%w_./=:,+@%%-]+$") then
+    return word
+  end
+  return "'" .. word:gsub("'", "'\\''") .. "'"
 end
 
 ---"a, b and c", cut short if it is long.
@@ -86,9 +89,12 @@ end
 ---@param seconds number
 ---@return string
 function text.elapsed(seconds)
-  return seconds < 1 and ("%.0f ms"):format(seconds * 1000)
-    or seconds < 60 and ("%.1f s"):format(seconds)
-    or text.duration(seconds)
+  if seconds < 1 then
+    return ("%.0f ms"):format(seconds * 1000)
+  elseif seconds < 60 then
+    return ("%.1f s"):format(seconds)
+  end
+  return text.duration(seconds)
 end
 
 ---@param seconds number

@@ -40,13 +40,20 @@ end
 ---@param problem string
 ---@return string?
 local function likely_cause(line, problem)
-  return text.has_curly_quotes(line) and text.CURLY_QUOTES
-    or problem:find("near '[/#]'") and "JSON has no comments; YAML and Lua do"
-    or problem:find("near '[]}]'") and "JSON allows no comma after the last item"
-    or (problem:find("near '%-?Infinity'") or problem:find("near 'NaN'")) and "JSON has no infinity or NaN; YAML has .inf and .nan"
-    or problem:find("too big") and "an integer has at most 64 bits; quote a longer one"
-    or problem:find("maximum parsing depth") and "the data is " .. tree.TOO_DEEP
-    or nil
+  if text.has_curly_quotes(line) then
+    return text.CURLY_QUOTES
+  elseif problem:find("near '[/#]'") then
+    return "JSON has no comments; YAML and Lua do"
+  elseif problem:find("near '[]}]'") then
+    return "JSON allows no comma after the last item"
+  elseif problem:find("near '%-?Infinity'") or problem:find("near 'NaN'") then
+    return "JSON has no infinity or NaN; YAML has .inf and .nan"
+  elseif problem:find("too big") then
+    return "an integer has at most 64 bits; quote a longer one"
+  elseif problem:find("maximum parsing depth") then
+    return "the data is " .. tree.TOO_DEEP
+  end
+  return nil
 end
 
 ---@param content string UTF-8.

@@ -35,8 +35,10 @@ local function encode_scalar(value, non_finite)
     return non_finite[number] or number
   elseif value == nil or value == scalar.null then
     return "null"
+  elseif type(value) == "boolean" then
+    return tostring(value)
   end
-  return type(value) == "boolean" and tostring(value) or nil
+  return nil
 end
 
 ---A table with keys such as 0 or 7 alone is a map, and they become text, as in Python.
@@ -83,7 +85,10 @@ local function write(out, value, margin)
   end
   local layout, problem = plain.layout(value)
   if not layout then
-    value = with_text_keys(value) or fail(out, problem or "") or {}
+    value = with_text_keys(value)
+    if not value then
+      return fail(out, problem or "")
+    end
     layout = plain.layout(value)
   end
   local keys = type(layout) == "table" and layout or nil
@@ -93,12 +98,19 @@ local function write(out, value, margin)
   pieces[#pieces + 1] = keys and "{" or "["
   for index = 1, length do
     local key = keys and keys[index] or index
-    pieces[#pieces + 1] = (index > 1 and separator or inner) .. (keys and quote(keys[index]) .. ": " or "")
+    local lead = index > 1 and separator or inner
+    if keys then
+      lead = lead .. quote(keys[index]) .. ": "
+    end
+    pieces[#pieces + 1] = lead
     out.path[depth] = key
     write(out, value[key], inner)
   end
   out.path[depth] = nil
-  pieces[#pieces + 1] = (out.indent and length > 0 and margin or "") .. (keys and "}" or "]")
+  if out.indent and length > 0 then
+    pieces[#pieces + 1] = margin
+  end
+  pieces[#pieces + 1] = keys and "}" or "]"
 end
 
 ---@param value any

@@ -35,8 +35,10 @@ end
 function keypath.child(node, key)
   if node.fields then
     return node.fields[key]
+  elseif node.items and key:find("^[1-9]%d*$") then
+    return node.items[tonumber(key)] or nil
   end
-  return node.items and key:find("^[1-9]%d*$") and node.items[tonumber(key)] or nil
+  return nil
 end
 
 -- A key that itself has more dots than this can't be named.
@@ -122,7 +124,11 @@ end
 ---@return jobrun.Node
 function Editor:own(node, origin)
   if not (node and self.owned[node]) then
-    node = node and (node.keys or node.items) and tree.copy(node) or tree.map(origin)
+    if node and (node.keys or node.items) then
+      node = tree.copy(node)
+    else
+      node = tree.map(origin)
+    end
     self.owned[node] = true
   end
   node.size, node.may_be_list = nil, nil
@@ -136,7 +142,10 @@ function Editor:set(keys, value)
   self.root = self:own(self.root, value)
   local node = self.root
   for index, key in ipairs(keys) do
-    local child = index == #keys and value or self:own(keypath.child(node, key), value)
+    local child = value
+    if index < #keys then
+      child = self:own(keypath.child(node, key), value)
+    end
     if node.items then
       node.items[tonumber(key)], node.layer = child, tree.layer(value)
     else

@@ -24,7 +24,11 @@ end
 ---@return integer? stop The end of the [[long bracket]] that opens here.
 local function end_of_long_bracket(content, at)
   local level = content:match("^%[(=*)%[", at)
-  return level and (select(2, content:find("]" .. level .. "]", at, true)) or #content)
+  if not level then
+    return nil
+  end
+  local _, stop = content:find("]" .. level .. "]", at, true)
+  return stop or #content
 end
 
 ---Gives each token's kind ("name", "string" or the mark itself), its text and its line.
@@ -73,7 +77,8 @@ end
 ---@return table<string, jobrun.Outline> loose Assignments outside any table, by name.
 local function outline(content, is_lua)
   local outside = outline_at()
-  local root, stack, assigns = outside, { outside }, is_lua and "=" or ":"
+  local root, stack = outside, { outside }
+  local assigns = is_lua and "=" or ":"
   local name, name_line, current, previous
   for kind, word, line in tokens(content, is_lua) do
     local parent = stack[#stack]
@@ -85,7 +90,9 @@ local function outline(content, is_lua)
         current, parent.items = outline_at(line), parent.items + 1
         parent.children[tostring(parent.items)] = current
       end
-      root = #stack == 1 and (previous == "return" or not is_lua) and current or root
+      if #stack == 1 and (previous == "return" or not is_lua) then
+        root = current
+      end
       stack[#stack + 1], current = current, nil
     elseif (kind == "}" or (kind == "]" and not is_lua)) and #stack > 1 then
       stack[#stack], current = nil, nil
@@ -128,7 +135,10 @@ end
 ---@param key? string Where `root` is in the table that the text returns.
 function lines.annotate(root, content, is_lua, key)
   local found, loose = outline(content, is_lua)
-  annotate(root, key and (found.children[key] or loose[key]) or found, 1, loose)
+  if key then
+    found = found.children[key] or loose[key] or found
+  end
+  annotate(root, found, 1, loose)
 end
 
 return lines

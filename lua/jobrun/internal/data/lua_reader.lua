@@ -47,8 +47,9 @@ function lua_reader.to_node(value, source, content, key)
     has_templates = true,
     takes_function = is_hook,
     report = function(path, problem)
-      faults[#faults + 1] = #faults < MOST_PROBLEMS and { path = table.move(path, 1, #path, 1, {}), problem = problem }
-        or nil
+      if #faults < MOST_PROBLEMS then
+        faults[#faults + 1] = { path = table.move(path, 1, #path, 1, {}), problem = problem }
+      end
     end,
   })
   source.find_lines = function()

@@ -26,7 +26,9 @@ function plain.from_node(node)
   for key, field in pairs(node.fields or {}) do
     result[key] = plain.from_node(field)
   end
-  made_from[result] = not node.may_be_list and node or nil
+  if not node.may_be_list then
+    made_from[result] = node
+  end
   return result
 end
 
@@ -61,7 +63,10 @@ local function list_length(value, last, count)
   while items[last + 1] and items[last + 1].value == null do
     last = last + 1
   end
-  for index = 1, count < last and last or 0 do
+  if count >= last then
+    return last
+  end
+  for index = 1, last do
     if value[index] == nil and not (items[index] and items[index].value == null) then
       return nil,
         ("item %d is missing from a list that goes on to %d; write require('jobrun').null for a gap, or quote the keys of a map"):format(
@@ -90,7 +95,9 @@ local function map_keys(value, names)
     end
   end
   for _, name in ipairs(names) do
-    added[#added + 1] = not known[name] and name or nil
+    if not known[name] then
+      added[#added + 1] = name
+    end
   end
   table.sort(added)
   return table.move(added, 1, #added, #keys + 1, keys)
@@ -107,7 +114,7 @@ function plain.layout(value, most)
     if type(key) == "string" then
       names[#names + 1] = key
     elseif math.type(key) == "integer" and key >= 1 then
-      count, last = count + 1, key > last and key or last
+      count, last = count + 1, math.max(last, key)
     else
       return nil, ("the key %s is not text; quote it"):format(text.excerpt(tostring(key)))
     end
@@ -169,7 +176,9 @@ local function convert_table(state, value)
   local keys = type(layout) == "table" and layout or nil
   local length = keys and #keys or layout --[[@as integer]]
   local node = keys and tree.map(state.how) or tree.list(state.how)
-  node.may_be_list = keys and length == 0 and not made_from[value] or nil
+  if keys and length == 0 and not made_from[value] then
+    node.may_be_list = true
+  end
   state.entries_left = state.entries_left - length * (keys and 2 or 1)
   for index = 1, length do
     path[depth] = keys and keys[index] or tostring(index)
@@ -194,7 +203,8 @@ function convert(state, value)
       return refuse(state, "it contains itself")
     elseif not state.done[value] then
       state.done[value] = false
-      state.done[value] = how.known and how.known(value) or convert_table(state, value)
+      local known = how.known and how.known(value)
+      state.done[value] = known or convert_table(state, value)
     end
     return state.done[value] --[[@as jobrun.Node]]
   elseif kind == "string" and not utf8.len(value) then

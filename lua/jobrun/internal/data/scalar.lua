@@ -46,7 +46,12 @@ local function in_base(sign, digits, base)
     end
     value = value * base - digit
   end
-  return sign == "-" and value or value ~= math.mininteger and -value or nil
+  if sign == "-" then
+    return value
+  elseif value == math.mininteger then
+    return nil
+  end
+  return -value
 end
 
 ---@param text string
@@ -54,11 +59,17 @@ end
 function scalar.integer(text)
   local sign, digits = text:match("^([-+]?)([1-9][%d_]*)$")
   if digits then
-    return #digits < 19 and math.tointeger(tonumber(text)) or in_base(sign, digits, 10)
+    local short = #digits < 19 and math.tointeger(tonumber(text))
+    return short or in_base(sign, digits, 10)
   end
   local letter
   sign, letter, digits = text:match("^([-+]?)0([xob])(_*%x[%x_]*)$")
-  return digits and in_base(sign, digits, BASES[letter]) or text:find("^[-+]?0$") and 0 or nil
+  if digits then
+    return in_base(sign, digits, BASES[letter])
+  elseif text:find("^[-+]?0$") then
+    return 0
+  end
+  return nil
 end
 
 ---@param text string
@@ -79,8 +90,10 @@ function scalar.parse(text)
   local word = WORDS[text]
   if word ~= nil then
     return word
+  elseif not text:find("^[-+.%d]") then
+    return text
   end
-  return text:find("^[-+.%d]") and (scalar.integer(text) or float(text)) or text
+  return scalar.integer(text) or float(text) or text
 end
 
 ---The shortest text that reads back as the same number, with the same type.
@@ -95,8 +108,12 @@ function scalar.format_number(number)
     return number > 0 and "inf" or "-inf"
   end
   local text = ("%.15g"):format(number)
-  text = tonumber(text) == number and text or ("%.16g"):format(number)
-  text = tonumber(text) == number and text or ("%.17g"):format(number)
+  if tonumber(text) ~= number then
+    text = ("%.16g"):format(number)
+  end
+  if tonumber(text) ~= number then
+    text = ("%.17g"):format(number)
+  end
   -- A hook may have set a locale with a decimal comma.
   text = text:gsub(",", ".")
   return text:find("[.e]") and text or text .. ".0"

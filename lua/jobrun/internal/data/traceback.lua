@@ -26,10 +26,14 @@ function traceback.of(err, level)
   for frame in debug.traceback("", (level or 1) + 1):gmatch("\n\t([^\n]*)") do
     if frame:find("^jobrun/[%w_/]+%.lua:") then
       -- The library's frames stay where they explain an error; the launcher's never do.
-      frames[#frames + 1] = frame:find("^jobrun/internal/nn/") and frame or nil
+      if frame:find("^jobrun/internal/nn/") then
+        frames[#frames + 1] = frame
+      end
     elseif not frame:find("^%[C%]: in function '[%w_.]*pcall'") then
       frames[#frames + 1] = frame
-      kept = frame:find("^[^[(]") and not frame:find("^%.%.%.\t") and #frames or kept
+      if frame:find("^[^[(]") and not frame:find("^%.%.%.\t") then
+        kept = #frames
+      end
     end
   end
   local stack = kept > 0 and "\nstack traceback:\n\t" .. table.concat(frames, "\n\t", 1, kept) or ""

@@ -138,7 +138,10 @@ function tree.same(a, b)
   elseif #(a.items or a.keys) ~= #(b.items or b.keys) then
     return false
   end
-  local others = a.items and b.items or a.fields and b.fields or {}
+  local others = b.fields or {}
+  if a.items then
+    others = b.items or {}
+  end
   for key, child in pairs(a.items or a.fields or {}) do
     if not tree.same(child, others[key]) then
       return false
@@ -173,7 +176,10 @@ function tree.measure(node)
       end
       local child_nodes, child_bytes, child_depth, child_templates = tree.measure(child --[[@as jobrun.Node]])
       nodes, bytes = nodes + child_nodes, bytes + child_bytes
-      depth, has_templates = child_depth > depth and child_depth or depth, has_templates or child_templates
+      if child_depth > depth then
+        depth = child_depth
+      end
+      has_templates = has_templates or child_templates
     end
     -- Capped, so that doubling at each level can't wrap around.
     size = {
@@ -195,10 +201,14 @@ tree.TOO_LONG = ("more than %d MiB of text, which is the limit"):format(limits.t
 ---@return string? problem
 function tree.past_limit(node)
   local nodes, bytes, depth = tree.measure(node)
-  return nodes > limits.nodes and "it expands to " .. tree.TOO_MANY
-    or bytes > limits.text_bytes and "it expands to " .. tree.TOO_LONG
-    or depth > limits.depth and "it is " .. tree.TOO_DEEP
-    or nil
+  if nodes > limits.nodes then
+    return "it expands to " .. tree.TOO_MANY
+  elseif bytes > limits.text_bytes then
+    return "it expands to " .. tree.TOO_LONG
+  elseif depth > limits.depth then
+    return "it is " .. tree.TOO_DEEP
+  end
+  return nil
 end
 
 ---"file:line", as far as it is known.
@@ -211,7 +221,10 @@ function tree.where(node)
     source.find_lines = nil
     find_lines()
   end
-  return node.line and not source.is_word and ("%s:%d"):format(source.name, node.line) or source.name
+  if node.line and not source.is_word then
+    return ("%s:%d"):format(source.name, node.line)
+  end
+  return source.name
 end
 
 ---A scalar as a word: as it was written, where that is known.
@@ -219,7 +232,12 @@ end
 ---@return string
 function tree.word(node)
   local value = node.value
-  return node.text or type(value) == "number" and scalar.format_number(value) or tostring(value)
+  if node.text then
+    return node.text
+  elseif type(value) == "number" then
+    return scalar.format_number(value)
+  end
+  return tostring(value)
 end
 
 ---For "expected ..., found ...".
@@ -233,8 +251,12 @@ function tree.describe(node)
     return "a map"
   elseif kind == "string" then
     return "the text " .. text.quote(node.value)
+  elseif kind == "function" then
+    return "a function"
+  elseif tree.is_absent(node) then
+    return "null"
   end
-  return kind == "function" and "a function" or tree.is_absent(node) and "null" or tree.word(node)
+  return tree.word(node)
 end
 
 return tree

@@ -13,12 +13,18 @@ local CONSTANTS = { t = true, f = false, z = null }
 ---@return string? problem
 local function encode(pieces, value, depth)
   local kind = math.type(value) or type(value)
-  if kind == "integer" or kind == "float" then
-    pieces[#pieces + 1] = kind == "integer" and ("<c1i8"):pack("i", value) or ("<c1d"):pack("d", value)
+  if kind == "integer" then
+    pieces[#pieces + 1] = ("<c1i8"):pack("i", value)
+  elseif kind == "float" then
+    pieces[#pieces + 1] = ("<c1d"):pack("d", value)
   elseif kind == "string" then
     pieces[#pieces + 1] = ("<c1s8"):pack("s", value)
-  elseif kind == "boolean" or kind == "nil" or value == null then
-    pieces[#pieces + 1] = value == true and "t" or value == false and "f" or value == null and "z" or "n"
+  elseif kind == "boolean" then
+    pieces[#pieces + 1] = value and "t" or "f"
+  elseif kind == "nil" then
+    pieces[#pieces + 1] = "n"
+  elseif value == null then
+    pieces[#pieces + 1] = "z"
   elseif kind ~= "table" then
     return ("a %s is not plain data%s"):format(
       kind,
@@ -75,7 +81,10 @@ function values.encode(value)
   end
   local pieces = {}
   local problem = encode(pieces, value, 1)
-  return not problem and table.concat(pieces) or nil, problem
+  if problem then
+    return nil, problem
+  end
+  return table.concat(pieces), nil
 end
 
 local FORMATS = { i = "<i8", d = "<d", s = "<s8" }

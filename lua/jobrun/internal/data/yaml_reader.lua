@@ -63,11 +63,20 @@ end
 local function refuse_syntax(reading, line, problem, context, context_line, offset)
   line = offset and encoding.line_at(reading.content, offset + 1) or line
   local cause = likely_cause(encoding.line(reading.content, line), problem)
-    or context and likely_cause(encoding.line(reading.content, context_line), problem)
-    or encoding.line(reading.content, math.max(line - 1, 1)):find(":\xC2\xA0")
-      and "the line before has a no-break space; type a plain one"
-  local message = context and ("%s, %s that starts on line %d"):format(problem, context, context_line) or problem
-  refuse(reading, line, cause and ("%s (%s)"):format(cause, message) or message)
+  if not cause and context then
+    cause = likely_cause(encoding.line(reading.content, context_line), problem)
+  end
+  if not cause and encoding.line(reading.content, math.max(line - 1, 1)):find(":\xC2\xA0") then
+    cause = "the line before has a no-break space; type a plain one"
+  end
+  local message = problem
+  if context then
+    message = ("%s, %s that starts on line %d"):format(problem, context, context_line)
+  end
+  if cause then
+    message = ("%s (%s)"):format(cause, message)
+  end
+  refuse(reading, line, message)
 end
 
 ---@param reading jobrun.YamlReading
@@ -145,15 +154,23 @@ end
 ---@param list jobrun.Node
 ---@return jobrun.Node?
 local function as_ordered_dict(list)
-  local entries = #list.items == 0 and {} or #list.items == 1 and list.items[1].items
+  local entries
+  if #list.items == 0 then
+    entries = {}
+  elseif #list.items == 1 then
+    entries = list.items[1].items
+  end
+  if not entries then
+    return nil
+  end
   local map = tree.map(list)
-  for _, entry in ipairs(entries or {}) do
+  for _, entry in ipairs(entries) do
     if not entry.items or #entry.items ~= 2 or entry.items[1].value == nil then
       return nil
     end
     tree.put(map, tree.word(entry.items[1]), entry.items[2])
   end
-  return entries and map or nil
+  return map
 end
 
 ---The map's own keys win over merged ones, and earlier merged maps over later.
@@ -252,8 +269,10 @@ end
 local function read_alias(reading, line, anchor)
   local node = reading.anchors[anchor]
   if not node then
-    local problem = node == false and "the alias *%s is inside its own anchor, which is a cycle"
-      or "no anchor &%s comes before this alias"
+    local problem = "no anchor &%s comes before this alias"
+    if node == false then
+      problem = "the alias *%s is inside its own anchor, which is a cycle"
+    end
     refuse(reading, line, problem:format(text.excerpt(anchor)))
   end
   ---@cast node jobrun.Node

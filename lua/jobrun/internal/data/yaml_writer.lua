@@ -89,8 +89,10 @@ local function write_block(lines, node, lead, margin)
   end
   for index, key in ipairs(node.keys or {}) do
     local label, field = format_string(key), node.fields[key]
-    label = (index == 1 and lead or margin)
-      .. (#label > LONGEST_SIMPLE_KEY and "? " .. label .. "\n" .. margin or label)
+    if #label > LONGEST_SIMPLE_KEY then
+      label = "? " .. label .. "\n" .. margin
+    end
+    label = (index == 1 and lead or margin) .. label
     if fits_a_line(field) then
       lines[#lines + 1] = label .. ": " .. yaml_writer.inline(field)
     else
