@@ -15,7 +15,10 @@ local STEP_KEYS = { "step", "global_step", "global_steps" }
 ---@param value any
 ---@return boolean
 local function holds_weights(value)
-  for _, item in pairs(type(value) == "table" and value or {}) do
+  if type(value) ~= "table" then
+    return false
+  end
+  for _, item in pairs(value) do
     if is_weight(item) then
       return true
     end
@@ -57,7 +60,12 @@ function contents.weights(state)
     keys[#keys + 1] = text.excerpt(tostring(key))
   end
   table.sort(keys)
-  local found = state.__class__ and ("a whole %s; save its state_dict()"):format(state.__class__) or text.series(keys)
+  local found
+  if state.__class__ then
+    found = ("a whole %s; save its state_dict()"):format(state.__class__)
+  else
+    found = text.series(keys)
+  end
   error("it has no weights by name; it holds " .. found, 0)
 end
 
@@ -92,7 +100,10 @@ end
 ---@return integer?
 local function as_step(value)
   value = one_element.unwrap(value)
-  return type(value) == "number" and value >= 0 and math.tointeger(value) or nil
+  if type(value) == "number" and value >= 0 then
+    return math.tointeger(value)
+  end
+  return nil
 end
 
 ---@param state table
@@ -103,7 +114,11 @@ function contents.step(state)
     error(state.unreadable_step, 0)
   end
   local is_lightnings = state.optimizer_states or state.optimizer_0
-  for _, holder in ipairs { state, innermost(state), type(state.train_state) == "table" and state.train_state or nil } do
+  local holders = { state, innermost(state) }
+  if type(state.train_state) == "table" then
+    table.insert(holders, state.train_state)
+  end
+  for _, holder in ipairs(holders) do
     for _, key in ipairs(STEP_KEYS) do
       if as_step(holder[key]) then
         local is_doubtful = key == "global_step" and not is_lightnings
@@ -112,8 +127,11 @@ function contents.step(state)
     end
   end
   -- fairseq's
-  local history = type(state.optimizer_history) == "table" and state.optimizer_history or {}
-  return type(history[#history]) == "table" and as_step(history[#history].num_updates) or nil
+  local history = state.optimizer_history
+  if type(history) == "table" and type(history[#history]) == "table" then
+    return as_step(history[#history].num_updates)
+  end
+  return nil
 end
 
 return contents

@@ -16,7 +16,10 @@ local CONVERT = "convert it with `python -m torch.distributed.checkpoint.format_
 ---@param value any
 ---@return table
 local function as_table(value)
-  return type(value) == "table" and value or user_error.raise("its .metadata is not as jobrun knows it; %s", CONVERT)
+  if type(value) ~= "table" then
+    user_error.raise("its .metadata is not as jobrun knows it; %s", CONVERT)
+  end
+  return value
 end
 
 ---@param folder jobrun.CheckpointFolder
@@ -34,7 +37,8 @@ end
 local function read_chunks(folder, places)
   local files, chunks = {}, {}
   for index, place in pairs(places) do
-    local name, file = as_table(index).fqn or "", as_table(place).relative_path or ""
+    local name = as_table(index).fqn or ""
+    local file = as_table(place).relative_path or ""
     files[file] = files[file] or folder:bytes(file)
     local offset, length = math.tointeger(place.offset) or -1, math.tointeger(place.length) or -1
     if offset < 0 or length < 4 or length > files[file]:numel() - offset then

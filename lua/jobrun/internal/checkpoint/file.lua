@@ -92,6 +92,23 @@ function checkpoint.write(path, state, ...)
   end
 end
 
+---@param head string The file's first bytes.
+---@return string
+local function what_it_is_instead(head)
+  if head == "" then
+    return "it is empty"
+  elseif head:find("^version https://git%-lfs") then
+    return "it is a pointer of Git LFS; run `git lfs pull`"
+  elseif head:find("^%s*<") then
+    return "it is a web page; download it again"
+  elseif head:find("^\x1f\x8b") then
+    return "it is gzipped; unpack it"
+  elseif head:sub(258, 262) == "ustar" then
+    return "it is a real tar archive; unpack it, or save it again with PyTorch"
+  end
+  return "it is neither safetensors nor a file of torch.save"
+end
+
 ---@param bytes jobrun.Tensor A whole file.
 ---@return any state Refuses what is no checkpoint.
 function checkpoint.decode(bytes)
@@ -104,12 +121,7 @@ function checkpoint.decode(bytes)
   elseif head:find("^\x80[\2-\5]") then
     return torch.from_legacy(source)
   end
-  local found = source.size == 0 and "it is empty"
-    or head:find("^version https://git%-lfs") and "it is a pointer of Git LFS; run `git lfs pull`"
-    or head:find("^%s*<") and "it is a web page; download it again"
-    or head:find("^\x1f\x8b") and "it is gzipped; unpack it"
-    or head:sub(258, 262) == "ustar" and "it is a real tar archive; unpack it, or save it again with PyTorch"
-  user_error.raise("%s", found or "it is neither safetensors nor a file of torch.save")
+  user_error.raise("%s", what_it_is_instead(head))
 end
 
 ---Reads safetensors or a file of torch.save, told apart by content. Nothing in the file runs.

@@ -37,7 +37,11 @@ end
 function Folder:bytes(name)
   local path = self:inside(name)
   local bytes, reason = raw.open(path)
-  return bytes or user_error.raise("cannot read %s: %s", text.excerpt(path, 400), reason)
+  if not bytes then
+    user_error.raise("cannot read %s: %s", text.excerpt(path, 400), reason)
+  end
+  ---@cast bytes -nil
+  return bytes
 end
 
 ---@param name any Of safetensors, or of a file of torch.save.
@@ -89,7 +93,10 @@ end
 ---@return jobrun.CheckpointFolder folder Empty if there is none.
 local function open(path)
   local names, reason = fs.list(path)
-  local self = { path = path, names = names or user_error.raise("cannot list %s: %s", path, reason), has = {} }
+  if not names then
+    user_error.raise("cannot list %s: %s", path, reason)
+  end
+  local self = { path = path, names = names, has = {} }
   table.sort(self.names)
   for _, name in ipairs(self.names) do
     self.has[name] = true

@@ -51,7 +51,12 @@ end
 ---@return any[]
 local function pop(state, count)
   local stack = state.stack
-  local first = count and #stack - count + 1 or table.remove(state.marks) or 0
+  local first
+  if count then
+    first = #stack - count + 1
+  else
+    first = table.remove(state.marks) or 0
+  end
   if first < 1 or first > #stack + 1 then
     damaged()
   end
@@ -65,7 +70,10 @@ end
 ---@param value any
 ---@return table
 local function as_table(value)
-  return type(value) == "table" and value ~= null and value or damaged() or {}
+  if type(value) ~= "table" or value == null then
+    damaged()
+  end
+  return value
 end
 
 ---@param state jobrun.Unpickling
@@ -113,7 +121,10 @@ local function set_state(state)
   end
   for key, value in pairs(attributes) do
     state.copied = (state.copied or 0) + 1
-    object[key] = state.copied > #state.bytes and damaged() or value
+    if state.copied > #state.bytes then
+      damaged()
+    end
+    object[key] = value
   end
 end
 
@@ -122,15 +133,20 @@ end
 ---@return integer|table
 local function read_long(state, length)
   local bytes = take(state, length)
-  return length == 0 and 0
-    or length <= 8 and ("<i" .. length):unpack(bytes)
-    or { __class__ = "an integer past 64 bits", bytes = bytes }
+  if length == 0 then
+    return 0
+  elseif length <= 8 then
+    return (("<i" .. length):unpack(bytes))
+  end
+  return { __class__ = "an integer past 64 bits", bytes = bytes }
 end
 
 ---@param state jobrun.Unpickling
 ---@param index integer
 local function remember(state, index)
-  state.memo_count = state.memo_count + (state.memo[index] == nil and 1 or 0)
+  if state.memo[index] == nil then
+    state.memo_count = state.memo_count + 1
+  end
   state.memo[index] = state.stack[#state.stack]
 end
 
@@ -138,7 +154,10 @@ end
 ---@param index integer
 ---@return any
 local function recall(state, index)
-  return state.memo[index] == nil and damaged() or state.memo[index]
+  if state.memo[index] == nil then
+    damaged()
+  end
+  return state.memo[index]
 end
 
 -- What each returns is pushed.
@@ -221,7 +240,9 @@ function pickle.load(bytes, at, build, persistent)
       return pop(state, 1)[1], state.at
     end
     local operation = OPERATIONS[code]
-      or user_error.raise("its pickle has the opcode 0x%02x, which jobrun doesn't read", code:byte())
+    if not operation then
+      user_error.raise("its pickle has the opcode 0x%02x, which jobrun doesn't read", code:byte())
+    end
     local value = operation(state)
     state.stack[#state.stack + 1] = value
   end

@@ -79,8 +79,11 @@ local function opened(parsed, kind)
   if type(parsed) ~= "table" or parsed[1] ~= kind then
     user_error.raise("it is damaged: its header lacks a %s", kind)
   end
-  local result = kind == "list" and table.move(parsed, 2, #parsed, 1, {}) or {}
-  for index = 2, kind == "map" and #parsed or 0, 2 do
+  if kind == "list" then
+    return table.move(parsed, 2, #parsed, 1, {})
+  end
+  local result = {}
+  for index = 2, #parsed, 2 do
     result[parsed[index]] = parsed[index + 1]
   end
   return result
@@ -111,7 +114,10 @@ end
 ---@return any
 local function parse(json)
   local parsed, problem = jansson.parse(json, true)
-  return problem and user_error.raise("its header cannot be parsed: %s", text.excerpt(problem, 200)) or parsed
+  if problem then
+    user_error.raise("its header cannot be parsed: %s", text.excerpt(problem, 200))
+  end
+  return parsed
 end
 
 ---@param source jobrun.CheckpointSource
@@ -122,12 +128,14 @@ function safetensors.decode(source)
     user_error.raise "it is damaged: its header passes the format's limit of 100 MB"
   end
   local header, entries = opened(parse(source:text(8, length)), "map"), {}
-  local metadata = type(header.__metadata__) == "table"
-      and header.__metadata__[1] == "map"
-      and opened(header.__metadata__, "map")
-    or {}
+  local metadata = {}
+  if type(header.__metadata__) == "table" and header.__metadata__[1] == "map" then
+    metadata = opened(header.__metadata__, "map")
+  end
   for name, parsed in pairs(header) do
-    entries[#entries + 1] = name ~= "__metadata__" and read_entry(name, parsed) or nil
+    if name ~= "__metadata__" then
+      entries[#entries + 1] = read_entry(name, parsed)
+    end
   end
   table.sort(entries, function(a, b)
     return a.first < b.first or a.first == b.first and a.last < b.last
@@ -135,11 +143,16 @@ function safetensors.decode(source)
   local tensors, offset = {}, 0
   for _, entry in ipairs(entries) do
     local place = { offset = 8 + length + offset, length = entry.last - entry.first }
-    offset = entry.first == offset and entry.last
-      or user_error.raise "it is damaged: its tensors overlap, or leave a gap"
+    if entry.first ~= offset then
+      user_error.raise "it is damaged: its tensors overlap, or leave a gap"
+    end
+    offset = entry.last
     source:check(place.offset, place.length)
-    tensors[entry.name] = DTYPES[entry.code] and source:tensor(place, DTYPES[entry.code], entry.shape)
-      or { __class__ = "a tensor of " .. entry.code }
+    if DTYPES[entry.code] then
+      tensors[entry.name] = source:tensor(place, DTYPES[entry.code], entry.shape)
+    else
+      tensors[entry.name] = { __class__ = "a tensor of " .. entry.code }
+    end
   end
   if 8 + length + offset ~= source.size then
     user_error.raise "it is damaged: it goes on after its last tensor"
@@ -150,7 +163,10 @@ function safetensors.decode(source)
     )
   end
   local outline = metadata["jobrun.state"]
-  return type(outline) == "string" and skeleton.dress(parse(outline), tensors) or tensors
+  if type(outline) ~= "string" then
+    return tensors
+  end
+  return skeleton.dress(parse(outline), tensors) or tensors
 end
 
 return safetensors

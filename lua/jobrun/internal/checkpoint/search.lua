@@ -45,7 +45,10 @@ end
 ---@param rank integer
 ---@return integer? checksum Nil unless the step has a part for this rank of this job.
 local function own_checksum(ctx, manifest, rank)
-  return manifest.world_size == ctx.world_size and manifest.crc32[steps.own_part(rank)] or nil
+  if manifest.world_size ~= ctx.world_size then
+    return nil
+  end
+  return manifest.crc32[steps.own_part(rank)] or nil
 end
 
 ---@param ctx jobrun.Context
@@ -104,7 +107,10 @@ local function load(ctx, step)
   local shared = ctx.comm:broadcast(step.shared or tensor.zeros({ size }, "uint8"))
   local function decoded(bytes)
     local state, reason = user_error.catch(checkpoint.decode, bytes)
-    return state or error(("cannot read %s: %s"):format(step.folder, reason), 0)
+    if not state then
+      error(("cannot read %s: %s"):format(step.folder, reason), 0)
+    end
+    return state
   end
   return {
     step = step.manifest.step,
@@ -121,9 +127,11 @@ end
 ---@param later? jobrun.OpenStep
 ---@return boolean
 local function makes_up_for(ctx, step, later)
-  for _, rank in ipairs(later and later.missing or {}) do
-    if not own_checksum(ctx, step.manifest, rank) then
-      return false
+  if later then
+    for _, rank in ipairs(later.missing) do
+      if not own_checksum(ctx, step.manifest, rank) then
+        return false
+      end
     end
   end
   return not step.problem
@@ -151,10 +159,11 @@ local function try_step(ctx, root, number, names, found)
     table.insert(found.skipped, own_folder .. ": it is incomplete")
   end
   for _, version in ipairs(versions) do
-    local draft = version.manifest and version.manifest.draft or steps.name(number) .. ".new"
+    local named_draft = version.manifest and version.manifest.draft
+    local draft = named_draft or steps.name(number) .. ".new"
     local folder = root .. "/" .. version.name
-    local step, damage =
-      open(ctx, { folder, folder == own_folder and root .. "/" .. draft or own_folder }, version.manifest)
+    local other_folder = folder == own_folder and root .. "/" .. draft or own_folder
+    local step, damage = open(ctx, { folder, other_folder }, version.manifest)
     local is_whole = step ~= nil and makes_up_for(ctx, step, found.best)
     found.has_versions = true
     if is_whole or step and not found.best then
@@ -184,7 +193,8 @@ function search.latest(ctx, root, listing)
       break
     end
   end
-  for index = 1, found.best and found.skipped_before_best or #found.skipped do
+  local worth_naming = found.best and found.skipped_before_best or #found.skipped
+  for index = 1, worth_naming do
     tell(ctx, "skipping the checkpoint %s", found.skipped[index])
   end
   if not found.best then

@@ -44,7 +44,11 @@ local function write_part(path, state)
     user_error.raise("%s", tostring(problem))
   end
   local bytes, reason = raw.open(path)
-  return raw.checksum(bytes or user_error.raise("cannot read %s back: %s", path, reason))
+  if not bytes then
+    user_error.raise("cannot read %s back: %s", path, reason)
+  end
+  ---@cast bytes -nil
+  return raw.checksum(bytes)
 end
 
 ---An interrupt reaches the ranks in different steps. A save in `teardown` then takes rank 0's, whose state it stores.
@@ -68,13 +72,16 @@ end
 ---@return jobrun.Saving
 function Series:prepare(step)
   local earlier = steps.versions(self.root, steps.list(self.root).folders[step])[1]
-  return {
+  local saving = {
     step = step,
     is_interrupted = rank.was_interrupted(),
     generation = earlier and steps.generation(earlier) + 1 or 1,
     draft = earlier and steps.name(step, "new"),
-    probe = self.ctx.nodes > 1 and steps.claim_disk(self.root) or nil,
   }
+  if self.ctx.nodes > 1 then
+    saving.probe = steps.claim_disk(self.root)
+  end
+  return saving
 end
 
 ---Collective.

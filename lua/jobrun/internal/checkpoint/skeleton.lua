@@ -21,12 +21,20 @@ local function keys_of(value)
     is_map = is_map and type(key) == "string" and key ~= "$" and utf8.len(key) ~= nil and not key:find("%z")
   end
   table.sort(keys, function(a, b)
-    return type(a) == type(b) and (type(a) == "number" or type(a) == "string") and a < b or type(a) < type(b)
+    if type(a) ~= type(b) then
+      return type(a) < type(b)
+    end
+    return (type(a) == "number" or type(a) == "string") and a < b
   end)
   for index, key in ipairs(keys) do
     is_list = is_list and key == index
   end
-  return keys, is_map and "map" or is_list and "list" or "pairs"
+  if is_map then
+    return keys, "map"
+  elseif is_list then
+    return keys, "list"
+  end
+  return keys, "pairs"
 end
 
 ---@param value any
@@ -50,9 +58,10 @@ function skeleton.strip(value, name, depth, tensors)
     return { ["$"] = "float", value = value }
   elseif kind == "string" or kind == "number" or kind == "boolean" or value == null then
     return value
-  elseif kind ~= "table" or depth > DEEPEST then
-    local problem = kind == "table" and ("it contains itself, or is nested more than %d levels deep"):format(DEEPEST)
-    user_error.raise("%s: %s", text.excerpt(name), problem or ("a %s is neither a tensor nor plain data"):format(kind))
+  elseif kind ~= "table" then
+    user_error.raise("%s: a %s is neither a tensor nor plain data", text.excerpt(name), kind)
+  elseif depth > DEEPEST then
+    user_error.raise("%s: it contains itself, or is nested more than %d levels deep", text.excerpt(name), DEEPEST)
   end
   local result, keys, layout = {}, keys_of(value)
   for index, key in ipairs(keys) do
@@ -66,7 +75,16 @@ function skeleton.strip(value, name, depth, tensors)
       result[key] = item
     end
   end
-  return layout == "pairs" and { ["$"] = layout, value = plain.list(result) } or result
+  if layout == "pairs" then
+    return { ["$"] = layout, value = plain.list(result) }
+  end
+  return result
+end
+
+---@param digits string Two hexadecimal ones.
+---@return string
+local function byte_of(digits)
+  return string.char(tonumber(digits, 16))
 end
 
 ---@param parsed any As jobrun.native.json gives it.
@@ -78,24 +96,33 @@ function skeleton.dress(parsed, tensors)
   elseif parsed[1] == "null" then
     return null
   end
-  local result, is_map = {}, parsed[1] == "map"
-  for index = 2, #parsed, is_map and 2 or 1 do
-    result[is_map and parsed[index] or index - 1] = skeleton.dress(parsed[index + (is_map and 1 or 0)], tensors)
+  local result = {}
+  if parsed[1] == "map" then
+    for index = 2, #parsed, 2 do
+      result[parsed[index]] = skeleton.dress(parsed[index + 1], tensors)
+    end
+  else
+    for index = 2, #parsed do
+      result[index - 1] = skeleton.dress(parsed[index], tensors)
+    end
   end
   local kind, value = result["$"], result.value
   if kind == "pairs" and type(value) == "table" then
     result = {}
     for _, pair in ipairs(value) do
-      local is_pair = type(pair) == "table" and pair[1] ~= nil and pair[1] == pair[1]
-      result[not is_pair and user_error.raise "it is damaged: a key is missing" or pair[1]] = pair[2]
+      if type(pair) ~= "table" or pair[1] == nil or pair[1] ~= pair[1] then
+        user_error.raise "it is damaged: a key is missing"
+      end
+      result[pair[1]] = pair[2]
     end
+  elseif kind == "tensor" and tensors[value] then
+    return tensors[value]
+  elseif kind == "float" and FLOATS[value] then
+    return FLOATS[value]
+  elseif kind == "bytes" and type(value) == "string" then
+    return (value:gsub("%x%x", byte_of))
   elseif kind ~= nil then
-    result = kind == "tensor" and tensors[value]
-      or kind == "float" and FLOATS[value]
-      or kind == "bytes" and type(value) == "string" and value:gsub("%x%x", function(digits)
-        return string.char(tonumber(digits, 16))
-      end)
-      or user_error.raise "it is damaged: its outline names something that it lacks"
+    user_error.raise "it is damaged: its outline names something that it lacks"
   end
   return result
 end

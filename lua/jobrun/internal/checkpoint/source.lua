@@ -49,7 +49,10 @@ end
 ---@param sizes any
 ---@return boolean
 local function are_sizes(sizes)
-  for _, size in ipairs(type(sizes) == "table" and sizes or { false }) do
+  if type(sizes) ~= "table" then
+    return false
+  end
+  for _, size in ipairs(sizes) do
     if math.type(size) ~= "integer" or size < 0 then
       return false
     end
@@ -79,8 +82,11 @@ function Source:tensor(place, dtype, shape, strides)
   end
   local tensor, result =
     raw.extract(self.bytes, place.offset, place.length, dtype, shape, strides or dense, self.budget)
-  -- Not called damage, since the cause may be a lack of memory.
-  self.budget = tensor and result or user_error.raise("%s", result)
+  if not tensor then
+    -- Not called damage, since the cause may be a lack of memory.
+    user_error.raise("%s", result)
+  end
+  self.budget = result --[[@as integer]]
   return assert(tensor)
 end
 

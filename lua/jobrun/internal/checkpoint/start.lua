@@ -55,8 +55,10 @@ local function read_folder(ctx, path, wants_optimizer)
   end)
   if ctx.comm:broadcast_value(is_jobruns) then
     local saved, problem = checkpoint_series.read(ctx, path)
+    if not saved then
+      error(("cannot start from %s: %s; a run's directory gives its last whole step"):format(path, problem), 0)
+    end
     return saved
-      or error(("cannot start from %s: %s; a run's directory gives its last whole step"):format(path, problem), 0)
   end
   return or_fail(path, function()
     local state, found = trainers.read(open_folder(path), wants_optimizer)
@@ -171,9 +173,15 @@ return function(ctx, options)
   end
   local own = options.series and options.series:latest()
   local is_finetune = not own and options.finetune
-  local saved = own or options.checkpoint and read_given(ctx, options)
+  local saved = own
+  if not saved and options.checkpoint then
+    saved = read_given(ctx, options)
+  end
   if not saved then
-    return is_finetune and error("finetune needs a `checkpoint` to start from", 0) or nil
+    if is_finetune then
+      error("finetune needs a `checkpoint` to start from", 0)
+    end
+    return nil
   end
   saved.is_given = not own
   local ok, result = pcall(load, ctx, saved, options, is_finetune)
@@ -186,5 +194,8 @@ return function(ctx, options)
   for _, line in ipairs(result) do
     print("skipped: " .. line)
   end
-  return not is_finetune and saved or nil
+  if is_finetune then
+    return nil
+  end
+  return saved
 end

@@ -103,7 +103,10 @@ function steps.read_manifest(folder)
     user_error.raise("cannot read %s: %s", path, reason)
   end
   local node = user_error.catch(json_reader.read, content, { name = path, layer = 0, is_data = true })
-  local manifest = node and node.keys and plain.from_node(node) or {}
+  local manifest = {}
+  if node and node.keys then
+    manifest = plain.from_node(node)
+  end
   if math.type(manifest.format) and manifest.format > steps.FORMAT then
     user_error.raise("%s is of format %d, which a later jobrun wrote; upgrade this one", folder, manifest.format)
   end
@@ -112,7 +115,10 @@ function steps.read_manifest(folder)
     and math.type(manifest.step) == "integer"
     and math.type(manifest.generation or 0) == "integer"
     and (manifest.draft == nil or type(manifest.draft) == "string" and parse_name(manifest.draft))
-  return is_sound and manifest or nil, true
+  if not is_sound then
+    return nil, true
+  end
+  return manifest, true
 end
 
 ---@param version jobrun.StepVersion
@@ -262,7 +268,9 @@ function steps.tidy(root, tidying)
   local problem
   for _, name in ipairs(steps.list(root).old) do
     local _, reason = fs.remove_folder(root .. "/" .. name)
-    problem = problem or reason and ("cannot remove %s/%s: %s"):format(root, name, reason)
+    if reason and not problem then
+      problem = ("cannot remove %s/%s: %s"):format(root, name, reason)
+    end
   end
   if problem then
     user_error.raise("%s", problem)

@@ -49,11 +49,13 @@ end
 ---@param written any
 ---@return string?
 local function latin1_bytes(written)
-  return type(written) == "string"
-      and written:gsub("([\xC2\xC3])([\x80-\xBF])", function(high, low)
-        return string.char((high:byte() & 3) << 6 | low:byte() & 63)
-      end)
-    or nil
+  if type(written) ~= "string" then
+    return nil
+  end
+  local bytes = written:gsub("([\xC2\xC3])([\x80-\xBF])", function(high, low)
+    return string.char((high:byte() & 3) << 6 | low:byte() & 63)
+  end)
+  return bytes
 end
 
 ---@param items any As older Pythons pickle an OrderedDict: a list of pairs.
@@ -61,7 +63,10 @@ end
 ---@return table
 local function dictionary(items, spend)
   local map = {}
-  for _, pair in ipairs(type(items) == "table" and items or {}) do
+  if type(items) ~= "table" then
+    return map
+  end
+  for _, pair in ipairs(items) do
     spend(1)
     if type(pair) == "table" and type(pair[1]) == "string" then
       map[pair[1]] = pair[2]
@@ -98,7 +103,10 @@ local function interpreters(source, locate, allowance)
     if name == "torch._utils._rebuild_tensor_v2" or name == "torch._utils._rebuild_tensor" then
       local flags = type(arguments[7]) == "table" and arguments[7] or {}
       local built = rebuild(arguments[1], nil, table.unpack(arguments, 2, 4))
-      return flags.neg and tensor.is_tensor(built) and built:dtype() ~= "uint8" and built:mul(-1) or built
+      if flags.neg and tensor.is_tensor(built) and built:dtype() ~= "uint8" then
+        return built:mul(-1)
+      end
+      return built
     elseif name == "torch._utils._rebuild_tensor_v3" then
       local dtype = tostring(type(arguments[7]) == "table" and arguments[7].__name__)
       local kind = dtype:match("^torch%.(.*)$")
@@ -118,7 +126,10 @@ local function interpreters(source, locate, allowance)
       and type(arguments[3]) == "table"
     then
       local inner = tostring(arguments[1].__name__)
-      return inner:find("^torch%._utils%._rebuild_tensor_v[23]$") and build(inner, arguments[3]) or nil
+      if not inner:find("^torch%._utils%._rebuild_tensor_v[23]$") then
+        return nil
+      end
+      return build(inner, arguments[3]) or nil
     elseif name == "collections.OrderedDict" or name == "collections.defaultdict" then
       return dictionary(arguments[1], spend)
     elseif name == "collections.Counter" then
@@ -146,22 +157,30 @@ local function interpreters(source, locate, allowance)
   return build, persistent
 end
 
+---@param place any Where the storage is, if it was found.
+---@param key string
+---@return any place
+local function present(place, key)
+  if not place then
+    user_error.raise("it is damaged: the storage %s is missing", text.quote(key))
+  end
+  return place
+end
+
 ---@param source jobrun.CheckpointSource
 ---@return any
 function torch.from_zip(source)
   local find = zip.open(source)
   local entry, order = find "data.pkl", find "byteorder"
-  if not entry or entry.length > LONGEST_PICKLE then
-    user_error.raise(
-      entry and "its pickle passes the limit of 256 MiB"
-        or "it is a zip file, but not one of torch.save: it has no data.pkl"
-    )
+  if not entry then
+    user_error.raise "it is a zip file, but not one of torch.save: it has no data.pkl"
+  elseif entry.length > LONGEST_PICKLE then
+    user_error.raise "its pickle passes the limit of 256 MiB"
   elseif order and source:text(order.offset, math.min(order.length, 3)) == "big" then
     user_error.raise "it was saved on a big-endian machine; load and save it in PyTorch"
   end
   local function locate(storage)
-    return find("data/" .. storage.key)
-      or user_error.raise("it is damaged: the storage %s is missing", text.quote(storage.key))
+    return present(find("data/" .. storage.key), storage.key)
   end
   ---@cast entry -nil
   return (pickle.load(source:text(entry.offset, entry.length), 1, interpreters(source, locate, 4 * entry.length)))
@@ -184,13 +203,16 @@ local function survey_legacy(source, head)
     end
   end
   local places, offset = {}, at - 1
-  for _, key in ipairs(type(values[5]) == "table" and values[5] or {}) do
-    local count, element =
-      source:unpack(offset, "<i8"),
-      elements[tostring(key)] or user_error.raise "it is damaged: it lists a storage that no tensor has"
-    source:check(offset + 8, count)
-    source:check(offset + 8, count * element)
-    places[tostring(key)], offset = { offset = offset + 8, length = count * element }, offset + 8 + count * element
+  if type(values[5]) == "table" then
+    for _, key in ipairs(values[5]) do
+      local count, element = source:unpack(offset, "<i8"), elements[tostring(key)]
+      if not element then
+        user_error.raise "it is damaged: it lists a storage that no tensor has"
+      end
+      source:check(offset + 8, count)
+      source:check(offset + 8, count * element)
+      places[tostring(key)], offset = { offset = offset + 8, length = count * element }, offset + 8 + count * element
+    end
   end
   return { object_at = starts[4], places = places }
 end
@@ -205,10 +227,12 @@ function torch.from_legacy(source)
     head = source:text(0, math.min(length, source.size, LONGEST_PICKLE))
     found, problem = user_error.catch(survey_legacy, source, head)
   end
-  local layout = found or user_error.raise("%s", problem)
+  if not found then
+    user_error.raise("%s", problem)
+  end
+  local layout = assert(found)
   local function locate(storage)
-    return layout.places[storage.key]
-      or user_error.raise("it is damaged: the storage %s is missing", text.quote(storage.key))
+    return present(layout.places[storage.key], storage.key)
   end
   return (pickle.load(head, layout.object_at, interpreters(source, locate, 4 * #head)))
 end

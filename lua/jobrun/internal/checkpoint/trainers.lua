@@ -38,7 +38,9 @@ function trainers.read_index(folder, name)
   for key, file in pairs(files) do
     shards[file] = shards[file] or folder:state(file)
     weights[key] = shards[file][key]
-      or user_error.raise("%s lacks %s, which the index says is there", text.excerpt(file), text.quote(tostring(key)))
+    if not weights[key] then
+      user_error.raise("%s lacks %s, which the index says is there", text.excerpt(file), text.quote(tostring(key)))
+    end
   end
   return weights
 end
@@ -47,8 +49,11 @@ end
 ---@return table
 local function read_distributed(folder)
   local state = distributed(folder)
+  if not folder.has["meta.pt"] then
+    return state
+  end
   -- Lightning keeps the step, and all else that isn't sharded, beside it.
-  for key, value in pairs(folder.has["meta.pt"] and folder:state "meta.pt" or {}) do
+  for key, value in pairs(folder:state "meta.pt" or {}) do
     if state[key] == nil then
       state[key] = value
     end
@@ -74,7 +79,10 @@ end
 ---@param wants_optimizer boolean
 ---@return table
 local function read_hugging_face(folder, weights, wants_optimizer)
-  local second = folder:first_of(SECOND_MODEL) or wants_optimizer and folder:first_of(SECOND_OPTIMIZER)
+  local second = folder:first_of(SECOND_MODEL)
+  if not second and wants_optimizer then
+    second = folder:first_of(SECOND_OPTIMIZER)
+  end
   if second then
     user_error.raise("it has both %s and %s; name one model's file, with finetune=true", weights, second)
   end
@@ -149,10 +157,11 @@ function trainers.is_jobruns(folder)
     or has_own_steps(checkpoints)
   then
     return true
+  elseif not folder.has["status.json"] then
+    return false
   end
   -- A trainer under `jobrun exec` may write into the run's directory.
-  return folder.has["status.json"] and not (folder:first_of(WEIGHTS) or last_in(folder) or last_in(checkpoints))
-    or false
+  return not (folder:first_of(WEIGHTS) or last_in(folder) or last_in(checkpoints))
 end
 
 ---@param folder jobrun.CheckpointFolder A checkpoint, or a trainer's output folder for its last.

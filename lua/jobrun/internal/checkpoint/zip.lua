@@ -30,9 +30,11 @@ local function widen(extra, fields)
   local at = 1
   while at + 3 <= #extra do
     local id, length, next_value = ("<I2I2"):unpack(extra, at)
-    for index = 1, id == 1 and #fields or 0 do
-      if fields[index] == IN_ZIP64 and next_value + 7 <= #extra then
-        fields[index], next_value = ("<i8"):unpack(extra, next_value)
+    if id == 1 then
+      for index = 1, #fields do
+        if fields[index] == IN_ZIP64 and next_value + 7 <= #extra then
+          fields[index], next_value = ("<i8"):unpack(extra, next_value)
+        end
       end
     end
     at = at + 4 + length
