@@ -57,6 +57,8 @@ for _, setting in ipairs(settings.launch) do
 end
 arguments.flags = FLAGS
 local SHORT_FLAGS = { n = "ranks-per-node", h = "help", q = "quiet" }
+-- What a command takes in place of a config.
+local OPERANDS = { exec = "program", resume = "run directory" }
 
 ---@class jobrun.Words
 ---@field list string[]
@@ -87,10 +89,13 @@ end
 
 ---@param word string
 ---@return string? key
----@return string value
+---@return string? value
 local function split_assignment(word)
   local key, space, value = word:match("^([^=]*[^=%s])(%s*)=(.*)$")
-  return key, space ~= "" and value and value:match("^%s*(.*)$") or value
+  if value and space ~= "" then
+    value = value:match("^%s*(.*)$")
+  end
+  return key, value
 end
 
 ---@param request jobrun.Request
@@ -99,7 +104,9 @@ end
 ---@param typed? string
 local function read_flag(request, words, name, typed)
   local flag, written = FLAGS[name], words.list[words.first]
-  typed = typed or flag.takes and take(words) or nil
+  if flag.takes and not typed then
+    typed = take(words)
+  end
   if flag.takes and (not typed or typed:find("^%-%-")) then
     user_error.raise("%s needs a value: %s", text.excerpt(written), flag.takes)
   elseif typed and not flag.takes then
@@ -111,16 +118,18 @@ local function read_flag(request, words, name, typed)
   if name == "env" or name == "slurm" or name == "sweep" then
     local key, value = split_assignment(typed or "")
     if not key then
-      local hint = request.config
-        and flag.setting
-        and ("; for the job's own key write %s=%s"):format(name, text.shell_word(typed or ""))
-      user_error.raise("--%s takes %s, found %s%s", name, flag.takes, text.quote(typed or ""), hint or "")
+      local hint = ""
+      if request.config and flag.setting then
+        hint = ("; for the job's own key write %s=%s"):format(name, text.shell_word(typed or ""))
+      end
+      user_error.raise("--%s takes %s, found %s%s", name, flag.takes, text.quote(typed or ""), hint)
     end
     ---@cast key -nil
-    table.insert(
-      flag.setting and request.overrides or request.sweeps,
-      override_of(words, flag.setting and ("launch.%s.%s"):format(name, key) or key, value)
-    )
+    if flag.setting then
+      table.insert(request.overrides, override_of(words, ("launch.%s.%s"):format(name, key), value))
+    else
+      table.insert(request.sweeps, override_of(words, key, value))
+    end
   elseif flag.setting then
     table.insert(request.overrides, override_of(words, "launch." .. flag.setting, typed or "true"))
   else
@@ -147,24 +156,27 @@ local function spaced_value(words)
   if value then
     take(words)
   end
-  return value == "" and (take(words) or "") or value
+  if value == "" then
+    return take(words) or ""
+  end
+  return value
 end
 
 ---@param request jobrun.Request
 ---@param word string
 local function refuse_word(request, word)
-  local hint = word:find("^\xE2\x80[\x93\x94]") and "; that dash is not a hyphen, so type - or --"
-    or text.has_curly_quotes(word) and "; " .. text.CURLY_QUOTES
   if word:find("^%-") and not request.config then
     local nearest = spelling.nearest(word:match("^%-*([^=]*)"), text.sorted_keys(FLAGS))
-    hint = nearest and ("; did you mean --%s?"):format(nearest) or "; the job's own keys go after its config"
+    local hint = nearest and ("; did you mean --%s?"):format(nearest) or "; the job's own keys go after its config"
     user_error.raise("unknown flag %s%s", text.quote(word), hint)
   end
-  user_error.raise(
-    "unexpected argument %s%s",
-    text.quote(word),
-    hint or "; an override is key=value, and the job's arguments go after --"
-  )
+  local hint = "; an override is key=value, and the job's arguments go after --"
+  if word:find("^\xE2\x80[\x93\x94]") then
+    hint = "; that dash is not a hyphen, so type - or --"
+  elseif text.has_curly_quotes(word) then
+    hint = "; " .. text.CURLY_QUOTES
+  end
+  user_error.raise("unexpected argument %s%s", text.quote(word), hint)
 end
 
 ---@param request jobrun.Request
@@ -185,7 +197,10 @@ local function read_dashed(request, words, word)
   elseif not (key and request.config) then
     return refuse_word(request, word)
   end
-  typed = typed or spaced_value(words) or value_follows(words) and take(words) or nil
+  typed = typed or spaced_value(words)
+  if not typed and value_follows(words) then
+    typed = take(words)
+  end
   table.insert(request.overrides, override_of(words, key, typed))
 end
 
@@ -194,8 +209,9 @@ end
 ---@return jobrun.Request
 function arguments.parse(command, list)
   local request = { command = command, overrides = {}, sweeps = {}, late_flags = {}, args = {} }
-  request.invocation = os.getenv("SLURM_JOB_ID")
-    and ("%016x"):format((">i8"):unpack(net.sign("", table.concat(list, "\0"))))
+  if os.getenv("SLURM_JOB_ID") then
+    request.invocation = ("%016x"):format((">i8"):unpack(net.sign("", table.concat(list, "\0"))))
+  end
   local words = { list = list, at = 1, first = 1 }
   while list[words.at] do
     words.first = words.at
@@ -212,7 +228,10 @@ function arguments.parse(command, list)
       request.config = word
     else
       local key, typed = split_assignment(word)
-      typed = typed or spaced_value(words) or refuse_word(request, word)
+      typed = typed or spaced_value(words)
+      if not typed then
+        refuse_word(request, word)
+      end
       table.insert(request.overrides, override_of(words, key or word, typed))
     end
   end
@@ -226,10 +245,13 @@ function arguments.answer_help(request)
   local command = request.command
   if request.help then
     return output(function()
-      return request.config and command ~= "resume" and help.of_job(request) or help.of_command(command)
+      if request.config and command ~= "resume" then
+        return help.of_job(request)
+      end
+      return help.of_command(command)
     end)
   elseif not request.config then
-    local what = command == "exec" and "program" or command == "resume" and "run directory" or "config"
+    local what = OPERANDS[command] or "config"
     user_error.raise("no %s given\n%s", what, help.of_command(command):match("^(.-)\n\n"))
   elseif request.version then
     user_error.raise("--version takes no config; to set a key of that name, write version=VALUE")

@@ -22,7 +22,9 @@ local function keys_of(config)
   local job = description.read(arguments.parse("show", { fs.expand_home(config) }))
   local variant, keys = job:variant {}, { "seed=" }
   for _, row in ipairs(help.other_keys(variant, MOST_KEYS)) do
-    keys[#keys + 1] = row[2] and row[1] .. "=" or nil
+    if row[2] then
+      keys[#keys + 1] = row[1] .. "="
+    end
   end
   for _, option in ipairs(variant.declarations.options) do
     keys[#keys + 1] = option.name .. "="
@@ -34,13 +36,16 @@ end
 ---@return string[]
 local function flags_of(command)
   local flags = { "--help", table.unpack(command.switches or {}) }
-  for _, list in ipairs {
-    TAKES_FLAGS[command.name] and help.launch_flags() or {},
-    command.name == "exec" and help.exec_flags() or nil,
-  } do
+  local function add(list)
     for _, flag in ipairs(list) do
       flags[#flags + 1] = flag.usage:match("%-%-[%w-]+")
     end
+  end
+  if TAKES_FLAGS[command.name] then
+    add(help.launch_flags())
+  end
+  if command.name == "exec" then
+    add(help.exec_flags())
   end
   return flags
 end
@@ -50,11 +55,18 @@ end
 local function values_of(flag)
   local name = flag == "-n" and "ranks-per-node" or flag:match("^%-%-(.*)$")
   local takes = (arguments.flags[name] or exec_flags[name] or {}).takes
-  local values = {}
-  for word in (takes and takes:find("|") and takes or ""):gmatch("[^|]+") do
-    values[#values + 1] = word ~= "N" and word or nil
+  if not takes then
+    return nil
   end
-  return takes and values
+  local values = {}
+  if takes:find("|") then
+    for word in takes:gmatch("[^|]+") do
+      if word ~= "N" then
+        values[#values + 1] = word
+      end
+    end
+  end
+  return values
 end
 
 ---@param before string[]
@@ -63,21 +75,31 @@ end
 local function candidates(before, word)
   local command, names, operand = commands[1], {}, nil
   for index = 2, #commands do
-    command, names[#names + 1] = commands[index].name == before[1] and commands[index] or command, commands[index].name
+    names[#names + 1] = commands[index].name
+    if commands[index].name == before[1] then
+      command = commands[index]
+    end
   end
-  for index = command == commands[1] and 1 or 2, #before do
-    operand = operand
-      or not before[index]:find("^%-") and not values_of(before[index - 1] or "") and before[index]
-      or nil
+  local first = command == commands[1] and 1 or 2
+  for index = first, #before do
+    if not operand and not before[index]:find("^%-") and not values_of(before[index - 1] or "") then
+      operand = before[index]
+    end
     if before[index] == "--" or operand and command.name == "exec" then
       return {}
     end
   end
-  return values_of(before[#before] or "")
-    or word:find("^%-") and flags_of(command)
-    or #before == 0 and names
-    or operand and TAKES_CONFIG[command.name] and user_error.catch(keys_of, operand)
-    or {}
+  local values = values_of(before[#before] or "")
+  if values then
+    return values
+  elseif word:find("^%-") then
+    return flags_of(command)
+  elseif #before == 0 then
+    return names
+  elseif operand and TAKES_CONFIG[command.name] then
+    return user_error.catch(keys_of, operand) or {}
+  end
+  return {}
 end
 
 ---@param words string[]
@@ -88,7 +110,9 @@ return function(words)
     local fitting = {}
     for _, candidate in ipairs(candidates(words, word)) do
       -- A key is the config's text, and a shell would take some characters for its own.
-      fitting[candidate .. "\n"] = candidate:sub(1, #word) == word and candidate:find("^[%w_.=-]+$") and true or nil
+      if candidate:sub(1, #word) == word and candidate:find("^[%w_.=-]+$") then
+        fitting[candidate .. "\n"] = true
+      end
     end
     return table.concat(text.sorted_keys(fitting))
   end)

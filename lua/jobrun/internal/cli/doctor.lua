@@ -29,7 +29,10 @@ local DESCRIPTORS_PER_RANK, SPARE_DESCRIPTORS = 3, 32
 ---@return string? problem
 local function in_child(work, absent)
   local is_sound, result = process.in_child(work, PATIENCE_SECONDS)
-  return is_sound and result or absent, not is_sound and result or nil
+  if is_sound then
+    return result or absent
+  end
+  return absent, result
 end
 
 ---@type jobrun.Examination
@@ -52,8 +55,11 @@ local function limits()
   local files, processes, space =
     all:match("open files%s+%S+%s+(%S+)"), all:match("processes%s+(%S+)"), all:match("address space%s+(%S+)")
   local is_short = (tonumber(files) or math.huge) < DESCRIPTORS_PER_RANK * system.cores() + SPARE_DESCRIPTORS
-  return ("open files %s, processes %s, address space %s"):format(files, processes, space),
-    is_short and "too few open files for a rank on each core; raise `ulimit -n`" or nil
+  local finding = ("open files %s, processes %s, address space %s"):format(files, processes, space)
+  if is_short then
+    return finding, "too few open files for a rank on each core; raise `ulimit -n`"
+  end
+  return finding
 end
 
 ---@type jobrun.Examination
@@ -63,16 +69,20 @@ local function gpus()
   end
   return in_child(function()
     local found, problem = libraries.devices()
-    local first = (found or error(problem, 0))[1]
-    return first
-        and ("%d x %s (sm_%d); the driver runs CUDA %d.%d"):format(
-          #found,
-          first.name,
-          first.architecture,
-          first.driver_version // 1000,
-          first.driver_version % 1000 // 10
-        )
-      or "none visible; jobs run on the CPU"
+    if not found then
+      error(problem, 0)
+    end
+    local first = found[1]
+    if not first then
+      return "none visible; jobs run on the CPU"
+    end
+    return ("%d x %s (sm_%d); the driver runs CUDA %d.%d"):format(
+      #found,
+      first.name,
+      first.architecture,
+      first.driver_version // 1000,
+      first.driver_version % 1000 // 10
+    )
   end, "the driver fails")
 end
 
@@ -86,7 +96,10 @@ local function gpu_library(name)
     return in_child(function()
       libraries.prepare(assert(libraries.devices())[1].driver_version)
       local path, detail = cuda.load(name)
-      return (path or error(detail, 0)) .. (detail and ", version " .. detail or "")
+      if not path then
+        error(detail, 0)
+      end
+      return path .. (detail and ", version " .. detail or "")
     end, "missing")
   end
 end
@@ -95,9 +108,10 @@ end
 local function blas()
   return in_child(function()
     local _, problem = pcall(tensor.matmul, tensor.ones { 1, 1 }, tensor.ones { 1, 1 })
-    return type(problem) == "string" and error(problem:gsub("^.-(cannot load)", "%1"), 0)
-      or os.getenv("JOBRUN_BLAS")
-      or "OpenBLAS"
+    if type(problem) == "string" then
+      error(problem:gsub("^.-(cannot load)", "%1"), 0)
+    end
+    return os.getenv("JOBRUN_BLAS") or "OpenBLAS"
   end, "missing")
 end
 
@@ -114,9 +128,14 @@ end
 local function interfaces()
   local found = {}
   for _, interface in ipairs(net.interfaces()) do
-    found[#found + 1] = not interface.address:find("%%") and interface.name .. " " .. interface.address or nil
+    if not interface.address:find("%%") then
+      found[#found + 1] = interface.name .. " " .. interface.address
+    end
   end
-  return text.series(found), #found == 0 and "no interface is up; run `ip link set lo up`" or nil
+  if #found == 0 then
+    return text.series(found), "no interface is up; run `ip link set lo up`"
+  end
+  return text.series(found)
 end
 
 ---@type jobrun.Examination
@@ -135,7 +154,10 @@ end
 
 ---@type jobrun.Examination
 local function collective()
-  local ranks = gpu_count.is_worthwhile() and gpu_count.visible() > 0 and gpu_count.visible() or 2
+  local ranks = 2
+  if gpu_count.is_worthwhile() and gpu_count.visible() > 0 then
+    ranks = gpu_count.visible()
+  end
   local program = text.shell_word(system.read_link("/proc/self/exe") or "jobrun")
   local pipe = assert(
     io.popen(
@@ -177,12 +199,12 @@ return function(words)
   local lines, problems = { ("jobrun %s on %s"):format(system.version, system.host()) }, 0
   for _, examination in ipairs(EXAMINATIONS) do
     local finding, problem = examination[2]()
-    lines[#lines + 1] = ("%-12s%s%s"):format(
-      examination[1],
-      finding,
-      problem and ("\nPROBLEM: " .. problem):gsub("\n", "\n" .. (" "):rep(12)) or ""
-    )
-    problems = problems + (problem and 1 or 0)
+    local line = ("%-12s%s"):format(examination[1], finding)
+    if problem then
+      line = line .. ("\nPROBLEM: " .. problem):gsub("\n", "\n" .. (" "):rep(12))
+      problems = problems + 1
+    end
+    lines[#lines + 1] = line
   end
   lines[#lines + 1] = problems == 0 and "no problems\n" or text.count(problems, "problem") .. "\n"
   return math.max(output(table.concat(lines, "\n")), problems > 0 and 1 or 0)

@@ -23,8 +23,10 @@ end
 local function related_keys(key, variant)
   for _, option in ipairs(variant.declarations.options) do
     local from = option.from
-    if from and (option.name == key or from[1] == key or from[2] == key) then
-      return option.name == key and { key, from[1], from[2] } or { option.name, key }
+    if from and option.name == key then
+      return { key, from[1], from[2] }
+    elseif from and (from[1] == key or from[2] == key) then
+      return { option.name, key }
     end
   end
   return { key }
@@ -45,7 +47,8 @@ local function part_about(name, node, key)
   local deepest, keys, found = keypath.follow(node, keypath.split(name == "" and key or key:sub(#name + 2)))
   -- A parent that is no map replaced the key, or holds it in a template.
   if found == #keys or not deepest.keys then
-    return name .. (name ~= "" and found > 0 and "." or "") .. keypath.join(keys, found), deepest
+    local dot = name ~= "" and found > 0 and "." or ""
+    return name .. dot .. keypath.join(keys, found), deepest
   end
 end
 
@@ -67,7 +70,9 @@ function explain.key(job, run, key)
   local function add(layer_name, layer, note)
     for _, related in ipairs(keys) do
       local name, node = part_about(layer_name, layer, related)
-      rows[#rows + 1] = node and { tree.where(node), ("%s = %s"):format(name, brief(node)), note } or nil
+      if node then
+        rows[#rows + 1] = { tree.where(node), ("%s = %s"):format(name, brief(node)), note }
+      end
     end
   end
   for _, name in ipairs(text.sorted_keys(variant.declarations.by_name)) do

@@ -13,6 +13,7 @@ local exec_flags = lazy "jobrun.internal.cli.exec.flags"
 local help = {}
 
 local MOST_OTHER_KEYS = 200
+local SHORT_FORMS = { ranks_per_node = "-n, ", quiet = "-q, " }
 
 ---@alias jobrun.FlagHelp {usage: string, about: string}
 
@@ -28,10 +29,12 @@ end
 function help.launch_flags()
   local flags = {}
   for index, setting in ipairs(settings.launch) do
-    local short = setting.key == "ranks_per_node" and "-n, " or setting.key == "quiet" and "-q, " or ""
-    local default = setting.takes and setting.default and (" (default: %s)"):format(tree.word(setting.default))
-    flags[index] =
-      described(short .. "--" .. setting.key:gsub("_", "-"), setting.takes, setting.help .. (default or ""))
+    local flag = (SHORT_FORMS[setting.key] or "") .. "--" .. setting.key:gsub("_", "-")
+    local about = assert(setting.help)
+    if setting.takes and setting.default then
+      about = ("%s (default: %s)"):format(about, tree.word(setting.default))
+    end
+    flags[index] = described(flag, setting.takes, about)
   end
   flags[#flags + 1] = described("--sweep", "KEY=[VALUE,...]", "one run for each value; may be repeated")
   flags[#flags + 1] = described("--version", nil, "jobrun's version")
@@ -40,9 +43,12 @@ end
 
 ---@return jobrun.FlagHelp[]
 function help.exec_flags()
-  local all, flags = exec_flags, {}
-  for _, name in ipairs(text.sorted_keys(all)) do
-    flags[#flags + 1] = all[name].help and described("--" .. name, all[name].takes, all[name].help)
+  local flags = {}
+  for _, name in ipairs(text.sorted_keys(exec_flags)) do
+    local flag = exec_flags[name]
+    if flag.help then
+      flags[#flags + 1] = described("--" .. name, flag.takes, flag.help)
+    end
   end
   return flags
 end
@@ -62,9 +68,12 @@ function help.of_command(name)
       lines[#lines + 1] = ("  %-10s%s\n"):format(commands[index].name, commands[index].summary)
     end
   end
-  lines[#lines + 1] = (name == "run" or name == "exec") and "\nFlags:\n" or nil
-  for _, flag in ipairs(name == "run" and help.launch_flags() or name == "exec" and help.exec_flags() or {}) do
-    lines[#lines + 1] = ("  %s\n      %s\n"):format(flag.usage, flag.about)
+  if name == "run" or name == "exec" then
+    local flags = name == "run" and help.launch_flags() or help.exec_flags()
+    lines[#lines + 1] = "\nFlags:\n"
+    for _, flag in ipairs(flags) do
+      lines[#lines + 1] = ("  %s\n      %s\n"):format(flag.usage, flag.about)
+    end
   end
   return table.concat(lines)
 end
@@ -76,14 +85,24 @@ local function type_of(option)
   for index, choice in ipairs(option.choices or {}) do
     words[index] = tree.word(choice)
   end
-  local range = option.min and option.max and (", %s to %s"):format(option.min, option.max)
-    or option.min and " >= " .. option.min
-    or option.max and " <= " .. option.max
-  return option.type
-    .. (#words > 0 and ": " .. table.concat(words, "|") or "")
-    .. (option.of and " of " .. option.of or "")
-    .. (option.pick and (" (%s)"):format(option.pick) or "")
-    .. (range or "")
+  local parts = { option.type }
+  if #words > 0 then
+    table.insert(parts, ": " .. table.concat(words, "|"))
+  end
+  if option.of then
+    table.insert(parts, " of " .. option.of)
+  end
+  if option.pick then
+    table.insert(parts, (" (%s)"):format(option.pick))
+  end
+  if option.min and option.max then
+    table.insert(parts, (", %s to %s"):format(option.min, option.max))
+  elseif option.min then
+    table.insert(parts, " >= " .. option.min)
+  elseif option.max then
+    table.insert(parts, " <= " .. option.max)
+  end
+  return table.concat(parts)
 end
 
 ---@param node jobrun.Node
@@ -100,7 +119,11 @@ function help.other_keys(variant, most)
   for _, name in ipairs(keypath.all(root, most * 10)) do
     local node = keypath.get(root, name)
     if node and not node.keys and not variant.declarations.by_name[name] then
-      rows[#rows + 1] = #rows == most and { "..." } or #rows < most and { text.excerpt(name), brief(node) } or nil
+      if #rows < most then
+        rows[#rows + 1] = { text.excerpt(name), brief(node) }
+      elseif #rows == most then
+        rows[#rows + 1] = { "..." }
+      end
     end
   end
   return rows
@@ -115,15 +138,22 @@ function help.of_job(request)
   job.problems:raise_any()
   local rows = { { "option", "type", "default", "this job", "" } }
   for _, option in ipairs(variant.declarations.options) do
-    local default = option.default and brief(option.default) or option.optional and "none" or "required"
+    local default = "required"
+    if option.default then
+      default = brief(option.default)
+    elseif option.optional then
+      default = "none"
+    end
     local node = keypath.get(variant.root, option.name)
     rows[#rows + 1] = { option.name, type_of(option), default, node and brief(node) or "", option.help or "" }
   end
   local others = help.other_keys(variant, MOST_OTHER_KEYS)
-  return ("usage: jobrun [FLAG...] %s [KEY=VALUE...] [-- ARG...]\n\n"):format(text.shell_word(config))
-    .. (#rows > 1 and text.columns(rows, "  ") or "This job declares no options.\n")
-    .. (#others > 0 and "\nOther keys:\n" .. text.columns(others, "  ") or "")
-    .. "\n`jobrun --help` lists the flags.\n"
+  local parts = { ("usage: jobrun [FLAG...] %s [KEY=VALUE...] [-- ARG...]\n\n"):format(text.shell_word(config)) }
+  table.insert(parts, #rows > 1 and text.columns(rows, "  ") or "This job declares no options.\n")
+  if #others > 0 then
+    table.insert(parts, "\nOther keys:\n" .. text.columns(others, "  "))
+  end
+  return table.concat(parts) .. "\n`jobrun --help` lists the flags.\n"
 end
 
 return help

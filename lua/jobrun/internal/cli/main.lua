@@ -39,9 +39,14 @@ end
 ---@param words string[]
 ---@return integer
 local function dispatch(words)
-  words = words[1] == "help" and { COMMANDS[words[2]] and words[2] or "--help", "--help" } or words
+  if words[1] == "help" then
+    words = { COMMANDS[words[2]] and words[2] or "--help", "--help" }
+  end
   check_spelling(words[1])
-  local command = COMMANDS[words[1]] and table.remove(words, 1) or "run"
+  local command = "run"
+  if COMMANDS[words[1]] then
+    command = table.remove(words, 1)
+  end
   if (words[1] == "--help" or words[1] == "-h") and command ~= "complete" then
     return output(help.of_command(command))
   end

@@ -46,9 +46,14 @@ end
 ---@return integer status
 return function(words)
   local flags, operands = arguments.simple("init", words, { python = true }, 1)
-  local dir = operands[1] ~= "" and operands[1] or user_error.raise "no folder given, as in `jobrun init demo`"
+  local dir = operands[1]
+  if not dir or dir == "" then
+    user_error.raise "no folder given, as in `jobrun init demo`"
+  end
   local files = files_of(flags.python and "pytorch" or "starter")
-  files[".gitignore"] = not fs.kind(fs.join(dir, ".gitignore")) and files[".gitignore"] or nil
+  if fs.kind(fs.join(dir, ".gitignore")) then
+    files[".gitignore"] = nil
+  end
   local names = text.sorted_keys(files)
   for _, name in ipairs(names) do
     if fs.exists(fs.join(dir, name), true) then

@@ -28,10 +28,15 @@ local function flags_of(run, runs)
     array = is_sweep and "1-" .. #runs,
   }
   local given = launch.fields.slurm
-  for _, key in ipairs(given and given.keys or {}) do
+  if not (given and given.keys) then
+    return names, values
+  end
+  for _, key in ipairs(given.keys) do
     local name, node = key:gsub("_", "-"), given.fields[key]
     if name ~= "setup" then
-      names[#names + 1] = values[name] == nil and name or nil
+      if values[name] == nil then
+        names[#names + 1] = name
+      end
       values[name] = not tree.is_absent(node) and node.value
     end
   end
@@ -42,7 +47,10 @@ end
 ---@return string
 local function as_directive_word(value)
   local word = tostring(value):gsub("%c", " ")
-  return word:find("^[%w_./=:,+@%%-]+$") and word or '"' .. word:gsub('["\\]', "\\%0") .. '"'
+  if word:find("^[%w_./=:,+@%%-]+$") then
+    return word
+  end
+  return '"' .. word:gsub('["\\]', "\\%0") .. '"'
 end
 
 ---@param runs jobrun.Run[]
@@ -51,14 +59,18 @@ end
 function sbatch.script(runs, program)
   local lines, names, values = { "#!/bin/bash" }, flags_of(runs[1], runs)
   for _, name in ipairs(names) do
-    lines[#lines + 1] = values[name]
-        and ("#SBATCH --%s%s"):format(name, values[name] == true and "" or "=" .. as_directive_word(values[name]))
-      or nil
+    if values[name] == true then
+      lines[#lines + 1] = "#SBATCH --" .. name
+    elseif values[name] then
+      lines[#lines + 1] = ("#SBATCH --%s=%s"):format(name, as_directive_word(values[name]))
+    end
   end
   lines[#lines + 1] = "set -e"
   local setup = keypath.get(runs[1].tree, "launch.slurm.setup")
-  for _, line in ipairs(setup and setup.items or {}) do
-    lines[#lines + 1] = line.value
+  if setup and setup.items then
+    for _, line in ipairs(setup.items) do
+      lines[#lines + 1] = line.value
+    end
   end
   lines[#lines + 1] = [[export JOBRUN_TOKEN="${JOBRUN_TOKEN:-$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')}"]]
   lines[#lines + 1] = [[[ -z "${SLURM_CPUS_PER_TASK-}" ] || export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"]]

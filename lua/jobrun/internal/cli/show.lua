@@ -36,9 +36,11 @@ local function raw(request)
   modules.search_in((fs.split(request.config)))
   local root = file.read({ name = request.config, layer = 1 }, function() end)
   local hooks = root.fields and root.fields.hooks
-  for _, hook in pairs(hooks and hooks.fields or {}) do
-    if type(hook.value) == "function" then
-      return formatted(request, tree.without(root, { hooks = true }))
+  if hooks and hooks.fields then
+    for _, hook in pairs(hooks.fields) do
+      if type(hook.value) == "function" then
+        return formatted(request, tree.without(root, { hooks = true }))
+      end
     end
   end
   return formatted(request, root)
@@ -62,9 +64,15 @@ local function text_of(request)
   end
   local pieces = {}
   for index, run in ipairs(runs) do
-    local settings = is_sweep and text.excerpt(sweep.describe(run.combination), 1000)
-    pieces[index] = (is_sweep and ("--- # run %d of %d: %s\n"):format(index, #runs, settings) or "")
-      .. (request.explain and explain.key(job, run, request.explain) or formatted(request, run.tree))
+    if is_sweep then
+      local settings = text.excerpt(sweep.describe(run.combination), 1000)
+      pieces[#pieces + 1] = ("--- # run %d of %d: %s\n"):format(index, #runs, settings)
+    end
+    if request.explain then
+      pieces[#pieces + 1] = explain.key(job, run, request.explain)
+    else
+      pieces[#pieces + 1] = formatted(request, run.tree)
+    end
   end
   return table.concat(pieces)
 end

@@ -19,7 +19,12 @@ local SHARED_WITH_SPARK = { ["node-rank"] = true, ["master-port"] = true }
 ---@return jobrun.ExecFlag|jobrun.Flag?
 local function flag_named(name)
   local own = arguments.flags[name]
-  return FLAGS[name] or own and (own.setting or name == "help") and own or nil
+  if FLAGS[name] then
+    return FLAGS[name]
+  elseif own and (own.setting or name == "help") then
+    return own
+  end
+  return nil
 end
 
 ---torchrun takes any beginning of a flag that fits only one.
@@ -32,20 +37,21 @@ local function full_name(name, word)
   end
   local names, fitting = text.sorted_keys(FLAGS), {}
   for _, known in ipairs(text.sorted_keys(arguments.flags)) do
-    names[#names + 1] = flag_named(known) and known or nil
+    if flag_named(known) then
+      names[#names + 1] = known
+    end
   end
   for _, known in ipairs(names) do
-    fitting[#fitting + 1] = #name > 1 and known:sub(1, #name) == name and not flag_named(known).is_sparks and known
-      or nil
+    if #name > 1 and known:sub(1, #name) == name and not flag_named(known).is_sparks then
+      fitting[#fitting + 1] = known
+    end
   end
   local nearest = spelling.nearest(name, names)
-  return #fitting == 1 and fitting[1]
-    or user_error.raise(
-      "unknown flag %s; %s",
-      text.quote(word),
-      nearest and ("did you mean --%s?"):format(nearest) or "the program's own flags go after it"
-    )
-    or name
+  if #fitting ~= 1 then
+    local hint = nearest and ("did you mean --%s?"):format(nearest) or "the program's own flags go after it"
+    user_error.raise("unknown flag %s; %s", text.quote(word), hint)
+  end
+  return fitting[1]
 end
 
 ---@param line jobrun.ExecLine
@@ -72,6 +78,22 @@ local function read_variables(line)
   end
 end
 
+---@param word string
+---@return string? name Nil unless the word is a flag.
+---@return string? value If it is in the same word.
+local function split_flag(word)
+  local name, value = word:match("^%-%-([^=]+)=?(.*)$")
+  local has_equals = word:find("=", 1, true)
+  if name then
+    return (name:gsub("_", "-")), has_equals and value
+  end
+  local letter, attached = word:match("^%-(%a)=?(.*)$")
+  if attached == "" and not has_equals then
+    attached = nil
+  end
+  return SHORT[letter] or letter, attached
+end
+
 ---@param words string[]
 ---@return jobrun.ExecLine
 return function(words)
@@ -79,23 +101,23 @@ return function(words)
   read_variables(line)
   for index, word in ipairs(words) do
     local is_flag_or_value = word:find("^%-") or (words[index - 1] or ""):find("^%-[^=]*$")
-    spark_from = word:find("^%-%-main[-_]py[-_]relpath") and index or nil
+    if word:find("^%-%-main[-_]py[-_]relpath") then
+      spark_from = index
+    end
     if spark_from or not is_flag_or_value or word:find("%.py$") then
       break
     end
   end
   while words[at] do
     local word = words[at]
-    local name, value = word:match("^%-%-([^=]+)=?(.*)$")
-    local letter, attached = word:match("^%-(%a)=?(.*)$")
-    name, value =
-      name and name:gsub("_", "-") or SHORT[letter] or letter,
-      (word:find("=", 1, true) or (attached or "") ~= "") and (value or attached) or nil
+    local name, value = split_flag(word)
     local flag = name and flag_named(name)
     if spark_from and not (flag and (flag.is_sparks or SHARED_WITH_SPARK[name] or at < spark_from)) then
       table.insert(line.args, word)
     elseif not name then
-      at = word == "--" and at + 1 or at
+      if word == "--" then
+        at = at + 1
+      end
       line.program, line.args = words[at], table.move(words, at + 1, #words, 1, {})
       return line
     else
@@ -103,7 +125,10 @@ return function(words)
       flag = assert(flag_named(name))
       if flag.takes and not value then
         at = at + 1
-        value = words[at] or user_error.raise("%s needs a value: %s", word, flag.takes)
+        value = words[at]
+        if not value then
+          user_error.raise("%s needs a value: %s", word, flag.takes)
+        end
       elseif value and not flag.takes then
         user_error.raise("--%s takes no value", name)
       end

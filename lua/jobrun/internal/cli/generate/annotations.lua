@@ -7,7 +7,10 @@ local TYPES = { list = "any[]", map = "table<string, any>" }
 ---@return string
 local function field_of(setting)
   local kind = setting.shown_as or setting.type
-  local forms = { kind ~= "choice" and (TYPES[kind] or kind) or nil }
+  local forms = {}
+  if kind ~= "choice" then
+    forms[1] = TYPES[kind] or kind
+  end
   for _, choice in ipairs(setting.choices or {}) do
     forms[#forms + 1] = ("%q"):format(choice.value)
   end
@@ -15,7 +18,9 @@ local function field_of(setting)
     forms[#forms + 1] = ("%q"):format(word)
   end
   -- Any value may be a template.
-  forms[#forms + 1] = kind ~= "string" and "string" or nil
+  if kind ~= "string" then
+    forms[#forms + 1] = "string"
+  end
   return ("---@field %s? %s # %s\n"):format(setting.key or setting.name, table.concat(forms, "|"), setting.help)
 end
 

@@ -24,8 +24,9 @@ end
 ---@param words string[]
 ---@return integer status
 return function(words)
-  local kind, config =
-    table.unpack((select(2, arguments.simple("generate", words, {}, words[1] == "schema" and 2 or 1))))
+  local most_operands = words[1] == "schema" and 2 or 1
+  local _, operands = arguments.simple("generate", words, {}, most_operands)
+  local kind, config = operands[1], operands[2]
   if not KINDS[kind] then
     user_error.raise "generate takes schema, annotations or man"
   end

@@ -19,14 +19,19 @@ local function schema_of(option)
     words[#words + 1] = plain.from_node(choice)
   end
   local kind = option.shown_as or option.type
-  local forms = { TEMPLATE, option.optional and { type = "null" } or nil }
-  words = kind == "boolean" and { 0, 1, "yes", "no" } or words
-  table.insert(
-    forms,
-    1,
-    kind == "choice" and { enum = words } or { type = TYPES[kind] or kind, minimum = option.min, maximum = option.max }
-  )
-  forms[#forms + 1] = kind ~= "choice" and #words > 0 and { enum = words } or nil
+  if kind == "boolean" then
+    words = { 0, 1, "yes", "no" }
+  end
+  local forms = { { enum = words }, TEMPLATE }
+  if kind ~= "choice" then
+    forms[1] = { type = TYPES[kind] or kind, minimum = option.min, maximum = option.max }
+  end
+  if option.optional then
+    table.insert(forms, { type = "null" })
+  end
+  if kind ~= "choice" and #words > 0 then
+    table.insert(forms, { enum = words })
+  end
   return { description = option.help, default = option.default and plain.from_node(option.default), anyOf = forms }
 end
 
@@ -44,7 +49,11 @@ return function(options)
       local parent, path = root, keypath.split(option.name)
       for depth, key in ipairs(path) do
         parent.properties = parent.properties or {}
-        parent.properties[key] = depth == #path and schema_of(option) or parent.properties[key] or {}
+        if depth == #path then
+          parent.properties[key] = schema_of(option)
+        elseif not parent.properties[key] then
+          parent.properties[key] = {}
+        end
         parent = parent.properties[key]
       end
     end
