@@ -113,31 +113,39 @@ local function read_option(name, node, problems)
         spelling.hint(field, known)
       )
     elseif field == "default" then
-      option.default, option.optional =
-        not tree.is_absent(value) and value or nil, option.optional or tree.is_absent(value)
+      if tree.is_absent(value) then
+        option.optional = true
+      else
+        option.default, option.optional = value, option.optional or false
+      end
     elseif not tree.is_absent(value) then
       local checked
       checked, problem = option_types.check(value, FIELDS[field])
-      option[field] = checked and (field == "choices" and checked.items or plain.from_node(checked))
+      if checked then
+        option[field] = field == "choices" and checked.items or plain.from_node(checked)
+      end
     end
     if problem then
       is_sound = false
       problems:add_at(node.fields[field], place .. "." .. field, problem)
     end
   end
-  problem = is_sound and inconsistency(option) or nil
+  if not is_sound then
+    return nil
+  end
+  problem = inconsistency(option)
   if problem then
     return problems:add_at(node, place, problem)
   end
   local has_numbers = option.of == "integer" or option.of == "number" or option.of == "pair"
-  if is_sound and option.type == "list" and (option.min or option.max) and not has_numbers then
+  if option.type == "list" and (option.min or option.max) and not has_numbers then
     problems:warn_at(
       node,
       place,
       "`min` and `max` bound a list's numbers, and do nothing unless `of` is integer, number or pair"
     )
   end
-  return is_sound and option or nil
+  return option
 end
 
 ---@param root jobrun.Declared
@@ -183,9 +191,13 @@ function declarations.read(node, own, problems)
   if node and not node.keys and not tree.is_absent(node) then
     problems:add_at(node, "options", "expected a map of declarations, found " .. tree.describe(node))
   end
-  for _, name in ipairs(node and node.keys or {}) do
-    local field = node and node.fields[name]
-    all.options[#all.options + 1] = field and not tree.is_absent(field) and read_option(name, field, problems) or nil
+  if node and node.keys then
+    for _, name in ipairs(node.keys) do
+      local field = node.fields[name]
+      if field and not tree.is_absent(field) then
+        all.options[#all.options + 1] = read_option(name, field, problems)
+      end
+    end
   end
   for _, options in ipairs { all.options, own } do
     for _, option in ipairs(options) do

@@ -38,7 +38,10 @@ Description.__index = Description
 ---@return string[]
 local function absolute_files(extends)
   local paths = {}
-  for index, entry in ipairs(tree.is_absent(extends) and {} or extends.items or { extends }) do
+  if tree.is_absent(extends) then
+    return paths
+  end
+  for index, entry in ipairs(extends.items or { extends }) do
     paths[index] = fs.absolute(fs.expand_home(entry.value))
   end
   return paths
@@ -144,14 +147,17 @@ end
 function Description:declare(network, options)
   local last = self.last
   if not (last and last.network == network and last.options == options) then
-    local both = network and not tree.is_absent(options) and merge.trees(network, assert(options), nil, "options")
-      or network
-      or options
+    local both = network or options
+    if network and not tree.is_absent(options) then
+      both = merge.trees(network, assert(options), nil, "options")
+    end
     last =
       { network = network, options = options, declarations = declarations.read(both, self.own_options, self.problems) }
     self.last = last
-    for _, option in ipairs(self.request.is_resumption and last.declarations.options or {}) do
-      self:trust(option)
+    if self.request.is_resumption then
+      for _, option in ipairs(last.declarations.options) do
+        self:trust(option)
+      end
     end
   end
   return last.declarations
@@ -162,7 +168,9 @@ end
 ---@return jobrun.Variant
 function Description:draft(combination)
   local muted, options = problems.new(true), self.merged.fields.options
-  self.draft_declarations = self.draft_declarations or options and declarations.read(options, self.own_options, muted)
+  if options and not self.draft_declarations then
+    self.draft_declarations = declarations.read(options, self.own_options, muted)
+  end
   return self:overridden(combination, self.draft_declarations or self.own_declarations, muted)
 end
 
@@ -171,8 +179,11 @@ end
 ---@return table<string, jobrun.Option>
 function description.network_options(draft)
   local name = draft.root.fields.network
-  local network = name and type(name.value) == "string" and not tree.is_template(name) and load_code.network(name.value)
-  return declarations.read(network and network.options or nil, {}, problems.new(true)).by_name
+  local options
+  if name and type(name.value) == "string" and not tree.is_template(name) then
+    options = load_code.network(name.value).options
+  end
+  return declarations.read(options, {}, problems.new(true)).by_name
 end
 
 ---Overrides need the options, the options need the network, and an override may choose the network.
@@ -207,9 +218,10 @@ function Description:check_late_flags(variant)
     for _, key in ipairs { flag.name, (flag.name:gsub("%-", "_")) } do
       if (variant.root.fields[key] or variant.declarations.root.children[key]) and not settings.own_keys[key] then
         local value = text.shell_word(flag.typed or "1")
-        local ours = flag.setting
-            and ("launch.%s=%s, or put --%s before the config"):format(flag.setting, value, flag.name)
-          or ("--%s before the config"):format(flag.name)
+        local ours = ("--%s before the config"):format(flag.name)
+        if flag.setting then
+          ours = ("launch.%s=%s, or put %s"):format(flag.setting, value, ours)
+        end
         self.problems:add(
           ("--%s is a flag of jobrun and a key of this job; write %s=%s for the job's key, and for jobrun's %s"):format(
             flag.name,

@@ -63,8 +63,11 @@ function read_key(evaluation, holder, key)
   end
   local place, problem = resolver:find({ name }, parent)
   if not place then
+    if problem == nil then
+      return false
+    end
     local path = parent.parent and parent:name() .. "." .. name or name
-    return problem ~= nil and expansion:fail(("eval reads %s: %s"):format(text.quote(path), problem))
+    return expansion:fail(("eval reads %s: %s"):format(text.quote(path), problem))
   end
   inside = resolver:open(place)
   if inside and inside.value == nil then
@@ -77,6 +80,12 @@ end
 function read_length(evaluation, holder)
   local inside = evaluation.expansion.resolver:open(evaluation.places[holder])
   return inside ~= false, inside and #(inside.items or inside.keys or "")
+end
+
+---@param byte string
+---@return string
+local function escaped(byte)
+  return ("\\%03d"):format(byte:byte())
 end
 
 ---Nested templates become variables, or escaped text inside a string: never code.
@@ -92,12 +101,10 @@ local function assemble(expansion, parts)
       pieces[index] = part
     elseif node and part.is_quoted then
       local piece = expansion:text_of(node, part)
-      pieces[index] = piece
-          and #piece <= LONGEST_EXPRESSION
-          and piece:gsub("%W", function(byte)
-            return ("\\%03d"):format(byte:byte())
-          end)
-        or piece and expansion:fail("a text inside an eval is too long")
+      if piece and #piece > LONGEST_EXPRESSION then
+        return expansion:fail("a text inside an eval is too long")
+      end
+      pieces[index] = piece and piece:gsub("%W", escaped)
     elseif node then
       count = count + 1
       values[count], pieces[index] = plain.from_node(node), (" _nested[%d] "):format(count)
@@ -114,6 +121,21 @@ end
 local function is_one_string(code)
   local quote, inside = text.trim(code):match("^(['\"])(.*)%1$")
   return quote ~= nil and not inside:gsub("\\.", ""):find(quote, 1, true)
+end
+
+---@param code string It is no Lua.
+---@return string
+local function syntax_hint(code)
+  if code:find("**", 1, true) then
+    return "; a power is ^"
+  elseif code:find("!=", 1, true) then
+    return "; not equal is ~="
+  elseif code:find(" if ", 1, true) then
+    return "; a choice is `test and a or b`"
+  elseif text.has_curly_quotes(code) then
+    return "; " .. text.CURLY_QUOTES
+  end
+  return ""
 end
 
 ---@param expansion jobrun.Expansion
@@ -134,11 +156,8 @@ local function compile(expansion, code, environment)
   elseif chunk then
     return chunk
   end
-  local hint = code:find("**", 1, true) and "; a power is ^"
-    or code:find("!=", 1, true) and "; not equal is ~="
-    or code:find(" if ", 1, true) and "; a choice is `test and a or b`"
-    or text.has_curly_quotes(code) and "; " .. text.CURLY_QUOTES
-  return expansion:fail(("eval is no Lua expression: %s%s"):format((problem or ""):gsub("^eval:%d+: ", ""), hint or ""))
+  local reason = (problem or ""):gsub("^eval:%d+: ", "")
+  return expansion:fail(("eval is no Lua expression: %s%s"):format(reason, syntax_hint(code)))
 end
 
 local strings = getmetatable("")
@@ -207,9 +226,12 @@ function eval.run(expansion, parts)
     end,
     known = function(holder)
       local place = evaluation.places[holder]
-      local resolved = place and expansion:value_of(place)
+      if not place then
+        return nil
+      end
+      local resolved = expansion:value_of(place)
       is_sound = is_sound and resolved ~= false
-      return resolved or place and tree.map(expansion.node)
+      return resolved or tree.map(expansion.node)
     end,
   })
   return is_sound and node

@@ -31,7 +31,10 @@ eval_library.string = {
   lower = string.lower,
   match = bounded(string.match),
   rep = function(piece, count, separator)
-    return piece == "" and (separator or "") == "" and "" or rep(piece, count, separator)
+    if piece == "" and (separator or "") == "" then
+      return ""
+    end
+    return (rep(piece, count, separator))
   end,
   reverse = string.reverse,
   sub = string.sub,
@@ -43,7 +46,10 @@ eval_library.string = {
 ---@return integer?, any
 local function next_item(list, index)
   local item = list[index + 1]
-  return item ~= nil and index + 1 or nil, item
+  if item == nil then
+    return nil, nil
+  end
+  return index + 1, item
 end
 
 ---@param list any[]
@@ -80,7 +86,9 @@ end
 
 local numbers = {}
 for name, member in pairs(math) do
-  numbers[name] = not find(name, "^random") and member or nil
+  if not find(name, "^random") then
+    numbers[name] = member
+  end
 end
 
 ---@type table<string, any>

@@ -33,9 +33,14 @@ local load_file
 local function cycle_through(loading, path)
   local real, names = fs.absolute(path), {}
   for _, link in ipairs(loading.chain) do
-    names[#names + 1] = (#names > 0 or link.real == real) and link.path or nil
+    if #names > 0 or link.real == real then
+      names[#names + 1] = link.path
+    end
   end
-  return #names > 0 and table.concat(names, " -> ") .. " -> " .. path or nil
+  if #names == 0 then
+    return nil
+  end
+  return table.concat(names, " -> ") .. " -> " .. path
 end
 
 ---@param loading jobrun.LayerLoading
@@ -50,10 +55,16 @@ local function load_base(loading, entry, folder)
   local path = fs.join(folder, fs.expand_home(name))
   local kind, reason = fs.kind(path)
   if kind ~= "file" then
-    local hint = tree.is_template(entry) and "; `extends` is read before any template"
-      or text.has_curly_quotes(name) and "; " .. text.CURLY_QUOTES
-      or fs.kind(name) == "file" and "; it is relative to this file, not to the working directory"
-      or fs.spelling_hint(path)
+    local hint
+    if tree.is_template(entry) then
+      hint = "; `extends` is read before any template"
+    elseif text.has_curly_quotes(name) then
+      hint = "; " .. text.CURLY_QUOTES
+    elseif fs.kind(name) == "file" then
+      hint = "; it is relative to this file, not to the working directory"
+    else
+      hint = fs.spelling_hint(path)
+    end
     return problems:add_at(
       entry,
       "extends",
@@ -75,7 +86,9 @@ end
 ---@param watch jobrun.MergeWatcher
 ---@return jobrun.Node
 local function lay_over(loading, under, over, watch)
-  loading.work = loading.work + (under and #under.keys + tree.measure(over) or 0)
+  if under then
+    loading.work = loading.work + #under.keys + tree.measure(over)
+  end
   if loading.work > MOST_WORK then
     loading.problems:raise_at(
       over,
@@ -126,13 +139,17 @@ function load_file(loading, path)
   if #loading.chain == 0 and loading.top_extends then
     extends, folder = loading.top_extends, "."
   end
-  local has_bases = extends and not tree.is_absent(extends) and not extends.may_be_list
-  local entries = extends and has_bases and (extends.items or { extends }) or {}
+  local entries = {}
+  if extends and not tree.is_absent(extends) and not extends.may_be_list then
+    entries = extends.items or { extends }
+  end
   local merged
   table.insert(loading.chain, { path = path, real = real })
   for _, entry in ipairs(entries) do
     local base = load_base(loading, entry, folder)
-    merged = base and lay_over(loading, merged, base, lint.watch_shared_base(entry.value, loading.problems)) or merged
+    if base then
+      merged = lay_over(loading, merged, base, lint.watch_shared_base(entry.value, loading.problems))
+    end
   end
   table.remove(loading.chain)
 

@@ -46,7 +46,10 @@ end
 ---@return string?
 local function slip_for(name, known)
   comparisons_left = comparisons_left - #known
-  for _, other in ipairs(comparisons_left > 0 and known or {}) do
+  if comparisons_left <= 0 then
+    return nil
+  end
+  for _, other in ipairs(known) do
     if spelling.is_slip(name, other) then
       return other
     end
@@ -115,7 +118,9 @@ local function check_undeclared(node, declared, prefix, problems)
   for _, key in ipairs(declared.keys) do
     local child = node.fields[key]
     if not child then
-      unset[#unset + 1] = not declared.children[key].is_own and key or nil
+      if not declared.children[key].is_own then
+        unset[#unset + 1] = key
+      end
     elseif child.keys and not declared.children[key].is_own then
       check_undeclared(child, declared.children[key], prefix .. key .. ".", problems)
     end

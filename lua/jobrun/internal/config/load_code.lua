@@ -42,9 +42,14 @@ end
 ---@return string
 local function explain_missing(name, known)
   local _, tried = modules.find(name)
-  local hint = text.has_curly_quotes(name) and "; " .. text.CURLY_QUOTES
-    or name:find("%.lua$") and "; name the module without .lua"
-    or spelling.hint(name:match("[^.]*$"), known)
+  local hint
+  if text.has_curly_quotes(name) then
+    hint = "; " .. text.CURLY_QUOTES
+  elseif name:find("%.lua$") then
+    hint = "; name the module without .lua"
+  else
+    hint = spelling.hint(name:match("[^.]*$"), known)
+  end
   return ("no module %s: it is not built in, and there is no %s%s"):format(
     text.quote(name),
     text.excerpt(text.series(tried, "or"), 600),
@@ -121,8 +126,9 @@ local function hooks_of_module(node, problems)
   end
   local hooks = {}
   for _, hook in ipairs(HOOKS) do
-    hooks[hook] = type(module[hook]) == "function" and module[hook] or nil
-    if module[hook] and not hooks[hook] then
+    if type(module[hook]) == "function" then
+      hooks[hook] = module[hook]
+    elseif module[hook] then
       problems:add_at(node, "hooks", ("%s.%s: expected a function, found a %s"):format(name, hook, type(module[hook])))
     end
   end

@@ -23,9 +23,11 @@ end
 ---@param node jobrun.Node
 ---@return boolean
 function merge.may_become_a_map(node)
-  local parser = tree.is_template(node) and template_parser
-  local lone = parser and parser.lone(parser.parse(node.value) or {})
-  return lone and (not lone.kind or lone.kind == "load" or lone.kind == "eval") or false
+  if not tree.is_template(node) then
+    return false
+  end
+  local lone = template_parser.lone(template_parser.parse(node.value) or {})
+  return lone ~= nil and (not lone.kind or lone.kind == "load" or lone.kind == "eval")
 end
 
 ---@param under jobrun.Node

@@ -42,13 +42,22 @@ end
 function modules.find(name, may_be_native)
   local tried = {}
   -- A project's own folder called jobrun must not replace the launcher's parts.
-  for _, folder in ipairs((name .. "."):find("^jobrun%.") and {} or folders) do
-    for _, ending in ipairs { ".lua", "/init.lua", may_be_native and ".so" or nil } do
+  if (name .. "."):find("^jobrun%.") then
+    return nil, tried
+  end
+  local endings = { ".lua", "/init.lua" }
+  if may_be_native then
+    table.insert(endings, ".so")
+  end
+  for _, folder in ipairs(folders) do
+    for _, ending in ipairs(endings) do
       local path = fs.join(folder, name:gsub("%.", "/") .. ending)
       if is_file(path, folder) then
         return path, tried
       end
-      tried[#tried + 1] = ending == ".lua" and path or nil
+      if ending == ".lua" then
+        tried[#tried + 1] = path
+      end
     end
   end
   return nil, tried
@@ -60,10 +69,16 @@ end
 local function searcher(name)
   local path, tried = modules.find(name)
   if not path then
-    return #tried > 0 and "no file '" .. table.concat(tried, "'\n\tno file '") .. "'" or nil
+    if #tried == 0 then
+      return nil
+    end
+    return "no file '" .. table.concat(tried, "'\n\tno file '") .. "'"
   end
   local chunk, problem = lua_reader.compile(file.read_text(path), path)
-  return chunk or error(problem, 0), path
+  if not chunk then
+    error(problem, 0)
+  end
+  return chunk, path
 end
 
 ---@param folder string
@@ -72,7 +87,10 @@ function modules.search_in(folder)
     table.insert(package.searchers, 2, searcher)
   end
   local real = fs.absolute(folder)
-  folders[#folders + 1], is_searched[real] = not is_searched[real] and folder or nil, true
+  if not is_searched[real] then
+    folders[#folders + 1] = folder
+    is_searched[real] = true
+  end
 end
 
 ---@param name string

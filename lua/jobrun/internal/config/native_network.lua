@@ -34,7 +34,10 @@ function native.load(name, path)
   local library = fs.absolute(path)
   local is_sound, written = process.in_child(function()
     local options, problem = network.options(library)
-    return options or error(problem, 0)
+    if not options then
+      error(problem, 0)
+    end
+    return options
   end, PATIENCE_SECONDS)
   if not is_sound then
     return { name = name, problem = ("cannot load %s: %s"):format(path, written) }
@@ -47,16 +50,17 @@ function native.load(name, path)
     end
     local function train()
       local done, reason = network.train(library, ctx, flatten({}, "", opt), log_metric)
-      return done or error(("%s: %s"):format(name, reason), 0)
+      if not done then
+        error(("%s: %s"):format(name, reason), 0)
+      end
+      return done
     end
     return { train = train }
   end
-  return {
-    name = name,
-    module = { new = new },
-    options = options and options.keys and options or nil,
-    problem = problem,
-  }
+  if options and not options.keys then
+    options = nil
+  end
+  return { name = name, module = { new = new }, options = options, problem = problem }
 end
 
 return native

@@ -44,13 +44,19 @@ local mismatch = option_types.mismatch
 ---@param node jobrun.Node
 ---@return any
 local function meaning(node)
-  return type(node.value) == "string" and scalar.parse(text.trim(node.value)) or node.value
+  if type(node.value) ~= "string" then
+    return node.value
+  end
+  return scalar.parse(text.trim(node.value)) or node.value
 end
 
 ---@param node jobrun.Node
 ---@return string?
 local function number_hint(node)
-  local written = type(node.value) == "string" and #node.value < 100 and text.trim(node.value) or ""
+  if type(node.value) ~= "string" or #node.value >= 100 then
+    return nil
+  end
+  local written = text.trim(node.value)
   if written:find("^[-+]?[1-9]%d?%d?,%d%d%d$") then
     return ("; a number has no comma, so write %s, or %s for a decimal comma"):format(
       (written:gsub(",", "")),
@@ -81,9 +87,14 @@ local function in_range(value, node, option, noun)
   if (not min or value >= min) and (not max or value <= max) then
     return tree.literal(value, node)
   end
-  local range = min and max and ("from %s to %s"):format(min, max)
-    or min and "of at least " .. min
-    or "of at most " .. max
+  local range
+  if min and max then
+    range = ("from %s to %s"):format(min, max)
+  elseif min then
+    range = "of at least " .. min
+  else
+    range = "of at most " .. max
+  end
   return nil, ("expected %s %s, found %s"):format(noun, range, scalar.format_number(value))
 end
 
@@ -127,7 +138,8 @@ function checks.string(node)
 end
 
 function checks.choice(node, option)
-  local words, word = {}, node.value ~= nil and tree.word(node) or ""
+  local words = {}
+  local word = node.value ~= nil and tree.word(node) or ""
   for index, choice in ipairs(option.choices) do
     words[index] = tree.word(choice)
     if node.value ~= nil and (words[index] == word or choice.value == meaning(node)) then
@@ -140,17 +152,25 @@ end
 ---@param node jobrun.Node
 ---@return jobrun.Node[]?
 local function sides_of(node)
-  if node.items or node.keys then
-    return node.items and #node.items <= 2 and #node.items > 0 and { node.items[1], node.items[#node.items] } or nil
+  if node.items and #node.items <= 2 and #node.items > 0 then
+    return { node.items[1], node.items[#node.items] }
+  elseif node.items or node.keys then
+    return nil
   end
   -- As written, since YAML takes 0x3 for a hexadecimal 3.
   local written = tree.word(node)
-  written = #written < 100 and written:gsub("\xC3\x97", "x"):gsub("^%s*[[(](.*)[])]%s*$", "%1") or ""
+  if #written < 100 then
+    written = written:gsub("\xC3\x97", "x"):gsub("^%s*[[(](.*)[])]%s*$", "%1")
+  else
+    written = ""
+  end
   local height, width = written:match("^%s*([-+]?%d+)%s*[xX, ]%s*([-+]?%d+)%s*$")
   if height then
     return { tree.literal(height, node), tree.literal(width, node) }
+  elseif type(meaning(node)) == "number" then
+    return { node, node }
   end
-  return type(meaning(node)) == "number" and { node, node } or nil
+  return nil
 end
 
 function checks.pair(node, option)
@@ -178,7 +198,10 @@ function checks.list(node, option)
     if option.of then
       checked, problem = checks[option.of](item, option)
     end
-    items[index], problems[#problems + 1] = checked, problem and ("item %d: %s"):format(index, problem)
+    items[index] = checked
+    if problem then
+      problems[#problems + 1] = ("item %d: %s"):format(index, problem)
+    end
   end
   if #problems > 0 then
     return nil, text.series(problems)
@@ -209,7 +232,8 @@ function checks.file(node, option)
     return tree.literal(scalar.null, node)
   end
   local found = {}
-  for _, pattern in ipairs(option.pick == "all" and node.items or { node }) do
+  local patterns = option.pick == "all" and node.items or { node }
+  for _, pattern in ipairs(patterns) do
     if pattern.value == nil or pattern.value == "" or type(pattern.value) == "boolean" then
       return mismatch("a path or a pattern", pattern)
     end
@@ -230,7 +254,10 @@ end
 ---@return string? problem
 function option_types.check(node, option)
   local checked, problem = (option.check or checks[option.type])(node, option)
-  return checked, problem and option.hint and problem .. "; " .. option.hint or problem
+  if problem and option.hint then
+    problem = problem .. "; " .. option.hint
+  end
+  return checked, problem
 end
 
 return option_types

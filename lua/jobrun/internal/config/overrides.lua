@@ -66,11 +66,16 @@ end
 local function stays_text(override, name, old, declared)
   local option, typed = declared and declared.option, override.typed
   if not option then
-    return name:find("^launch%.env%.") ~= nil or not (declared and declared.half) and holds_text(old)
+    if name:find("^launch%.env%.") then
+      return true
+    end
+    return not (declared and declared.half) and holds_text(old)
   elseif option.optional and typed == "null" then
     return false
+  elseif option.type == "file" then
+    return not (option.pick == "all" and typed and typed:find("^%["))
   end
-  return option.type == "string" or option.type == "file" and not (option.pick == "all" and typed and typed:find("^%["))
+  return option.type == "string"
 end
 
 ---@param context jobrun.Overriding
@@ -84,12 +89,17 @@ local function value_of(context, override, name, old, declared)
   if override.value then
     local value = override.value --[[@as jobrun.Node]]
     local is_text = value.text and not tree.is_absent(value) and not declared and holds_text(old)
-    return is_text and { value = value.text, source = value.source, line = value.line, layer = value.layer } or value
+    if is_text then
+      return { value = value.text, source = value.source, line = value.line, layer = value.layer }
+    end
+    return value
   elseif not typed and option and option.type ~= "boolean" and option.type ~= "integer" and option.type ~= "number" then
     return context.problems:add_at(override --[[@as any]], name, "it needs a value")
   elseif not typed then
-    local is_boolean = option and option.type == "boolean" or old and type(old.value) == "boolean"
-    return { value = is_boolean or holds_text(old) and "1" or 1, source = override.source }
+    if option and option.type == "boolean" or old and type(old.value) == "boolean" then
+      return { value = true, source = override.source }
+    end
+    return { value = holds_text(old) and "1" or 1, source = override.source }
   elseif utf8.len(typed) and stays_text(override, name, old, declared) then
     return { value = typed, source = override.source }
   end
@@ -109,9 +119,13 @@ local function warn_of_new_type(context, name, old, new)
     and type(old.value) ~= "string"
     and not tree.is_absent(old)
   then
-    local hint = old.items and "; a list is written [1, 2]"
-      or new.value:find("^[-+]?%d+,%d") and "; a number has a decimal point, not a comma"
-    context.problems:warn_at(new, name, ("%s replaces %s%s"):format(tree.describe(new), tree.describe(old), hint or ""))
+    local hint = ""
+    if old.items then
+      hint = "; a list is written [1, 2]"
+    elseif new.value:find("^[-+]?%d+,%d") then
+      hint = "; a number has a decimal point, not a comma"
+    end
+    context.problems:warn_at(new, name, ("%s replaces %s%s"):format(tree.describe(new), tree.describe(old), hint))
   elseif old.value == nil and new.value ~= nil and not tree.is_absent(new) and not tree.is_template(new) then
     context.problems:warn_at(new, name, ("%s replaces %s"):format(tree.describe(new), tree.describe(old)))
   elseif type(old.value) == "boolean" and new.value == 0 then
@@ -177,8 +191,10 @@ local function obstacle(context, override, target)
     target.deepest, text.quote(keypath.join(from_root(context, target.keys), #(context.prefix or {}) + target.found))
   if deepest.items then
     local appends = override.adds and target.keys[target.found + 1] == tostring(#deepest.items + 1)
-    return not appends and ("%s is a list of %s, counted from 1"):format(parent, text.count(#deepest.items, "item"))
-      or nil
+    if appends then
+      return nil
+    end
+    return ("%s is a list of %s, counted from 1"):format(parent, text.count(#deepest.items, "item"))
   elseif override.adds then
     return nil
   elseif not deepest.keys and not tree.is_absent(deepest) then
@@ -187,16 +203,19 @@ local function obstacle(context, override, target)
     return nil
   end
   local known = keypath.all(context.editor.root, MOST_SUGGESTIONS)
-  for index, key in ipairs(known) do
-    known[index] = context.prefix and keypath.join(context.prefix) .. "." .. key or key
+  if context.prefix then
+    for index, key in ipairs(known) do
+      known[index] = keypath.join(context.prefix) .. "." .. key
+    end
   end
   for _, name in ipairs(text.sorted_keys(context.declarations.by_name)) do
     known[#known + 1] = name
   end
   local hint = spelling.key_hint(target.name, known)
   for _, setting in ipairs(settings.launch) do
-    local flag = "--" .. setting.key:gsub("_", "-")
-    hint = hint == "" and spelling.nearest(target.name, { setting.key }) and ("; did you mean %s?"):format(flag) or hint
+    if hint == "" and spelling.nearest(target.name, { setting.key }) then
+      hint = ("; did you mean --%s?"):format((setting.key:gsub("_", "-")))
+    end
   end
   return ("the job has no such key%s (+%s adds one)"):format(hint, text.excerpt(target.name) .. "=VALUE")
 end
@@ -230,12 +249,17 @@ function overrides.apply(context, override)
   end
   local whole, side = override.key:match("^(.*)%.([12])$")
   local pair = not context.prefix and context.declarations.by_name[whole]
-  local halves = pair and not (keypath.get(context.editor.root, whole) or {}).items and pair.from
-  local target = locate(context, halves and halves[tonumber(side)] or override.key)
-  local respelled = not target.is_known
-    and override.key:find("-", 1, true)
-    and locate(context, (override.key:gsub("%-", "_")))
-  target = respelled and respelled.is_known and respelled or target
+  local name = override.key
+  if pair and pair.from and not (keypath.get(context.editor.root, whole) or {}).items then
+    name = pair.from[tonumber(side)] or name
+  end
+  local target = locate(context, name)
+  if not target.is_known and override.key:find("-", 1, true) then
+    local respelled = locate(context, (override.key:gsub("%-", "_")))
+    if respelled.is_known then
+      target = respelled
+    end
+  end
   if target.found < #target.keys then
     bring_in_default(context, target)
     target = locate(context, keypath.join(target.keys))

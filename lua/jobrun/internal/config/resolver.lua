@@ -29,7 +29,10 @@ Place.__index = Place
 ---@return string
 function Place:name()
   local parent = self.parent
-  return parent and parent.parent and parent:name() .. "." .. self.key or self.key
+  if parent and parent.parent then
+    return parent:name() .. "." .. self.key
+  end
+  return self.key
 end
 
 ---@class jobrun.ResolverInput
@@ -119,7 +122,11 @@ end
 ---@param node jobrun.Node
 ---@return jobrun.Node|false
 function Resolver:expanded(place, node)
-  local value = not tree.is_template(node) and node or templates.expand(self, place, node)
+  ---@type jobrun.Node|false
+  local value = node
+  if tree.is_template(node) then
+    value = templates.expand(self, place, node)
+  end
   if not (value and node.patches) then
     return value
   end
@@ -240,7 +247,10 @@ end
 ---@param place jobrun.Place
 ---@return integer
 local function layer_of(place)
-  return (place.is_default or not place.node) and 0 or tree.layer(place.node)
+  if place.is_default or not place.node then
+    return 0
+  end
+  return tree.layer(place.node)
 end
 
 ---Its content, with the templates inside that expanded too.
@@ -279,7 +289,10 @@ function Resolver:side_of(pair, side)
     return node
   end
   local checked, problem = option_types.check(node, option)
-  return checked and (checked.items and checked.items[side] or checked) or self:fail(winner, problem or "", node)
+  if not checked then
+    return self:fail(winner, problem or "", node)
+  end
+  return checked.items and checked.items[side] or checked
 end
 
 ---@param place jobrun.Place
@@ -320,13 +333,15 @@ function Resolver:resolve_children(place, node)
   for _, key in ipairs(node.keys or {}) do
     result.fields[key] = resolve_child(key, node.fields[key])
   end
-  for _, key in ipairs(declared and declared.keys or {}) do
-    if declared and declared.children[key].is_shown and not keypath.child(node, key) then
-      if not node.keys then
-        return self:fail(place, ("expected a map with the key '%s', found %s"):format(key, tree.describe(node)), node)
+  if declared then
+    for _, key in ipairs(declared.keys) do
+      if declared.children[key].is_shown and not keypath.child(node, key) then
+        if not node.keys then
+          return self:fail(place, ("expected a map with the key '%s', found %s"):format(key, tree.describe(node)), node)
+        end
+        tree.put(result, key, resolve_child(key))
+        result.may_be_list = nil
       end
-      tree.put(result, key, resolve_child(key))
-      result.may_be_list = nil
     end
   end
   local problem = is_whole and tree.past_limit(result)
@@ -342,14 +357,21 @@ end
 ---@return jobrun.Node|false
 function Resolver:checked(place, node, option)
   if tree.is_absent(node) then
+    if option.optional then
+      return node
+    end
     local halves = option.from and (", or %s and %s"):format(option.from[1], option.from[2]) or ""
     local about = option.help and (" (%s)"):format(option.help) or ""
     local message = "this %s option%s has no value; set it%s in the file or on the command line%s"
-    return option.optional and node
-      or self:fail(place, message:format(option.type, about, halves, option.hint and "; " .. option.hint or ""))
+    local hint = option.hint and "; " .. option.hint or ""
+    return self:fail(place, message:format(option.type, about, halves, hint))
   end
   local value, problem = option_types.check(node, option)
-  return value or self:fail(place, problem or "", not place.is_default and place.node or node)
+  if value then
+    return value
+  end
+  local written = not place.is_default and place.node
+  return self:fail(place, problem or "", written or node)
 end
 
 ---@param place jobrun.Place

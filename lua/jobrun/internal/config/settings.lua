@@ -21,10 +21,10 @@ local function check_ranks(node, option)
   if count then
     return count
   end
-  return mismatch(
-    ("a number from 1 to %d, auto, gpu or cpu"):format(option.max),
-    tonumber(node.value) and tree.literal(tonumber(node.value), node) or node
-  )
+  if tonumber(node.value) then
+    node = tree.literal(tonumber(node.value), node)
+  end
+  return mismatch(("a number from 1 to %d, auto, gpu or cpu"):format(option.max), node)
 end
 
 ---A word for the operating system.
@@ -90,6 +90,20 @@ local function check_environment(node, option)
   return variables
 end
 
+---@param name string An sbatch flag's.
+---@param value? jobrun.Node
+---@return string?
+local function sbatch_flag_problem(name, value)
+  if not name:find("^%a[%w_-]*$") then
+    return "that is no flag's name"
+  elseif value and type(value.value) == "string" and value.value:find("%c") then
+    return "a flag's value is one line"
+  elseif name == "nodes" or name == "ntasks" or name == "array" then
+    return "jobrun sets this, from launch.nodes and the sweep"
+  end
+  return nil
+end
+
 ---Flags of sbatch, and under `setup` lines of shell.
 ---@type jobrun.Check
 local function check_slurm(node, option)
@@ -101,15 +115,12 @@ local function check_slurm(node, option)
     ---@type jobrun.Node?, string?
     local value, problem = node.fields[name], nil
     if name == "setup" then
-      value, problem = check_command(node.fields[name].items and value or tree.list(node, { value }), option)
+      local lines = node.fields[name].items and value or tree.list(node, { value })
+      value, problem = check_command(lines, option)
     elseif not tree.is_absent(value) and type(node.fields[name].value) ~= "boolean" then
       value, problem = check_word(node.fields[name], option)
     end
-    problem = problem
-      or not name:find("^%a[%w_-]*$") and "that is no flag's name"
-      or value and type(value.value) == "string" and value.value:find("%c") and "a flag's value is one line"
-      or (name == "nodes" or name == "ntasks" or name == "array") and "jobrun sets this, from launch.nodes and the sweep"
-      or nil
+    problem = problem or sbatch_flag_problem(name, value)
     if problem or not value then
       return nil, ("%s: %s"):format(text.quote(name), problem)
     end
@@ -138,10 +149,10 @@ end
 
 ---@type jobrun.Check
 local function check_signal(node, option)
-  return checks.choice(
-    type(node.value) == "string" and tree.literal(node.value:upper():gsub("^SIG", ""), node) or node,
-    option
-  )
+  if type(node.value) == "string" then
+    node = tree.literal(node.value:upper():gsub("^SIG", ""), node)
+  end
+  return checks.choice(node, option)
 end
 
 local BUILT_IN = { source = { name = "default", layer = 0 } }
@@ -155,8 +166,11 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---@param fields table
 ---@return jobrun.Setting
 local function declare(fields)
-  fields.name, fields.is_own, fields.optional = fields.name or ("launch." .. fields.key), true, fields.default == nil
-  fields.default = fields.default ~= nil and tree.literal(fields.default, BUILT_IN) or nil
+  fields.name = fields.name or ("launch." .. fields.key)
+  fields.is_own, fields.optional = true, fields.default == nil
+  if fields.default ~= nil then
+    fields.default = tree.literal(fields.default, BUILT_IN)
+  end
   for index, choice in ipairs(fields.choices or {}) do
     fields.choices[index] = tree.literal(choice, BUILT_IN)
     fields.takes = index == 1 and choice or fields.takes .. "|" .. choice
@@ -253,9 +267,11 @@ function settings.all(stem, seed)
   for _, list in ipairs { settings.top_level, settings.launch } do
     for _, setting in ipairs(list) do
       local default = defaults[setting.name]
-      all[#all + 1] = default
-          and declare { name = setting.name, type = setting.type, check = setting.check, default = default }
-        or setting
+      if default then
+        all[#all + 1] = declare { name = setting.name, type = setting.type, check = setting.check, default = default }
+      else
+        all[#all + 1] = setting
+      end
     end
   end
   return all

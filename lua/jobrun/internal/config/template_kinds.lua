@@ -31,16 +31,18 @@ function template_kinds.reference(expansion, parts)
   end
   local place, problem = expansion.resolver:find(keypath.split(rest), start)
   if problem then
-    local hint = name:find("^[%u_][%u%d_]*$")
-      and ("; a variable is ${env:%s}, and \\${%s} is text for a shell"):format(name, name)
-    return expansion:fail(("${%s}: %s%s"):format(text.excerpt(name), problem, hint or ""))
+    local hint = ""
+    if name:find("^[%u_][%u%d_]*$") then
+      hint = ("; a variable is ${env:%s}, and \\${%s} is text for a shell"):format(name, name)
+    end
+    return expansion:fail(("${%s}: %s%s"):format(text.excerpt(name), problem, hint))
   end
   local node = place and expansion:value_of(place)
-  -- An error about the value belongs to the line that refers to it.
+  if node and node.value ~= nil then
+    -- An error about the value belongs to the line that refers to it.
+    return { value = node.value, source = expansion.node.source, line = expansion.node.line, is_literal = true }
+  end
   return node
-      and node.value ~= nil
-      and { value = node.value, source = expansion.node.source, line = expansion.node.line, is_literal = true }
-    or node
 end
 
 ---@param parts jobrun.Parts
@@ -53,7 +55,11 @@ local function split_at_comma(parts)
       ---@cast part string
       local name, first = table.move(parts, 1, index - 1, 1, {}), part:match("^%s*(.*)", comma + 1)
       name[index] = part:sub(1, comma - 1)
-      return name, table.move(parts, index + 1, #parts, first ~= "" and 2 or 1, { first ~= "" and first or nil })
+      local default = {}
+      if first ~= "" then
+        default[1] = first
+      end
+      return name, table.move(parts, index + 1, #parts, #default + 1, default)
     end
   end
   return parts
@@ -65,15 +71,17 @@ end
 function kinds.env(expansion, parts)
   local name_parts, default = split_at_comma(parts)
   local name = expansion:argument(name_parts)
-  local value = name
-    and expansion:input("env:" .. name, function()
-      local set = os.getenv(name)
-      if set and not utf8.len(set) then
-        return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
-      end
-      return expansion:literal(set or null)
-    end)
-  if not (name and value) then
+  if not name then
+    return false
+  end
+  local value = expansion:input("env:" .. name, function()
+    local set = os.getenv(name)
+    if set and not utf8.len(set) then
+      return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+    end
+    return expansion:literal(set or null)
+  end)
+  if not value then
     return false
   elseif not tree.is_absent(value) then
     return value
@@ -84,7 +92,11 @@ function kinds.env(expansion, parts)
     )
   elseif #default == 1 and type(default[1]) == "string" then
     local written = text.trim(default[1] --[[@as string]])
-    return expansion:literal(written == "null" and null or select(2, written:match("^(['\"])(.*)%1$")) or written)
+    if written == "null" then
+      return expansion:literal(null)
+    end
+    local _, unquoted = written:match("^(['\"])(.*)%1$")
+    return expansion:literal(unquoted or written)
   end
   return expansion:value(default)
 end
@@ -116,7 +128,10 @@ local function match(expansion, pattern, pick)
   local known = expansion.resolver.surroundings.matches
   known[pick .. pattern] = known[pick .. pattern] or { option_types.match_files(pattern, pick) }
   local paths, problem = table.unpack(known[pick .. pattern], 1, 2)
-  return paths and expansion:literal(paths[1]) or expansion:fail(problem or "")
+  if not paths then
+    return expansion:fail(problem or "")
+  end
+  return expansion:literal(paths[1])
 end
 
 ---@param expansion jobrun.Expansion
@@ -131,13 +146,20 @@ local function load_match(expansion, pattern)
   if not loaded then
     loaded = { user_error.catch(file.read_data, path.value, expansion.resolver.problems.warn) }
     -- A first look is muted, and must not swallow the file's warnings.
-    shared.loaded[path.value] = not expansion.resolver.problems.is_muted and loaded or nil
-    shared.loaded_nodes = shared.loaded_nodes + (loaded[1] and tree.measure(loaded[1]) or 0)
+    if not expansion.resolver.problems.is_muted then
+      shared.loaded[path.value] = loaded
+    end
+    if loaded[1] then
+      shared.loaded_nodes = shared.loaded_nodes + tree.measure(loaded[1])
+    end
     if shared.loaded_nodes > limits.nodes then
       expansion:give_up("together the loaded files have " .. tree.TOO_MANY)
     end
   end
-  return loaded[1] or expansion:fail(loaded[2] or "")
+  if not loaded[1] then
+    return expansion:fail(loaded[2] or "")
+  end
+  return loaded[1]
 end
 
 ---@param kind string
@@ -147,10 +169,12 @@ end
 local function of_files(kind, read, pick)
   return function(expansion, parts)
     local pattern = expansion:argument(parts)
-    return pattern
-      and expansion:input(kind .. ":" .. pattern, function()
-        return read(expansion, pattern, pick)
-      end)
+    if not pattern then
+      return false
+    end
+    return expansion:input(kind .. ":" .. pattern, function()
+      return read(expansion, pattern, pick)
+    end)
   end
 end
 
@@ -170,16 +194,23 @@ end
 ---@return jobrun.Node|false
 function kinds.run(expansion, parts)
   local name = expansion:argument(parts)
-  local fact = name and expansion.resolver.facts[name]
+  if not name then
+    return false
+  end
+  local fact = expansion.resolver.facts[name]
   if not fact then
-    return name
-      and expansion:fail(
-        ("${run:%s} does not exist; there are ${run:dir} and ${run:world_size}"):format(text.excerpt(name))
-      )
+    return expansion:fail(
+      ("${run:%s} does not exist; there are ${run:dir} and ${run:world_size}"):format(text.excerpt(name))
+    )
   end
   return expansion:input("run:" .. name, function()
     local value, problem = fact(expansion.resolver)
-    return value and expansion:literal(value) or problem ~= nil and expansion:fail(problem)
+    if value then
+      return expansion:literal(value)
+    elseif problem ~= nil then
+      return expansion:fail(problem)
+    end
+    return false
   end)
 end
 
@@ -188,13 +219,16 @@ end
 ---@return jobrun.Node|false
 function kinds.rank(expansion, parts)
   local name, rank = expansion:argument(parts), expansion.resolver.rank
-  if name ~= "global" and name ~= "local" then
-    return name
-      and expansion:fail(
-        ("${rank:%s} does not exist; there are ${rank:global} and ${rank:local}"):format(text.excerpt(name))
-      )
+  if not name then
+    return false
+  elseif name ~= "global" and name ~= "local" then
+    return expansion:fail(
+      ("${rank:%s} does not exist; there are ${rank:global} and ${rank:local}"):format(text.excerpt(name))
+    )
+  elseif rank then
+    return expansion:literal(rank[name])
   end
-  return rank and expansion:literal(rank[name]) or expansion:wait_for_rank(("${rank:%s}"):format(name))
+  return expansion:wait_for_rank(("${rank:%s}"):format(name))
 end
 
 return template_kinds

@@ -17,10 +17,12 @@ local template_parser = {}
 ---@param mark string
 ---@return string?
 local function quote_after(quote, mark)
-  if quote then
-    return mark ~= quote and quote or nil
+  if mark == quote then
+    return nil
+  elseif not quote and (mark == '"' or mark == "'") then
+    return mark
   end
-  return (mark == '"' or mark == "'") and mark or nil
+  return quote
 end
 
 ---@param source string
@@ -34,11 +36,20 @@ local function parse_parts(source, at, depth, is_lua)
   local function end_text(last)
     pieces[#pieces + 1] = source:sub(at, last)
     local joined = #pieces == 1 and pieces[1] or table.concat(pieces)
-    parts[#parts + 1], pieces = joined ~= "" and joined or nil, {}
+    if joined ~= "" then
+      parts[#parts + 1] = joined
+    end
+    pieces = {}
+  end
+  local marks = "[$\\]"
+  if is_lua then
+    marks = "[$\\{}\"']"
+  elseif depth > 0 then
+    marks = "[$\\{}]"
   end
   local scan = at
   while true do
-    local found = source:find(is_lua and "[$\\{}\"']" or depth > 0 and "[$\\{}]" or "[$\\]", scan)
+    local found = source:find(marks, scan)
     if not found then
       if depth > 0 then
         user_error.raise("a ${ is never closed in %s; write \\${ for the text itself", text.quote(source))
@@ -50,7 +61,10 @@ local function parse_parts(source, at, depth, is_lua)
     scan = found + 1
     if source:find("^\\%${", found) then
       pieces[#pieces + 1] = source:sub(at, found - 1)
-      at, scan, braces = found + 1, found + 3, braces + (quote and 0 or 1)
+      at, scan = found + 1, found + 3
+      if not quote then
+        braces = braces + 1
+      end
     elseif source:find("^%${", found) then
       if depth >= limits.depth then
         user_error.raise("templates are nested more than %d deep, which is the limit", limits.depth)
@@ -61,12 +75,17 @@ local function parse_parts(source, at, depth, is_lua)
       template.parts, at = parse_parts(source, start or found + 2, depth + 1, kind == "eval")
       parts[#parts + 1], scan = template, at
     elseif quote or mark == '"' or mark == "'" then
-      scan, quote = mark == "\\" and found + 2 or scan, quote_after(quote, mark)
+      if mark == "\\" then
+        scan = found + 2
+      end
+      quote = quote_after(quote, mark)
     elseif mark == "}" and braces == 0 then
       end_text(found - 1)
       return parts, found + 1
-    else
-      braces = braces + (mark == "{" and 1 or mark == "}" and -1 or 0)
+    elseif mark == "{" then
+      braces = braces + 1
+    elseif mark == "}" then
+      braces = braces - 1
     end
   end
 end
@@ -85,7 +104,10 @@ end
 ---@return jobrun.Template?
 function template_parser.lone(parts)
   local first = parts[1]
-  return #parts == 1 and type(first) == "table" and first or nil
+  if #parts == 1 and type(first) == "table" then
+    return first
+  end
+  return nil
 end
 
 return template_parser

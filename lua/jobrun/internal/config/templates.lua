@@ -87,8 +87,10 @@ end
 ---@param template jobrun.Template
 ---@return string
 local function label(template)
-  return type(template.parts[1]) == "string" and not template.kind and text.quote(template.parts[1] --[[@as string]])
-    or "a template"
+  if type(template.parts[1]) == "string" and not template.kind then
+    return text.quote(template.parts[1] --[[@as string]])
+  end
+  return "a template"
 end
 
 ---A value as part of a string.
@@ -152,7 +154,10 @@ end
 ---@param template jobrun.Template
 ---@return jobrun.Node|false
 function Expansion:evaluate(template)
-  local kind = template.kind and template_kinds.by_name[template.kind] or not template.kind and template_kinds.reference
+  local kind = template_kinds.reference
+  if template.kind then
+    kind = template_kinds.by_name[template.kind]
+  end
   if not kind then
     local known = { "env", "eval", "glob", "latest", "load", "now", "rank", "run" }
     local hint = template.kind == "hydra" and "; the run directory is ${run:dir}" or spelling.hint(template.kind, known)
@@ -185,7 +190,11 @@ function templates.expand(resolver, place, node)
   if not parts then
     return expansion:fail(problem or "")
   end
-  return expansion:value(parts) or expansion.waits_for_rank and node or false
+  local value = expansion:value(parts)
+  if not value and expansion.waits_for_rank then
+    return node
+  end
+  return value or false
 end
 
 return templates
