@@ -47,8 +47,10 @@ local function harmless(json)
   return (
     json:gsub(":::MLLOG", "\\u003a::MLLOG"):gsub("[\xC2-\xF4][\x80-\xBF]+", function(character)
       local code = utf8.codepoint(character)
-      return code < 0x10000 and ("\\u%04x"):format(code)
-        or ("\\u%04x\\u%04x"):format(0xD7C0 + (code >> 10), 0xDC00 + (code & 0x3FF))
+      if code < 0x10000 then
+        return ("\\u%04x"):format(code)
+      end
+      return ("\\u%04x\\u%04x"):format(0xD7C0 + (code >> 10), 0xDC00 + (code & 0x3FF))
     end)
   )
 end
@@ -133,7 +135,10 @@ function Log:submission(facts)
     error('submission takes at least { org = "NAME" }', 2)
   end
   local ctx = self.ctx
-  local nodes = ctx.nodes > 1 and ctx.nodes or math.tointeger(tonumber(os.getenv("SLURM_NNODES"))) or 1
+  local nodes = ctx.nodes
+  if nodes <= 1 then
+    nodes = math.tointeger(tonumber(os.getenv("SLURM_NNODES"))) or 1
+  end
   write(self, "POINT_IN_TIME", "submission_benchmark", facts.benchmark or self.benchmark)
   write(self, "POINT_IN_TIME", "submission_org", facts.org)
   write(self, "POINT_IN_TIME", "submission_division", facts.division or "closed")

@@ -17,9 +17,15 @@ local function as_parameters(given)
     return nil
   end
   local list = {}
-  for index, key in ipairs(given[1] and given or text.sorted_keys(given)) do
-    local item = given[1] and key or { key, given[key] }
-    item = type(item) == "table" and item[1] and { name = item[1], value = item[2] } or item
+  local keys = given[1] and given or text.sorted_keys(given)
+  for index, key in ipairs(keys) do
+    local item = key
+    if not given[1] then
+      item = { key, given[key] }
+    end
+    if type(item) == "table" and item[1] then
+      item = { name = item[1], value = item[2] }
+    end
     if type(item) ~= "table" or type(item.name) ~= "string" or not tensor.is_tensor(item.value) then
       return nil
     end
@@ -56,7 +62,10 @@ end
 ---@param options {step_size: integer, gamma: number?}
 ---@return fun(steps_taken: integer): number set_rate Call it before a step; it returns the rate.
 function optim.step_lr(optimizer, options, ...)
-  local size, gamma = type(options) == "table" and options.step_size, type(options) == "table" and options.gamma or 0.1
+  local size, gamma
+  if type(options) == "table" then
+    size, gamma = options.step_size, options.gamma or 0.1
+  end
   local usage = "optim.step_lr takes the optimizer and { step_size = N, gamma = X }"
   if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" then
     error(usage, 2)

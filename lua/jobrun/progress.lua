@@ -33,8 +33,11 @@ function Progress:draw(now)
     figures[#figures + 1] = (math.type(value) == "float" and "%s %.4f" or "%s %s"):format(name, value)
   end
   figures[#figures + 1] = (rate < 10 and "%.2f it/s" or "%.0f it/s"):format(rate)
-  figures[#figures + 1] = (self.done > 0 and text.duration(math.max(self.total - self.done, 0) / rate) or "?")
-    .. " left"
+  local left = "?"
+  if self.done > 0 then
+    left = text.duration(math.max(self.total - self.done, 0) / rate)
+  end
+  figures[#figures + 1] = left .. " left"
   local line = table.concat(figures, "  ")
   self.drawn_at, self.drawn_done = now, self.done
   if not terminal.width then
@@ -64,10 +67,13 @@ function Progress:step(values)
   local now = system.clock()
   local waited, total = now - self.drawn_at, math.max(self.total, 1)
   local passed_a_mark = self.done * LINES_PER_BAR // total > self.drawn_done * LINES_PER_BAR // total
-  if
-    terminal.width and waited >= SECONDS_BETWEEN_REDRAWS
-    or not terminal.width and (passed_a_mark or waited >= LONGEST_SILENCE)
-  then
+  local is_due
+  if terminal.width then
+    is_due = waited >= SECONDS_BETWEEN_REDRAWS
+  else
+    is_due = passed_a_mark or waited >= LONGEST_SILENCE
+  end
+  if is_due then
     self:draw(now)
   end
 end

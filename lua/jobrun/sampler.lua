@@ -85,7 +85,10 @@ end
 function sampler.training(ctx, options, ...)
   call_options.refuse_spare("sampler.training", ...)
   local size, batch_size = checked("training", ctx, options)
-  local batches = size // batch_size + ((options.drop_last or size % batch_size == 0) and 0 or 1)
+  local batches = size // batch_size
+  if not options.drop_last and size % batch_size ~= 0 then
+    batches = batches + 1
+  end
   return setmetatable(
     { ctx = ctx, size = size, batch_size = batch_size, batches = batches, seed = options.seed or ctx.seed },
     TrainingSampler
@@ -107,7 +110,10 @@ function sampler.evaluation(ctx, options, ...)
   return function()
     local first, count = skipped + 1, math.min(per_rank, left)
     skipped, left, batches_left = skipped + count, left - count, batches_left - 1
-    return batches_left >= 0 and first or nil, count
+    if batches_left < 0 then
+      return nil, count
+    end
+    return first, count
   end
 end
 

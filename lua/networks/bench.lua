@@ -110,16 +110,23 @@ end
 local function count_wrong(ctx, kind, out, count)
   local ranks, wrong = ctx.world_size, 0
   local function piece_from(rank)
-    return kind.wide_in and data_of(ctx, rank, count * ranks):rows(ctx.rank * count + 1, count)
-      or data_of(ctx, rank, count)
-  end
-  for piece = 0, kind.wide_out and ranks - 1 or 0 do
-    local source = kind.source(ctx.rank, piece, ranks)
-    local expected = source and piece_from(source == "all" and 0 or source)
-    for rank = 1, source == "all" and ranks - 1 or 0 do
-      assert(expected):add_(piece_from(rank))
+    if kind.wide_in then
+      return data_of(ctx, rank, count * ranks):rows(ctx.rank * count + 1, count)
     end
-    wrong = wrong + (expected and count - math.floor(expected:eq_(out:rows(piece * count + 1, count)):sum()) or 0)
+    return data_of(ctx, rank, count)
+  end
+  local pieces = kind.wide_out and ranks or 1
+  for piece = 0, pieces - 1 do
+    local source = kind.source(ctx.rank, piece, ranks)
+    if source then
+      local expected = piece_from(source == "all" and 0 or source)
+      if source == "all" then
+        for rank = 1, ranks - 1 do
+          expected:add_(piece_from(rank))
+        end
+      end
+      wrong = wrong + count - math.floor(expected:eq_(out:rows(piece * count + 1, count)):sum())
+    end
   end
   return ctx.comm:allreduce(wrong)
 end
@@ -157,7 +164,8 @@ end
 ---@return table? row
 local function measure(ctx, name, bytes)
   local kind, ranks, dtype = KINDS[name], ctx.world_size, ctx.opt.dtype
-  local element, pieces = #tensor.zeros({ 1 }, dtype):tobytes(), (kind.wide_in or kind.wide_out) and ranks or 1
+  local element = #tensor.zeros({ 1 }, dtype):tobytes()
+  local pieces = (kind.wide_in or kind.wide_out) and ranks or 1
   local count = name == "barrier" and 0 or bytes // element // pieces
   if count == 0 and name ~= "barrier" then
     return nil
@@ -199,40 +207,33 @@ function bench.configure(opt)
   end
 end
 
+local function print_heading()
+  local format = "%-15s%12s%12s%10s%12s%14s%14s%8s\n"
+  io.write(
+    format:format("collective", "size (B)", "count", "type", "time (us)", "algbw (GB/s)", "busbw (GB/s)", "wrong")
+  )
+end
+
+---@param row table
+local function print_row(row)
+  local format = "%-15s%12d%12d%10s%12.2f%14.2f%14.2f%8d\n"
+  io.write(format:format(row.collective, row.size, row.count, row.type, row.time_us, row.algbw, row.busbw, row.wrong))
+end
+
 ---@param opt table
 ---@param ctx jobrun.Context
 ---@return {train: function}
 function bench.new(opt, ctx)
   local function train()
     local rows, wrong = {}, 0
-    io.write(
-      opt.json and ""
-        or ("%-15s%12s%12s%10s%12s%14s%14s%8s\n"):format(
-          "collective",
-          "size (B)",
-          "count",
-          "type",
-          "time (us)",
-          "algbw (GB/s)",
-          "busbw (GB/s)",
-          "wrong"
-        )
-    )
+    if not opt.json then
+      print_heading()
+    end
     measure_all(ctx, function(row)
       rows[#rows + 1], wrong = row, wrong + row.wrong
-      io.write(
-        opt.json and ""
-          or ("%-15s%12d%12d%10s%12.2f%14.2f%14.2f%8d\n"):format(
-            row.collective,
-            row.size,
-            row.count,
-            row.type,
-            row.time_us,
-            row.algbw,
-            row.busbw,
-            row.wrong
-          )
-      )
+      if not opt.json then
+        print_row(row)
+      end
     end)
     local all = {
       ranks = ctx.world_size,
@@ -241,8 +242,13 @@ function bench.new(opt, ctx)
       backend = ctx.backend,
       results = jobrun.list(rows),
     }
-    io.write(opt.json and json_writer.encode(all, "  ") .. "\n" or "")
-    return wrong == 0 or error(("%d elements were wrong"):format(wrong), 0)
+    if opt.json then
+      io.write(json_writer.encode(all, "  ") .. "\n")
+    end
+    if wrong ~= 0 then
+      error(("%d elements were wrong"):format(wrong), 0)
+    end
+    return true
   end
   return { train = train }
 end

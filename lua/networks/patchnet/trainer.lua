@@ -65,14 +65,21 @@ function Trainer:restore(batches_per_epoch)
     skip_mismatched = opt.skip_mismatched,
   })
   self.step = saved and saved.step or 0
-  self.saved_step = saved and not saved.is_given and saved.step or nil
+  if saved and not saved.is_given then
+    self.saved_step = saved.step
+  end
   -- Other trainers' checkpoints have no position like this one's, so theirs follows from the step.
   local stored = saved and saved.state.sampler
-  local has_position = type(stored) == "table" and stored.epoch and stored.batch
-  local position = has_position and stored
-    or { seed = self.ctx.seed, epoch = self.step // batches_per_epoch + 1, batch = self.step % batches_per_epoch }
+  local position
+  if type(stored) == "table" and stored.epoch and stored.batch then
+    position = stored
+  else
+    position =
+      { seed = self.ctx.seed, epoch = self.step // batches_per_epoch + 1, batch = self.step % batches_per_epoch }
+  end
   position.batch = position.batch * (position.batch_size or opt.batch_size) // opt.batch_size
-  position.batch_size, self.position = opt.batch_size, position
+  position.batch_size = opt.batch_size
+  self.position = position
 end
 
 ---@param training patchnet.Split

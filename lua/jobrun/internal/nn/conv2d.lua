@@ -135,6 +135,8 @@ return function(in_channels, out_channels, options, ...)
   })
   local fan_in = in_channels * kernel[1] * kernel[2]
   self.weight = self:add_parameter("weight", { out_channels, in_channels, kernel[1], kernel[2] }, fan_in, options)
-  self.bias = options.bias ~= false and self:add_parameter("bias", { out_channels }, fan_in, options) or nil
+  if options.bias ~= false then
+    self.bias = self:add_parameter("bias", { out_channels }, fan_in, options)
+  end
   return self
 end

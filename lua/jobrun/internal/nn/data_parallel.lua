@@ -51,7 +51,10 @@ return function(model, comm, ...)
     error("nn.data_parallel takes a model and a communicator, such as ctx.comm", 2)
   end
   local parameters, count = distinct(model:named_parameters()), 0
-  local first = parameters[1] or error("nn.data_parallel: the model has no parameters", 2)
+  local first = parameters[1]
+  if not first then
+    error("nn.data_parallel: the model has no parameters", 2)
+  end
   for _, parameter in ipairs(parameters) do
     if parameter.value:dtype() ~= first.value:dtype() or parameter.value:device() ~= first.value:device() then
       error(

@@ -140,7 +140,10 @@ end
 function Layer.shape_of_input(name, input, dims, features)
   local shape = tensor.is_tensor(input) and input:shape()
   if not shape or (dims and (#shape ~= dims or shape[2] ~= features)) then
-    local expected = dims and (" of shape [N, %d%s]"):format(features, dims == 4 and ", H, W" or "") or ""
+    local expected = ""
+    if dims then
+      expected = (" of shape [N, %d%s]"):format(features, dims == 4 and ", H, W" or "")
+    end
     error(("%s: expected a tensor%s, found %s"):format(name, expected, tostring(input)), 3)
   end
   return shape
@@ -165,7 +168,10 @@ end
 
 ---@return jobrun.Tensor
 function Layer:from_forward()
-  return self.saved or error("backward comes after forward", 3)
+  if not self.saved then
+    error("backward comes after forward", 3)
+  end
+  return self.saved
 end
 
 ---In the order in which they were made.

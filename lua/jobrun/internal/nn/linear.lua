@@ -18,7 +18,10 @@ function Linear:forward(input)
   local output = self:buffer("output", { shape[1], self.out_features }, input)
   self.saved = input
   tensor.matmul(input, self.weight.value, { transpose_b = true, out = output })
-  return self.bias and output:add_(self.bias.value) or output
+  if self.bias then
+    output:add_(self.bias.value)
+  end
+  return output
 end
 uses.track(Linear)
 
@@ -34,8 +37,10 @@ function Linear:backward(grad, wants_input)
   if bias and bias.requires_grad then
     bias.grad:add_(grad:sum(1, self:buffer("bias", { self.out_features }, grad)))
   end
-  return wants_input ~= false and tensor.matmul(grad, weight.value, { out = self:buffer("grad", input:shape(), grad) })
-    or nil
+  if wants_input == false then
+    return nil
+  end
+  return (tensor.matmul(grad, weight.value, { out = self:buffer("grad", input:shape(), grad) }))
 end
 
 ---@param in_features integer
@@ -52,6 +57,8 @@ return function(in_features, out_features, options, ...)
   Layer.check_arguments("linear", { in_features, out_features }, options, " bias dtype device ", ...)
   local self = Layer.instance(Linear, { in_features = in_features, out_features = out_features })
   self.weight = self:add_parameter("weight", { out_features, in_features }, in_features, options)
-  self.bias = options.bias ~= false and self:add_parameter("bias", { out_features }, in_features, options) or nil
+  if options.bias ~= false then
+    self.bias = self:add_parameter("bias", { out_features }, in_features, options)
+  end
   return self
 end

@@ -19,7 +19,10 @@ uses.track(Relu)
 function Relu:backward(grad, wants_input)
   Layer.refuse_options(wants_input)
   local output = self:from_forward()
-  return wants_input ~= false and grad:where_positive(output, self:buffer("grad", output:shape(), grad)) or nil
+  if wants_input == false then
+    return nil
+  end
+  return (grad:where_positive(output, self:buffer("grad", output:shape(), grad)))
 end
 
 ---@return jobrun.Relu

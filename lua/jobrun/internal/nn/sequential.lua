@@ -72,8 +72,10 @@ function Sequential:named_parameters(...)
   Layer.refuse_prefix("named_parameters", ...)
   local all = {}
   for index, layer in ipairs(self.layers) do
-    for _, parameter in ipairs(layer.named_parameters and layer:named_parameters() or {}) do
-      all[#all + 1] = parameters.prefixed((index - 1) .. ".", parameter)
+    if layer.named_parameters then
+      for _, parameter in ipairs(layer:named_parameters() or {}) do
+        all[#all + 1] = parameters.prefixed((index - 1) .. ".", parameter)
+      end
     end
   end
   return parameters.distinct(all)
@@ -83,7 +85,10 @@ end
 ---@param wanted table
 ---@return boolean
 local function contains(layers, wanted)
-  for _, layer in ipairs(type(layers) == "table" and layers or {}) do
+  if type(layers) ~= "table" then
+    return false
+  end
+  for _, layer in ipairs(layers) do
     if layer == wanted or getmetatable(layer) == Sequential and contains(layer.layers, wanted) then
       return true
     end

@@ -144,7 +144,10 @@ local function compare(weights, own, makers)
   for _, name in ipairs(text.sorted_keys(own)) do
     -- A shared tensor has several names, and safetensors stores only one of them.
     local target, keys = own[name], keys_of[own[name]]
-    local given, reason = keys and weights[keys[1]], keys and unusable(weights, keys[1], leftovers)
+    local given, reason
+    if keys then
+      given, reason = weights[keys[1]], unusable(weights, keys[1], leftovers)
+    end
     if not keys then
       table.insert(found.missing, name)
     elseif reason then

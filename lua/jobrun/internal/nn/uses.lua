@@ -163,7 +163,12 @@ local function watching(forward)
       return forward(layer, ...)
     end
     local use, has_others = begin(layer)
-    local results = has_others and run_again(layer, forward, ...) or table.pack(forward(layer, ...))
+    local results
+    if has_others then
+      results = run_again(layer, forward, ...)
+    else
+      results = table.pack(forward(layer, ...))
+    end
     -- An input that is passed on is no buffer of this layer's.
     if tensor.is_tensor(results[1]) and not rawequal(results[1], (...)) then
       use.output = results[1]
@@ -248,7 +253,10 @@ function uses.backward(place, layer, grad, wants_input)
     end
   end
   local passed = layer:backward(grad, wants_input)
-  for index = loans and #loans or 0, 1, -1 do
+  if not loans then
+    return passed
+  end
+  for index = #loans, 1, -1 do
     local loan = loans[index]
     -- What `backward` has written itself stays.
     if rawequal(memory.get(loan.holder, loan.key), loan.lent) then

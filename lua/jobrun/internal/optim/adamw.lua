@@ -129,13 +129,17 @@ function AdamW:load_state_dict(saved, order)
       local state = type(saved.state) == "table" and saved.state or {}
       -- A file with moments under each name of a tied weight has the true ones under its maker's.
       local is_renamed = parameter.maker ~= parameter.name and keys[index] == parameter.name
-      states[parameter] = is_renamed and state[parameter.maker] or state[keys[index]] or {}
+      local makers = is_renamed and state[parameter.maker]
+      states[parameter] = makers or state[keys[index]] or {}
     end
   end
   local steps = {}
   for index, parameter in ipairs(self.parameters) do
     -- PyTorch has no state for a parameter that was never stepped.
-    steps[parameter] = states[parameter] and checked_step(states[parameter], parameter, keys[index]) or 0
+    steps[parameter] = 0
+    if states[parameter] then
+      steps[parameter] = checked_step(states[parameter], parameter, keys[index])
+    end
   end
   for parameter, own in pairs(self.state) do
     own.step = steps[parameter]

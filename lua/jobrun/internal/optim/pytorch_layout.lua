@@ -53,9 +53,11 @@ function pytorch_layout.plain(saved)
   if #inner > 1 then
     error("it has several optimizers, and jobrun can't tell which is the model's", 0)
   end
-  return inner[1]
-    or unflattened(saved)
-    or error("the optimizer there has a layout that jobrun doesn't know, with neither `state` nor `param_groups`", 0)
+  local found = inner[1] or unflattened(saved)
+  if not found then
+    error("the optimizer there has a layout that jobrun doesn't know, with neither `state` nor `param_groups`", 0)
+  end
+  return found
 end
 
 return pytorch_layout

@@ -39,7 +39,8 @@ end
 ---@param saved table
 ---@return jobrun.PytorchEntry[]
 local function entries_of(saved)
-  local entries, states = {}, type(saved.state) == "table" and saved.state or {}
+  local entries = {}
+  local states = type(saved.state) == "table" and saved.state or {}
   local is_listed, lacks_state = {}, false
   for _, group in ipairs(saved.param_groups) do
     if type(group) ~= "table" or type(group.params) ~= "table" then
@@ -258,7 +259,11 @@ end
 function pytorch_state.read(saved, optimizer, parameters, order)
   local entries, own_groups = entries_of(saved), optimizer.param_groups
   -- A single group's order is the job's own choice.
-  order = #own_groups > 1 and in_order(parameters, own_groups.order or order) or parameters
+  if #own_groups > 1 then
+    order = in_order(parameters, own_groups.order or order)
+  else
+    order = parameters
+  end
   local pairing = by_name(entries, parameters)
   if not pairing and saved.needs_names then
     error("the optimizer there is flattened, which loses its order, and its names are not this one's", 0)
