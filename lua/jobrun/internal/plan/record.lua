@@ -77,8 +77,10 @@ function record.of(resolver, run)
   if written and select(4, tree.measure(written)) and not tree.same(written, run.tree.fields.command) then
     table.insert(made.templates, { path = { "command" }, node = as_words(written) })
   end
-  for _, key in ipairs(run.hooks.configure and run.tree.keys or {}) do
-    collect_configured(run.tree.fields[key], key, made.configured)
+  if run.hooks.configure then
+    for _, key in ipairs(run.tree.keys) do
+      collect_configured(run.tree.fields[key], key, made.configured)
+    end
   end
   return made
 end
@@ -154,8 +156,11 @@ end
 ---@param node? jobrun.Node
 ---@return string[]?
 local function texts_of(node)
-  local texts = node and node.items and {}
-  for index, item in ipairs(node and node.items or {}) do
+  if not (node and node.items) then
+    return nil
+  end
+  local texts = {}
+  for index, item in ipairs(node.items) do
     if type(item.value) ~= "string" then
       return nil
     end
@@ -184,7 +189,10 @@ function record.from_node(node)
     end
     stored.templates[index] = { path = path, node = written }
   end
-  return format == FORMAT and stored.inputs and stored or nil
+  if format ~= FORMAT or not stored.inputs then
+    return nil
+  end
+  return stored
 end
 
 return record

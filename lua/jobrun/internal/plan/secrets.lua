@@ -26,8 +26,11 @@ end
 local function has_a_variables_value(description)
   local texts = {}
   collect_texts(description, texts)
+  if not texts[1] then
+    return false
+  end
   local joined = "\0" .. table.concat(texts, "\0") .. "\0"
-  for value in (texts[1] and fs.read("/proc/self/environ") or ""):gmatch("=(%Z*)") do
+  for value in (fs.read("/proc/self/environ") or ""):gmatch("=(%Z*)") do
     local may_be_part = #value >= SHORTEST_PART and not value:find("^/")
     if #value >= SHORTEST_WHOLE and joined:find(may_be_part and value or "\0" .. value .. "\0", 1, true) then
       return true

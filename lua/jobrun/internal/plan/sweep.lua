@@ -83,7 +83,9 @@ function sweep.axes(input)
     for _, override in ipairs(input.overridden) do
       is_overridden = is_overridden or (axis.key .. "."):sub(1, #override.key + 1) == override.key .. "."
     end
-    kept[#kept + 1] = not is_overridden and axis or nil
+    if not is_overridden then
+      kept[#kept + 1] = axis
+    end
   end
   return kept
 end
@@ -132,7 +134,10 @@ end
 ---@return string
 function sweep.value_text(setting)
   local value = assert(setting.value)
-  return type(value.value) == "string" and value.value or value.text or yaml_writer.inline(value)
+  if type(value.value) == "string" then
+    return value.value
+  end
+  return value.text or yaml_writer.inline(value)
 end
 
 ---"lr=0.1 batch_size=32"

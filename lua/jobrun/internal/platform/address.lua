@@ -18,7 +18,10 @@ end
 ---@param port? integer
 ---@return string
 function address.join(host, port)
-  return (host:find(":") and "[" .. host .. "]" or host) .. (port and ":" .. port or "")
+  if host:find(":") then
+    host = "[" .. host .. "]"
+  end
+  return port and host .. ":" .. port or host
 end
 
 ---@param endpoint string As in "node1:29500" or "[::1]:29500"; the port may be left out.
@@ -30,7 +33,10 @@ function address.split(endpoint)
     host, rest = endpoint:match("^([%w._-]+)(.*)$")
   end
   local port = rest and math.tointeger(tonumber(rest:match("^:(%d+)$")))
-  return (rest == "" or port and port <= 65535) and host or nil, port
+  if rest == "" or port and port <= 65535 then
+    return host, port
+  end
+  return nil, port
 end
 
 ---@param own string One of this machine's addresses.
@@ -47,14 +53,19 @@ end
 ---@return string[] addresses This machine's that others may reach, those of its host name first.
 function address.own(interface)
   local is_named, named, others = {}, {}, {}
-  for _, known in ipairs(not interface and net.resolve(system.host()) or {}) do
-    is_named[known] = true
+  if not interface then
+    for _, known in ipairs(net.resolve(system.host()) or {}) do
+      is_named[known] = true
+    end
   end
   for _, entry in ipairs(net.interfaces()) do
-    if
-      (interface and entry.name == interface or not interface and not address.is_loopback(entry.address))
-      and not entry.address:find("%%")
-    then
+    local is_wanted
+    if interface then
+      is_wanted = entry.name == interface
+    else
+      is_wanted = not address.is_loopback(entry.address)
+    end
+    if is_wanted and not entry.address:find("%%") then
       table.insert(is_named[entry.address] and named or others, entry.address)
     end
   end

@@ -27,8 +27,11 @@ end
 ---@param parent integer
 ---@return jobrun.Launcher
 local function innermost(candidates, parent)
+  if #candidates <= 1 then
+    return candidates[1]
+  end
   local best, least = candidates[1], math.huge
-  for _, launcher in ipairs(#candidates > 1 and candidates or {}) do
+  for _, launcher in ipairs(candidates) do
     local depth = os.getenv(launcher.rank) and depth_of(launcher.rank, parent) or math.huge
     if depth < least then
       best, least = launcher, depth
@@ -40,8 +43,11 @@ end
 ---@param name string
 ---@return string
 local function quoted(name)
-  return os.getenv(name) and ("%s=%s"):format(name, text.shell_word(text.excerpt(os.getenv(name) or "")))
-    or name .. " is not set"
+  local value = os.getenv(name)
+  if not value then
+    return name .. " is not set"
+  end
+  return ("%s=%s"):format(name, text.shell_word(text.excerpt(value)))
 end
 
 ---@param launcher jobrun.Launcher

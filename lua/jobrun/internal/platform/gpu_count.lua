@@ -29,7 +29,10 @@ function gpu_count.visible()
   if not known then
     local is_sound, result = process.in_child(function()
       local gpus, problem = gpu_libraries.devices()
-      return gpus and tostring(#gpus) or error(problem, 0)
+      if not gpus then
+        error(problem, 0)
+      end
+      return tostring(#gpus)
     end, PATIENCE_SECONDS)
     known = is_sound and { math.tointeger(tonumber(result)) } or { 0, result }
   end

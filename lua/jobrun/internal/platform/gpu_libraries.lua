@@ -52,7 +52,11 @@ function libraries.candidates(name, cuda_major)
   if variable(kind.variable) then
     return { variable(kind.variable) }
   end
-  for version = name == "nccl" and 2 or cuda_major, name == "nccl" and 2 or math.min(12, cuda_major), -1 do
+  local newest, oldest = cuda_major, math.min(12, cuda_major)
+  if name == "nccl" then
+    newest, oldest = 2, 2
+  end
+  for version = newest, oldest, -1 do
     local file = ("lib%s.so.%d"):format(name, version)
     add_from_prefix(paths, variable("VIRTUAL_ENV"), kind, file)
     add_from_prefix(paths, variable("CONDA_PREFIX"), kind, file)

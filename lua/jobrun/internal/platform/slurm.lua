@@ -14,7 +14,9 @@ local function with_numbers(hosts, ranges)
   for _, host in ipairs(hosts) do
     for range in (ranges .. ","):gmatch("([^,]*),") do
       local first, last = range:match("^(%d+)%-(%d+)$")
-      first, last = first or range:match("^%d+$"), last or range
+      if not first then
+        first, last = range:match("^%d+$"), range
+      end
       if
         not first
         or #last > 15
@@ -41,10 +43,16 @@ function slurm.hosts(list)
     local hosts, start = { "" }, at
     while hosts and at <= #list and list:sub(at, at) ~= "," do
       local name, ranges = list:match("^[%w._-]+", at), list:match("^%[([^%]]*)%]", at)
-      for index = 1, name and #hosts or 0 do
-        hosts[index] = hosts[index] .. name
+      if name then
+        for index = 1, #hosts do
+          hosts[index] = hosts[index] .. name
+        end
+        at = at + #name
+      elseif ranges then
+        hosts, at = with_numbers(hosts, ranges), at + #ranges + 2
+      else
+        return nil
       end
-      hosts, at = name and hosts or ranges and with_numbers(hosts, ranges), at + (name and #name or #(ranges or "") + 2)
     end
     if not hosts or at == start or #all + #hosts > MOST_HOSTS then
       return nil
@@ -67,23 +75,40 @@ local function tasks_on(counts, node)
   end
 end
 
+---@return string[]? hosts The step's, or else the job's.
+local function listed_hosts()
+  for _, variable in ipairs { "SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST" } do
+    local list = os.getenv(variable)
+    if list then
+      local hosts = slurm.hosts(list)
+      if not hosts then
+        user_error.raise("%s=%s is no list of hosts", variable, text.quote(list))
+      end
+      return hosts
+    end
+  end
+  return nil
+end
+
 ---@param found jobrun.Attachment
 function slurm.describe(found)
   local get = os.getenv
-  local variable = get "SLURM_STEP_NODELIST" and "SLURM_STEP_NODELIST"
-    or get "SLURM_JOB_NODELIST" and "SLURM_JOB_NODELIST"
-    or "SLURM_NODELIST"
-  local list = get(variable)
-  local hosts = list
-    and (slurm.hosts(list) or user_error.raise("%s=%s is no list of hosts", variable, text.quote(list)))
+  local hosts = listed_hosts()
   -- The job's figures, which a step inherits, may be larger than its own.
   found.size = math.tointeger(tonumber(get "SLURM_STEP_NUM_TASKS")) or found.size
-  found.nodes = math.tointeger(tonumber(get "SLURM_STEP_NUM_NODES")) or found.nodes or hosts and #hosts
+  found.nodes = math.tointeger(tonumber(get "SLURM_STEP_NUM_NODES")) or found.nodes
+  if hosts and not found.nodes then
+    found.nodes = #hosts
+  end
   found.node, found.hosts = get "SLURM_NODEID", hosts
   found.local_size = tasks_on(get "SLURM_STEP_TASKS_PER_NODE" or "", math.tointeger(tonumber(found.node)) or 0)
   found.job = ("slurm %s.%s"):format(get "SLURM_JOB_ID" or get "SLURM_JOBID", get "SLURM_STEP_ID" or get "SLURM_STEPID")
   found.master = hosts and { host = hosts[1] }
-  found.mpi = get "PMIX_RANK" and "openmpi" or get "PMI_FD" and "mpich" or nil
+  if get "PMIX_RANK" then
+    found.mpi = "openmpi"
+  elseif get "PMI_FD" then
+    found.mpi = "mpich"
+  end
   found.runs_nodes = true
 end
 

@@ -18,7 +18,10 @@ local function encoded(self, name, value)
     error(("%s: communicator expected; a method is called with a colon"):format(name), 3)
   end
   local bytes, problem = values.encode(value)
-  return bytes or error(("%s: %s"):format(name, problem), 3)
+  if not bytes then
+    error(("%s: %s"):format(name, problem), 3)
+  end
+  return bytes
 end
 
 ---Gives every rank a copy of the root's value.
@@ -26,14 +29,24 @@ end
 ---@param root? integer Default 0.
 ---@return any
 function methods:broadcast_value(value, root, ...)
-  local from = root == nil and 0 or type(root) == "number" and math.tointeger(root)
+  local from
+  if root == nil then
+    from = 0
+  elseif type(root) == "number" then
+    from = math.tointeger(root)
+  end
   if not from then
     error(("broadcast_value: the root must be a rank's number, not %s"):format(tostring(root)), 2)
   end
   local is_root = type(self) == "table" and self.rank == from
-  local bytes, problem =
-    native.broadcast_bytes(self, encoded(self, "broadcast_value", not is_root and "" or value), root, ...)
-  return (values.decode(bytes or error(problem, 2), 1))
+  if not is_root then
+    value = ""
+  end
+  local bytes, problem = native.broadcast_bytes(self, encoded(self, "broadcast_value", value), root, ...)
+  if not bytes then
+    error(problem, 2)
+  end
+  return (values.decode(bytes, 1))
 end
 
 ---@param value any Plain data.

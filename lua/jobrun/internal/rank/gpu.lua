@@ -10,7 +10,10 @@ local text = require "jobrun.internal.base.text"
 ---@return T result
 ---@return string detail
 local function must(result, detail)
-  return result or error(detail, 0), detail or ""
+  if not result then
+    error(detail, 0)
+  end
+  return result, detail or ""
 end
 
 ---@param all {gpu: string, host: string, version: string, path: string}[] By rank.
@@ -40,7 +43,11 @@ local function join_nccl(comm, gpu)
   if comm.rank == 0 and os.getenv("NCCL_COMM_ID") then
     io.stderr:write "jobrun: warning: NCCL_COMM_ID fixes NCCL's address, so jobs and restarts may meet; unset it\n"
   end
-  must(cuda.join(comm, comm:broadcast_value(comm.rank == 0 and must(cuda.make_id()) or nil)))
+  local id
+  if comm.rank == 0 then
+    id = must(cuda.make_id())
+  end
+  must(cuda.join(comm, comm:broadcast_value(id)))
   comm:barrier()
 end
 
@@ -52,7 +59,10 @@ return function(comm, ctx, launch)
   local gpus = must(libraries.devices())
   local may_share = ctx.backend ~= "nccl" or os.getenv("NCCL_HOSTID")
   -- A scheduler that gives each task its own GPU shows it only that one.
-  local index = (#gpus == 1 or may_share and #gpus > 0) and ctx.local_rank % #gpus or ctx.local_rank
+  local index = ctx.local_rank
+  if #gpus == 1 or may_share and #gpus > 0 then
+    index = index % #gpus
+  end
   if index >= #gpus then
     error(
       ("local rank %d needs a GPU, and %s visible; start fewer ranks, or use --device cpu"):format(

@@ -15,7 +15,10 @@ local results = {}
 ---@return string? items Their JSON, one a line, without the brackets.
 ---@return string? problem
 local function encode_items(list)
-  local length = type(list) == "table" and (next(list) == nil and 0 or plain.layout(list))
+  local length
+  if type(list) == "table" then
+    length = next(list) == nil and 0 or plain.layout(list)
+  end
   if type(length) ~= "number" then
     return nil,
       ("expected a list of results, found %s"):format(
@@ -41,7 +44,10 @@ local function write_list(path, items)
   if done then
     done, reason = fs.replace(path, items == "" and "[]\n" or "[\n" .. items .. "\n]\n")
   end
-  return not done and ("cannot write %s: %s"):format(path, reason) or nil
+  if not done then
+    return ("cannot write %s: %s"):format(path, reason)
+  end
+  return nil
 end
 
 ---Rank 0 gets the parts from the ranks and not from their files, so they need no common disk.
@@ -54,10 +60,15 @@ local function join_parts(comm, items)
     comm:send(tensor.from_bytes(items, "uint8"), 0)
     return nil
   end
-  local parts = { items ~= "" and items or nil }
+  local parts = {}
+  if items ~= "" then
+    parts[1] = items
+  end
   for peer = 1, comm.size - 1 do
     local part = comm:recv(tensor.zeros({ lengths[peer + 1] }, "uint8"), peer):tobytes()
-    parts[#parts + 1] = part ~= "" and part or nil
+    if part ~= "" then
+      parts[#parts + 1] = part
+    end
   end
   return table.concat(parts, ",\n")
 end
@@ -112,10 +123,15 @@ function results.log_metrics(dir, step, metrics)
     return line
   end
   local now = system.time()
-  local events = (events_path and "" or tensorboard.first_record(now)) .. tensorboard.scalars(now, step, metrics)
-  events_path = events_path or ("%s/events.out.tfevents.%d.%s.%d.0"):format(dir, now // 1, system.host(), system.pid())
-  local reason = select(2, fs.append(dir .. "/metrics.jsonl", line .. "\n"))
-    or select(2, fs.append(events_path, events))
+  local events = tensorboard.scalars(now, step, metrics)
+  if not events_path then
+    events = tensorboard.first_record(now) .. events
+    events_path = ("%s/events.out.tfevents.%d.%s.%d.0"):format(dir, now // 1, system.host(), system.pid())
+  end
+  local _, reason = fs.append(dir .. "/metrics.jsonl", line .. "\n")
+  if not reason then
+    _, reason = fs.append(events_path, events)
+  end
   return reason and ("cannot write in %s: %s"):format(dir, reason)
 end
 

@@ -27,7 +27,10 @@ end
 ---@param number integer
 ---@return string
 local function varint(number)
-  return number >> 7 == 0 and string.char(number) or string.char(number & 0x7F | 0x80) .. varint(number >> 7)
+  if number >> 7 == 0 then
+    return string.char(number)
+  end
+  return string.char(number & 0x7F | 0x80) .. varint(number >> 7)
 end
 
 ---@param field integer
@@ -60,7 +63,9 @@ function tensorboard.scalars(time, step, metrics)
   local values = {}
   for name, value in pairs(metrics) do
     local is_scalar = type(value) == "number" and name ~= "step" and utf8.len(name)
-    values[#values + 1] = is_scalar and nested(1, nested(1, name) .. ("<Bf"):pack(2 << 3 | 5, value)) or nil
+    if is_scalar then
+      values[#values + 1] = nested(1, nested(1, name) .. ("<Bf"):pack(2 << 3 | 5, value))
+    end
   end
   table.sort(values)
   return record(time, string.char(2 << 3) .. varint(step) .. nested(5, table.concat(values)))

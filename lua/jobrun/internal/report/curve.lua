@@ -24,18 +24,30 @@ end
 function curve.draw(name, points)
   local means, low, high = columns_of(points), math.huge, -math.huge
   for _, mean in ipairs(means) do
-    low, high = math.min(low, mean or low), math.max(high, mean or high)
+    if mean then
+      low, high = math.min(low, mean), math.max(high, mean)
+    end
+  end
+  local function row_of(mean)
+    local height = high > low and (mean - low) / (high - low) or 0
+    return (height * (ROWS - 1) + 0.5) // 1
   end
   local lines = { name }
   for row = ROWS - 1, 0, -1 do
     local cells = {}
     for column, mean in ipairs(means) do
-      cells[column] = mean
-          and ((high > low and (mean - low) / (high - low) or 0) * (ROWS - 1) + 0.5) // 1 == row
-          and "*"
-        or " "
+      if mean and row_of(mean) == row then
+        cells[column] = "*"
+      else
+        cells[column] = " "
+      end
     end
-    local label = (row == 0 or row == ROWS - 1) and ("%.4g"):format(row == 0 and low or high) or ""
+    local label = ""
+    if row == 0 then
+      label = ("%.4g"):format(low)
+    elseif row == ROWS - 1 then
+      label = ("%.4g"):format(high)
+    end
     lines[#lines + 1] = ("%10s |%s"):format(label, table.concat(cells)):gsub(" +$", "")
   end
   lines[#lines + 1] = ("%10s +%s\n%12s%s\n"):format(

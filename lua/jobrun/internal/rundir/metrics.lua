@@ -55,7 +55,10 @@ local function record_of(line)
     local quoted = line:gsub("([:,%[]%s*)(%-?[NI]%a+)", quote_float)
     node = parse(text.escape_stray_bytes(quoted, "\\\\"))
   end
-  return node and node.keys and node or nil
+  if node and node.keys then
+    return node
+  end
+  return nil
 end
 
 ---Lines that differ only in their numbers have the same names, so the last of them is enough, if it is sound.
@@ -121,12 +124,16 @@ end
 function metrics.series(dir, name)
   local points = {}
   local file <close> = open(dir)
-  local size = file and file:seek("end") or 0
-  local is_long = size > SAMPLES * SAMPLE_BYTES
-  for sample = 0, is_long and SAMPLES or 0 do
-    local content = file
-      and file:seek("set", is_long and (size - SAMPLE_BYTES) * sample // SAMPLES or 0)
-      and file:read(is_long and SAMPLE_BYTES or size)
+  if not file then
+    return points
+  end
+  local size = file:seek("end") or 0
+  local last_sample, length = 0, size
+  if size > SAMPLES * SAMPLE_BYTES then
+    last_sample, length = SAMPLES, SAMPLE_BYTES
+  end
+  for sample = 0, last_sample do
+    local content = file:seek("set", (size - length) * sample // SAMPLES) and file:read(length)
     for line in (content or ""):gmatch("[^\n]+") do
       local fields = (record_of(line) or {}).fields or {}
       local step, value = (fields.step or {}).value, (fields[name] or {}).value
