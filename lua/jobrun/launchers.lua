@@ -1,10 +1,10 @@
 -- The launchers that jobrun attaches to. A site adds its own to this list, from the Lua file in
 -- JOBRUN_SITE or from a config. Where they nest, the innermost counts; failing that, the first here.
 local lazy = require "jobrun.internal.base.lazy"
+local system = require "jobrun.internal.c.system"
 
 local net = lazy "jobrun.internal.c.net"
 local slurm = lazy "jobrun.internal.platform.slurm"
-local system = lazy "jobrun.internal.c.system"
 
 ---What a launcher says of this process, beyond its numbers.
 ---@class jobrun.Attachment

@@ -3,10 +3,10 @@ local adamw = require "jobrun.internal.optim.adamw"
 local call_options = require "jobrun.internal.base.call_options"
 local lazy = require "jobrun.internal.base.lazy"
 local tensor = require "jobrun.tensor"
+local text = require "jobrun.internal.base.text"
 local warning = require "jobrun.internal.base.warning"
 
 local spare_argument = lazy "jobrun.internal.base.spare_argument"
-local text = lazy "jobrun.internal.base.text"
 
 local optim = { adamw = adamw }
 

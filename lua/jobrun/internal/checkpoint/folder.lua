@@ -1,13 +1,11 @@
 -- A folder that another trainer wrote, and the files in it. What its files say never leads out of it.
+local file = require "jobrun.internal.checkpoint.file"
 local fs = require "jobrun.internal.base.fs"
-local lazy = require "jobrun.internal.base.lazy"
+local json = require "jobrun.internal.c.json"
 local raw = require "jobrun.internal.c.raw"
+local skeleton = require "jobrun.internal.checkpoint.skeleton"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
-
-local file = lazy "jobrun.internal.checkpoint.file"
-local json = lazy "jobrun.internal.c.json"
-local skeleton = lazy "jobrun.internal.checkpoint.skeleton"
 
 ---@class jobrun.CheckpointFolder
 ---@field path string

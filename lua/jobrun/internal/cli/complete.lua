@@ -2,15 +2,15 @@
 -- With no answer, they offer file names.
 local arguments = require "jobrun.internal.cli.arguments"
 local commands = require "jobrun.internal.cli.commands"
+local exec_flags = require "jobrun.internal.cli.exec.flags"
 local fs = require "jobrun.internal.base.fs"
+local help = require "jobrun.internal.cli.help"
 local lazy = require "jobrun.internal.base.lazy"
+local output = require "jobrun.internal.cli.output"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
 local description = lazy "jobrun.internal.config.description"
-local exec_flags = lazy "jobrun.internal.cli.exec.flags"
-local help = lazy "jobrun.internal.cli.help"
-local output = lazy "jobrun.internal.cli.output"
 
 local MOST_KEYS = 2000
 local TAKES_CONFIG = { run = true, show = true, submit = true }

@@ -1,20 +1,18 @@
 -- jobrun doctor: what jobrun finds on this machine, and how to fix each problem.
+local arguments = require "jobrun.internal.cli.arguments"
+local cuda = require "jobrun.internal.c.cuda"
 local fs = require "jobrun.internal.base.fs"
-local lazy = require "jobrun.internal.base.lazy"
+local gpu_count = require "jobrun.internal.platform.gpu_count"
+local identity = require "jobrun.internal.plan.identity"
+local libraries = require "jobrun.internal.platform.gpu_libraries"
+local mpi_modules = require "jobrun.internal.platform.mpi"
+local net = require "jobrun.internal.c.net"
+local output = require "jobrun.internal.cli.output"
 local process = require "jobrun.internal.c.process"
 local system = require "jobrun.internal.c.system"
+local tensor = require "jobrun.tensor"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
-
-local arguments = lazy "jobrun.internal.cli.arguments"
-local gpu_count = lazy "jobrun.internal.platform.gpu_count"
-local cuda = lazy "jobrun.internal.c.cuda"
-local identity = lazy "jobrun.internal.plan.identity"
-local libraries = lazy "jobrun.internal.platform.gpu_libraries"
-local mpi_modules = lazy "jobrun.internal.platform.mpi"
-local net = lazy "jobrun.internal.c.net"
-local output = lazy "jobrun.internal.cli.output"
-local tensor = lazy "jobrun.tensor"
 
 local PATIENCE_SECONDS = 120
 local DESCRIPTORS_PER_RANK, SPARE_DESCRIPTORS = 3, 32

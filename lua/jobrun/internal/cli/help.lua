@@ -1,4 +1,6 @@
 -- The text of --help: jobrun's own, and a job's.
+local commands = require "jobrun.internal.cli.commands"
+local exec_flags = require "jobrun.internal.cli.exec.flags"
 local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local settings = require "jobrun.internal.config.settings"
@@ -6,9 +8,7 @@ local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local yaml_writer = require "jobrun.internal.data.yaml_writer"
 
-local commands = lazy "jobrun.internal.cli.commands"
 local description = lazy "jobrun.internal.config.description"
-local exec_flags = lazy "jobrun.internal.cli.exec.flags"
 
 local help = {}
 

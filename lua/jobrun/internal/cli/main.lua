@@ -1,13 +1,13 @@
 -- The entry point: from the words of the command line to an exit status.
+local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
+local spelling = require "jobrun.internal.base.spelling"
+local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
-local fs = lazy "jobrun.internal.base.fs"
 local help = lazy "jobrun.internal.cli.help"
 local output = lazy "jobrun.internal.cli.output"
 local run = lazy "jobrun.internal.cli.run"
-local spelling = lazy "jobrun.internal.base.spelling"
-local text = lazy "jobrun.internal.base.text"
 
 local BAD_INPUT = 2
 

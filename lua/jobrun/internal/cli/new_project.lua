@@ -1,15 +1,13 @@
 -- jobrun init: copies one of the examples that are built in, and adds the editors' settings.
+local arguments = require "jobrun.internal.cli.arguments"
 local fs = require "jobrun.internal.base.fs"
 local json_writer = require "jobrun.internal.data.json_writer"
-local lazy = require "jobrun.internal.base.lazy"
+local output = require "jobrun.internal.cli.output"
 local plain = require "jobrun.internal.data.plain"
+local schema = require "jobrun.internal.cli.generate.schema"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
-
-local arguments = lazy "jobrun.internal.cli.arguments"
-local output = lazy "jobrun.internal.cli.output"
-local schema = lazy "jobrun.internal.cli.generate.schema"
 
 local SCHEMA = "jobrun.schema.json"
 

@@ -1,21 +1,21 @@
 -- jobrun show: prints a description, and starts nothing.
 local arguments = require "jobrun.internal.cli.arguments"
+local description = require "jobrun.internal.config.description"
+local file = require "jobrun.internal.data.file"
+local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
+local modules = require "jobrun.internal.config.modules"
+local output = require "jobrun.internal.cli.output"
 local plain = require "jobrun.internal.data.plain"
+local plan = require "jobrun.internal.plan"
+local sweep = require "jobrun.internal.plan.sweep"
+local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
+local yaml_writer = require "jobrun.internal.data.yaml_writer"
 
-local description = lazy "jobrun.internal.config.description"
 local explain = lazy "jobrun.internal.cli.explain"
-local file = lazy "jobrun.internal.data.file"
-local fs = lazy "jobrun.internal.base.fs"
 local json_writer = lazy "jobrun.internal.data.json_writer"
-local modules = lazy "jobrun.internal.config.modules"
-local output = lazy "jobrun.internal.cli.output"
-local plan = lazy "jobrun.internal.plan"
-local sweep = lazy "jobrun.internal.plan.sweep"
-local text = lazy "jobrun.internal.base.text"
-local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 
 ---@param request jobrun.Request
 ---@param node jobrun.Node

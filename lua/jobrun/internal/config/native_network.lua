@@ -1,11 +1,9 @@
 -- A network that is built against jobrun.h, as the table that a Lua network would be.
-local lazy = require "jobrun.internal.base.lazy"
+local fs = require "jobrun.internal.base.fs"
+local network = require "jobrun.internal.c.network"
+local process = require "jobrun.internal.c.process"
 local user_error = require "jobrun.internal.base.user_error"
-
-local fs = lazy "jobrun.internal.base.fs"
-local network = lazy "jobrun.internal.c.network"
-local process = lazy "jobrun.internal.c.process"
-local yaml_reader = lazy "jobrun.internal.data.yaml_reader"
+local yaml_reader = require "jobrun.internal.data.yaml_reader"
 
 local native = {}
 

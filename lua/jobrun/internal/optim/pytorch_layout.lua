@@ -1,7 +1,5 @@
 -- Undoes the ways in which trainers wrap and flatten the state_dict() of a PyTorch optimizer.
-local lazy = require "jobrun.internal.base.lazy"
-
-local text = lazy "jobrun.internal.base.text"
+local text = require "jobrun.internal.base.text"
 
 local pytorch_layout = {}
 

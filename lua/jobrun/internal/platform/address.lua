@@ -1,10 +1,10 @@
 -- Network addresses as text.
+local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local net = require "jobrun.internal.c.net"
+local system = require "jobrun.internal.c.system"
 
-local fs = lazy "jobrun.internal.base.fs"
 local process = lazy "jobrun.internal.c.process"
-local system = lazy "jobrun.internal.c.system"
 
 local address = {}
 

@@ -1,15 +1,15 @@
 -- jobrun generate: the files that follow from jobrun's declarations.
 local arguments = require "jobrun.internal.cli.arguments"
 local lazy = require "jobrun.internal.base.lazy"
+local output = require "jobrun.internal.cli.output"
+local user_error = require "jobrun.internal.base.user_error"
 
 local description = lazy "jobrun.internal.config.description"
-local output = lazy "jobrun.internal.cli.output"
-local user_error = lazy "jobrun.internal.base.user_error"
 
 local KINDS = {
-  schema = lazy "jobrun.internal.cli.generate.schema",
-  annotations = lazy "jobrun.internal.cli.generate.annotations",
-  man = lazy "jobrun.internal.cli.generate.man",
+  schema = require "jobrun.internal.cli.generate.schema",
+  annotations = require "jobrun.internal.cli.generate.annotations",
+  man = require "jobrun.internal.cli.generate.man",
 }
 
 ---@param config string

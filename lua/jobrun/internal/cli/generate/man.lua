@@ -1,9 +1,7 @@
 -- The manual page, from the text of --help.
+local commands = require "jobrun.internal.cli.commands"
 local help = require "jobrun.internal.cli.help"
-local lazy = require "jobrun.internal.base.lazy"
-
-local commands = lazy "jobrun.internal.cli.commands"
-local system = lazy "jobrun.internal.c.system"
+local system = require "jobrun.internal.c.system"
 
 local ENDING = [[
 .SH EXIT STATUS

@@ -1,10 +1,8 @@
 -- A JSON Schema for descriptions. It knows each value's usual spellings, and is no more than a guide.
+local json_writer = require "jobrun.internal.data.json_writer"
 local keypath = require "jobrun.internal.data.keypath"
-local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
 local settings = require "jobrun.internal.config.settings"
-
-local json_writer = lazy "jobrun.internal.data.json_writer"
 
 local TEMPLATE = { type = "string", pattern = "\\$\\{" }
 local TYPES =
