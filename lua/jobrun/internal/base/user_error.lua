@@ -1,9 +1,9 @@
 -- An error that is the input's fault: its text is the whole story, and needs no traceback.
 local user_error = {}
 
----@class jobrun.Refusal
+---@class jobrun.UserError
 ---@field text string
-local Refusal = {
+local UserError = {
   __tostring = function(self)
     return self.text
   end,
@@ -11,18 +11,18 @@ local Refusal = {
 
 ---@param format string
 ---@param ... any
----@return any never So that it can end an `or`.
+---@return any never
 function user_error.raise(format, ...)
-  error(setmetatable({ text = format:format(...) }, Refusal))
+  error(setmetatable({ text = format:format(...) }, UserError))
 end
 
 ---@param err any
 ---@return any
 local function keep_or_trace(err)
-  return getmetatable(err) == Refusal and err or debug.traceback(tostring(err), 2)
+  return getmetatable(err) == UserError and err or debug.traceback(tostring(err), 2)
 end
 
----Calls `work`. A refusal becomes `nil, text`; any other error goes on.
+---Calls `work`. A user error becomes `nil, text`; any other error goes on.
 ---@generic T
 ---@param work fun(...): T
 ---@param ... any
@@ -33,7 +33,7 @@ function user_error.catch(work, ...)
   if ok then
     return result
   end
-  if getmetatable(result) ~= Refusal then
+  if getmetatable(result) ~= UserError then
     error(result, 0)
   end
   return nil, tostring(result)

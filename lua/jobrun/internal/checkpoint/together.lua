@@ -1,4 +1,4 @@
--- Work on files that all ranks must agree on: a refusal on one rank is raised on all, so none goes on alone.
+-- Work on files that all ranks must agree on: a user error on one rank is raised on all, so none goes on alone.
 local user_error = require "jobrun.internal.base.user_error"
 
 local together = {}

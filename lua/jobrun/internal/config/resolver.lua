@@ -100,7 +100,7 @@ function Resolver:fail_in_cycle(place)
   )
 end
 
----Works out a field of a place once, and notices when that needs itself.
+---Works out a field of a place once, and detects when that needs itself.
 ---@param place jobrun.Place
 ---@param field "content"|"result"
 ---@param work fun(self: jobrun.Resolver, place: jobrun.Place): jobrun.Node|false

@@ -5,7 +5,7 @@
 ---@field takes? string
 ---@field help? string For one that does something.
 ---@field is_harmless? boolean It is accepted, and has no effect.
----@field refusal? string
+---@field instead? string
 ---@field is_sparks? boolean
 ---@field alias? string
 
@@ -50,10 +50,10 @@ return {
   ["numa-binding"] = { takes = "MODE", is_harmless = true },
   ["use-env"] = { is_harmless = true },
 
-  ["duplicate-stdout-filters"] = { takes = "TEXT", refusal = "jobrun writes no filtered logs; search the ranks' logs" },
-  ["duplicate-stderr-filters"] = { takes = "TEXT", refusal = "jobrun writes no filtered logs; search the ranks' logs" },
-  ["virtual-local-rank"] = { refusal = "use --env 'CUDA_VISIBLE_DEVICES=${rank:local}' --env LOCAL_RANK=0" },
-  ["print-completion"] = { takes = "SHELL", refusal = "jobrun's completions are installed with it" },
+  ["duplicate-stdout-filters"] = { takes = "TEXT", instead = "jobrun writes no filtered logs; search the ranks' logs" },
+  ["duplicate-stderr-filters"] = { takes = "TEXT", instead = "jobrun writes no filtered logs; search the ranks' logs" },
+  ["virtual-local-rank"] = { instead = "use --env 'CUDA_VISIBLE_DEVICES=${rank:local}' --env LOCAL_RANK=0" },
+  ["print-completion"] = { takes = "SHELL", instead = "jobrun's completions are installed with it" },
 
   ["main-py-relpath"] = { takes = "PROGRAM", is_sparks = true, help = "behave as SparK's launch script" },
   ["num-nodes"] = { takes = "N", is_sparks = true, alias = "nnodes", help = "as --nnodes" },

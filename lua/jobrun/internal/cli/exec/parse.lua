@@ -61,8 +61,8 @@ local function set(line, name, value)
   local flag = FLAGS[name]
   if not flag then
     table.insert(line.own, "--" .. name .. (value and "=" .. value or ""))
-  elseif flag.refusal then
-    user_error.raise("--%s is not supported: %s", name, flag.refusal)
+  elseif flag.instead then
+    user_error.raise("--%s is not supported: %s", name, flag.instead)
   else
     line.given[flag.alias or name] = value or "1"
   end
