@@ -16,7 +16,10 @@ local function differs(actual, expected, tolerance)
     return nil
   end
   local is_near = tolerance and math.type(actual) and math.type(expected) and math.abs(actual - expected) <= tolerance
-  return actual ~= expected and not is_near and (": %s, expected %s"):format(actual, expected) or nil
+  if actual == expected or is_near then
+    return nil
+  end
+  return (": %s, expected %s"):format(actual, expected)
 end
 
 function check.equal(actual, expected, label, tolerance)

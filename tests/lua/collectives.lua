@@ -61,9 +61,11 @@ end
 
 local function reduced(size, count, dtype, op)
   local result = table.move(combined(size, count, dtype, op), 1, count, 1, {})
-  for index = 1, op == "avg" and count or 0 do
-    local mean = result[index] / size
-    result[index] = dtype:find "int" and math.modf(mean) or mean
+  if op == "avg" then
+    for index = 1, count do
+      local mean = result[index] / size
+      result[index] = dtype:find "int" and math.modf(mean) or mean
+    end
   end
   return tensor.from(result, dtype):totable()
 end
@@ -86,7 +88,8 @@ local function check_reductions(comm, device, dtype, count, op, root)
   local function own(length)
     return tensor.from(values_of(comm.rank, length, dtype, op), dtype, device)
   end
-  local expected, tolerance = reduced(comm.size, count, dtype, op), op == "avg" and AVERAGE_TOLERANCE[dtype] or nil
+  local expected = reduced(comm.size, count, dtype, op)
+  local tolerance = op == "avg" and AVERAGE_TOLERANCE[dtype] or nil
   check.equal(comm:allreduce(own(count), op):totable(), expected, "allreduce " .. label, tolerance)
   check.equal(
     comm:reduce(own(count), op, root):totable(),
@@ -133,7 +136,10 @@ local function check_moves(comm, device, dtype, count, root)
       comm:recv(received, before)
     end
     comm:send(own, (rank + 1) % size)
-    check.equal((rank == 0 and comm:recv(received, before) or received):totable(), of(before), "send" .. label)
+    if rank == 0 then
+      received = comm:recv(received, before)
+    end
+    check.equal(received:totable(), of(before), "send" .. label)
   end
 end
 
@@ -159,7 +165,9 @@ function cases.large_tensors(ctx)
     local sum, all = of(0), tensor.zeros({ size, 300007 }, dtype)
     for rank = 0, size - 1 do
       all:rows(rank + 1, 1):copy_(of(rank))
-      sum = rank > 0 and sum:add_(of(rank)) or sum
+      if rank > 0 then
+        sum:add_(of(rank))
+      end
     end
     assert(comm:allreduce(of(ctx.rank):to(ctx.device)):tobytes() == sum:tobytes(), dtype)
     assert(comm:broadcast(of(ctx.rank):to(ctx.device), size - 1):tobytes() == of(size - 1):tobytes(), dtype)
@@ -218,7 +226,9 @@ function cases.split_makes_independent_groups(ctx)
   local half = ctx.comm:split(ctx.rank % 2, -ctx.rank)
   local members = {}
   for rank = ctx.world_size - 1, 0, -1 do
-    members[#members + 1] = rank % 2 == ctx.rank % 2 and rank or nil
+    if rank % 2 == ctx.rank % 2 then
+      members[#members + 1] = rank
+    end
   end
   check.equal({ half.size, members[half.rank + 1] }, { #members, ctx.rank })
   check.equal(half:allgather_value(ctx.rank), members)

@@ -102,7 +102,9 @@ function cases.random_arguments_never_crash(ctx)
         local ok, message =
           pcall(owner[name], first, table.unpack({ any(), any(), any(), any() }, 1, math.random(0, 4)))
         assert(ok or type(message) == "string" and #message > 0, name)
-        answered = answered + (ok and 1 or 0)
+        if ok then
+          answered = answered + 1
+        end
       end
     end
   end
