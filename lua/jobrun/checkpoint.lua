@@ -6,7 +6,10 @@ local random_state = require "jobrun.internal.checkpoint.random_state"
 local series = lazy "jobrun.internal.checkpoint.series"
 local start = lazy "jobrun.internal.checkpoint.start"
 
-local checkpoint = { write = file.write, read = file.read, decode = file.decode, random_state = random_state }
+-- The same table, so that a job that wraps `write` also wraps what a series writes.
+---@class jobrun.Checkpoint
+local checkpoint = file
+checkpoint.random_state = random_state
 
 ---@param ctx jobrun.Context
 ---@param options? {keep: integer?}

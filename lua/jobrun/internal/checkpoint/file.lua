@@ -12,6 +12,7 @@ local safetensors = lazy "jobrun.internal.checkpoint.safetensors"
 local open_source = lazy "jobrun.internal.checkpoint.source"
 local torch = lazy "jobrun.internal.checkpoint.torch"
 
+---@class jobrun.Checkpoint
 local checkpoint = {}
 
 ---@param path any
