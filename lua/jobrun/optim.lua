@@ -3,9 +3,10 @@ local adamw = require "jobrun.internal.optim.adamw"
 local call_options = require "jobrun.internal.base.call_options"
 local lazy = require "jobrun.internal.base.lazy"
 local tensor = require "jobrun.tensor"
+local text = require "jobrun.internal.base.text"
 local warning = require "jobrun.internal.base.warning"
 
-local text = lazy "jobrun.internal.base.text"
+local spare_argument = lazy "jobrun.internal.base.spare_argument"
 
 local optim = { adamw = adamw }
 
@@ -16,9 +17,15 @@ local function as_parameters(given)
     return nil
   end
   local list = {}
-  for index, key in ipairs(given[1] and given or text.sorted_keys(given)) do
-    local item = given[1] and key or { key, given[key] }
-    item = type(item) == "table" and item[1] and { name = item[1], value = item[2] } or item
+  local keys = given[1] and given or text.sorted_keys(given)
+  for index, key in ipairs(keys) do
+    local item = key
+    if not given[1] then
+      item = { key, given[key] }
+    end
+    if type(item) == "table" and item[1] then
+      item = { name = item[1], value = item[2] }
+    end
     if type(item) ~= "table" or type(item.name) ~= "string" or not tensor.is_tensor(item.value) then
       return nil
     end
@@ -55,9 +62,15 @@ end
 ---@param options {step_size: integer, gamma: number?}
 ---@return fun(steps_taken: integer): number set_rate Call it before a step; it returns the rate.
 function optim.step_lr(optimizer, options, ...)
-  local size, gamma = type(options) == "table" and options.step_size, type(options) == "table" and options.gamma or 0.1
-  if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" or ... then
-    error("optim.step_lr takes the optimizer and { step_size = N, gamma = X }", 2)
+  local size, gamma
+  if type(options) == "table" then
+    size, gamma = options.step_size, options.gamma or 0.1
+  end
+  local usage = "optim.step_lr takes the optimizer and { step_size = N, gamma = X }"
+  if type(optimizer) ~= "table" or math.type(size) ~= "integer" or size < 1 or type(gamma) ~= "number" then
+    error(usage, 2)
+  elseif ... and spare_argument.is_written(3, usage) then
+    error(usage, 2)
   end
   -- The table may be a whole section of a config, with its `name` and the settings of other schedules.
   for key, value in pairs(options) do

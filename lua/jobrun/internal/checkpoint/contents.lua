@@ -1,7 +1,7 @@
 -- Where trainers put the weights, the optimizer and the step in a checkpoint's table.
 local is_weight = require("jobrun.internal.nn.state_dict").is_weight
+local one_element = require "jobrun.internal.data.one_element"
 local pytorch_layout = require "jobrun.internal.optim.pytorch_layout"
-local tensor = require "jobrun.tensor"
 local text = require "jobrun.internal.base.text"
 
 local contents = {}
@@ -15,7 +15,10 @@ local STEP_KEYS = { "step", "global_step", "global_steps" }
 ---@param value any
 ---@return boolean
 local function holds_weights(value)
-  for _, item in pairs(type(value) == "table" and value or {}) do
+  if type(value) ~= "table" then
+    return false
+  end
+  for _, item in pairs(value) do
     if is_weight(item) then
       return true
     end
@@ -57,7 +60,12 @@ function contents.weights(state)
     keys[#keys + 1] = text.excerpt(tostring(key))
   end
   table.sort(keys)
-  local found = state.__class__ and ("a whole %s; save its state_dict()"):format(state.__class__) or text.series(keys)
+  local found
+  if state.__class__ then
+    found = ("a whole %s; save its state_dict()"):format(state.__class__)
+  else
+    found = text.series(keys)
+  end
   error("it has no weights by name; it holds " .. found, 0)
 end
 
@@ -91,10 +99,11 @@ end
 ---@param value any
 ---@return integer?
 local function as_step(value)
-  if tensor.is_tensor(value) and value:numel() == 1 then
-    value = value:get(1)
+  value = one_element.unwrap(value)
+  if type(value) == "number" and value >= 0 then
+    return math.tointeger(value)
   end
-  return type(value) == "number" and value >= 0 and math.tointeger(value) or nil
+  return nil
 end
 
 ---@param state table
@@ -105,7 +114,11 @@ function contents.step(state)
     error(state.unreadable_step, 0)
   end
   local is_lightnings = state.optimizer_states or state.optimizer_0
-  for _, holder in ipairs { state, innermost(state), type(state.train_state) == "table" and state.train_state or nil } do
+  local holders = { state, innermost(state) }
+  if type(state.train_state) == "table" then
+    table.insert(holders, state.train_state)
+  end
+  for _, holder in ipairs(holders) do
     for _, key in ipairs(STEP_KEYS) do
       if as_step(holder[key]) then
         local is_doubtful = key == "global_step" and not is_lightnings
@@ -114,8 +127,11 @@ function contents.step(state)
     end
   end
   -- fairseq's
-  local history = type(state.optimizer_history) == "table" and state.optimizer_history or {}
-  return type(history[#history]) == "table" and as_step(history[#history].num_updates) or nil
+  local history = state.optimizer_history
+  if type(history) == "table" and type(history[#history]) == "table" then
+    return as_step(history[#history].num_updates)
+  end
+  return nil
 end
 
 return contents

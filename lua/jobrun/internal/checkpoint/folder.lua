@@ -1,13 +1,11 @@
 -- A folder that another trainer wrote, and the files in it. What its files say never leads out of it.
+local file = require "jobrun.internal.checkpoint.file"
 local fs = require "jobrun.internal.base.fs"
-local lazy = require "jobrun.internal.base.lazy"
+local json = require "jobrun.internal.c.json"
 local raw = require "jobrun.internal.c.raw"
+local skeleton = require "jobrun.internal.checkpoint.skeleton"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
-
-local file = lazy "jobrun.internal.checkpoint.file"
-local json = lazy "jobrun.internal.c.json"
-local skeleton = lazy "jobrun.internal.checkpoint.skeleton"
 
 ---@class jobrun.CheckpointFolder
 ---@field path string
@@ -37,7 +35,11 @@ end
 function Folder:bytes(name)
   local path = self:inside(name)
   local bytes, reason = raw.open(path)
-  return bytes or user_error.raise("cannot read %s: %s", text.excerpt(path, 400), reason)
+  if not bytes then
+    user_error.raise("cannot read %s: %s", text.excerpt(path, 400), reason)
+  end
+  ---@cast bytes -nil
+  return bytes
 end
 
 ---@param name any Of safetensors, or of a file of torch.save.
@@ -89,7 +91,10 @@ end
 ---@return jobrun.CheckpointFolder folder Empty if there is none.
 local function open(path)
   local names, reason = fs.list(path)
-  local self = { path = path, names = names or user_error.raise("cannot list %s: %s", path, reason), has = {} }
+  if not names then
+    user_error.raise("cannot list %s: %s", path, reason)
+  end
+  local self = { path = path, names = names, has = {} }
   table.sort(self.names)
   for _, name in ipairs(self.names) do
     self.has[name] = true

@@ -14,7 +14,7 @@ local user_error = require "jobrun.internal.base.user_error"
 ---@field private ctx jobrun.Context
 ---@field private keep integer
 ---@field private root string
----@field private loaded? jobrun.Manifest A kill may have left it under the name of its draft.
+---@field private loaded? {step: integer, draft: string?} A kill may have left it under the name of its draft.
 ---@field private warned table<string, boolean>
 local Series = {}
 Series.__index = Series
@@ -44,7 +44,11 @@ local function write_part(path, state)
     user_error.raise("%s", tostring(problem))
   end
   local bytes, reason = raw.open(path)
-  return raw.checksum(bytes or user_error.raise("cannot read %s back: %s", path, reason))
+  if not bytes then
+    user_error.raise("cannot read %s back: %s", path, reason)
+  end
+  ---@cast bytes -nil
+  return raw.checksum(bytes)
 end
 
 ---An interrupt reaches the ranks in different steps. A save in `teardown` then takes rank 0's, whose state it stores.
@@ -68,13 +72,16 @@ end
 ---@return jobrun.Saving
 function Series:prepare(step)
   local earlier = steps.versions(self.root, steps.list(self.root).folders[step])[1]
-  return {
+  local saving = {
     step = step,
     is_interrupted = rank.was_interrupted(),
     generation = earlier and steps.generation(earlier) + 1 or 1,
     draft = earlier and steps.name(step, "new"),
-    probe = self.ctx.nodes > 1 and steps.claim_disk(self.root) or nil,
   }
+  if self.ctx.nodes > 1 then
+    saving.probe = steps.claim_disk(self.root)
+  end
+  return saving
 end
 
 ---Collective.
@@ -133,8 +140,8 @@ function Series:plan_tidying(manifest)
   local kept, problem = user_error.catch(steps.to_keep, self.root, manifest.step, self.keep)
   self:warn(problem)
   local current = {}
-  if self.loaded and self.loaded.generation then
-    current[self.loaded.step] = { step = self.loaded.step, draft = self.loaded.draft }
+  if self.loaded then
+    current[self.loaded.step] = self.loaded
   end
   current[manifest.step], self.loaded = { step = manifest.step, draft = manifest.draft }, nil
   return kept and { last = manifest.step, kept = kept, current = current }
@@ -144,7 +151,8 @@ end
 ---@param saving jobrun.Saving
 ---@param tidying? jobrun.Tidying
 function Series:tidy(saving, tidying)
-  steps.mark_as_saved(self.root)
+  -- On a full disk this fails, and pruning is what makes room.
+  self:warn(select(2, user_error.catch(steps.mark_as_saved, self.root)))
   if saving.probe then
     local _, reason = fs.remove(saving.probe)
     self:warn(reason and ("cannot remove %s: %s"):format(saving.probe, reason))
@@ -200,9 +208,13 @@ function Series:latest(...)
   local listing = together.on_main(ctx, function()
     return steps.list(root)
   end)
-  local saved, found = search.latest(ctx, root, listing)
+  local saved, found, number = search.latest(ctx, root, listing)
   if saved then
-    self.loaded = found --[[@as jobrun.Manifest]]
+    ---@cast found jobrun.Manifest
+    self.loaded = nil
+    if number and found.generation then
+      self.loaded = { step = number, draft = found.draft }
+    end
     return saved
   end
   together.on_main(ctx, function()

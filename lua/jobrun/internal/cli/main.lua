@@ -1,13 +1,13 @@
 -- The entry point: from the words of the command line to an exit status.
+local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
+local spelling = require "jobrun.internal.base.spelling"
+local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
-local fs = lazy "jobrun.internal.base.fs"
 local help = lazy "jobrun.internal.cli.help"
 local output = lazy "jobrun.internal.cli.output"
 local run = lazy "jobrun.internal.cli.run"
-local spelling = lazy "jobrun.internal.base.spelling"
-local text = lazy "jobrun.internal.base.text"
 
 local BAD_INPUT = 2
 
@@ -39,9 +39,14 @@ end
 ---@param words string[]
 ---@return integer
 local function dispatch(words)
-  words = words[1] == "help" and { COMMANDS[words[2]] and words[2] or "--help", "--help" } or words
+  if words[1] == "help" then
+    words = { COMMANDS[words[2]] and words[2] or "--help", "--help" }
+  end
   check_spelling(words[1])
-  local command = COMMANDS[words[1]] and table.remove(words, 1) or "run"
+  local command = "run"
+  if COMMANDS[words[1]] then
+    command = table.remove(words, 1)
+  end
   if (words[1] == "--help" or words[1] == "-h") and command ~= "complete" then
     return output(help.of_command(command))
   end

@@ -1,15 +1,13 @@
 -- jobrun init: copies one of the examples that are built in, and adds the editors' settings.
+local arguments = require "jobrun.internal.cli.arguments"
 local fs = require "jobrun.internal.base.fs"
 local json_writer = require "jobrun.internal.data.json_writer"
-local lazy = require "jobrun.internal.base.lazy"
+local output = require "jobrun.internal.cli.output"
 local plain = require "jobrun.internal.data.plain"
+local schema = require "jobrun.internal.cli.generate.schema"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
-
-local arguments = lazy "jobrun.internal.cli.arguments"
-local output = lazy "jobrun.internal.cli.output"
-local schema = lazy "jobrun.internal.cli.generate.schema"
 
 local SCHEMA = "jobrun.schema.json"
 
@@ -46,9 +44,14 @@ end
 ---@return integer status
 return function(words)
   local flags, operands = arguments.simple("init", words, { python = true }, 1)
-  local dir = operands[1] ~= "" and operands[1] or user_error.raise "no folder given, as in `jobrun init demo`"
+  local dir = operands[1]
+  if not dir or dir == "" then
+    user_error.raise "no folder given, as in `jobrun init demo`"
+  end
   local files = files_of(flags.python and "pytorch" or "starter")
-  files[".gitignore"] = not fs.kind(fs.join(dir, ".gitignore")) and files[".gitignore"] or nil
+  if fs.kind(fs.join(dir, ".gitignore")) then
+    files[".gitignore"] = nil
+  end
   local names = text.sorted_keys(files)
   for _, name in ipairs(names) do
     if fs.exists(fs.join(dir, name), true) then

@@ -1,11 +1,9 @@
 -- A network that is built against jobrun.h, as the table that a Lua network would be.
-local lazy = require "jobrun.internal.base.lazy"
+local fs = require "jobrun.internal.base.fs"
+local network = require "jobrun.internal.c.network"
+local process = require "jobrun.internal.c.process"
 local user_error = require "jobrun.internal.base.user_error"
-
-local fs = lazy "jobrun.internal.base.fs"
-local network = lazy "jobrun.internal.c.network"
-local process = lazy "jobrun.internal.c.process"
-local yaml_reader = lazy "jobrun.internal.data.yaml_reader"
+local yaml_reader = require "jobrun.internal.data.yaml_reader"
 
 local native = {}
 
@@ -34,7 +32,10 @@ function native.load(name, path)
   local library = fs.absolute(path)
   local is_sound, written = process.in_child(function()
     local options, problem = network.options(library)
-    return options or error(problem, 0)
+    if not options then
+      error(problem, 0)
+    end
+    return options
   end, PATIENCE_SECONDS)
   if not is_sound then
     return { name = name, problem = ("cannot load %s: %s"):format(path, written) }
@@ -47,16 +48,17 @@ function native.load(name, path)
     end
     local function train()
       local done, reason = network.train(library, ctx, flatten({}, "", opt), log_metric)
-      return done or error(("%s: %s"):format(name, reason), 0)
+      if not done then
+        error(("%s: %s"):format(name, reason), 0)
+      end
+      return done
     end
     return { train = train }
   end
-  return {
-    name = name,
-    module = { new = new },
-    options = options and options.keys and options or nil,
-    problem = problem,
-  }
+  if options and not options.keys then
+    options = nil
+  end
+  return { name = name, module = { new = new }, options = options, problem = problem }
 end
 
 return native

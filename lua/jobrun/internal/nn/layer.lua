@@ -72,7 +72,10 @@ function Layer.check_arguments(name, sizes, options, known, spare)
     error(("nn.%s: bias must be true or false, found %s"):format(name, tostring(options.bias)), 3)
   end
   if type(spare) == "number" or type(spare) == "table" or spare == false then
-    error(("nn.%s takes three arguments; put the rest in its table of options"):format(name), 3)
+    local message = ("nn.%s takes three arguments; put the rest in its table of options"):format(name)
+    if spare_argument.is_written(4, message, false, 2) then
+      error(message, 3)
+    end
   end
 end
 
@@ -137,7 +140,10 @@ end
 function Layer.shape_of_input(name, input, dims, features)
   local shape = tensor.is_tensor(input) and input:shape()
   if not shape or (dims and (#shape ~= dims or shape[2] ~= features)) then
-    local expected = dims and (" of shape [N, %d%s]"):format(features, dims == 4 and ", H, W" or "") or ""
+    local expected = ""
+    if dims then
+      expected = (" of shape [N, %d%s]"):format(features, dims == 4 and ", H, W" or "")
+    end
     error(("%s: expected a tensor%s, found %s"):format(name, expected, tostring(input)), 3)
   end
   return shape
@@ -162,7 +168,10 @@ end
 
 ---@return jobrun.Tensor
 function Layer:from_forward()
-  return self.saved or error("backward comes after forward", 3)
+  if not self.saved then
+    error("backward comes after forward", 3)
+  end
+  return self.saved
 end
 
 ---In the order in which they were made.

@@ -1,6 +1,7 @@
 -- AdamW, as PyTorch computes it.
 local call_options = require "jobrun.internal.base.call_options"
 local distinct = require("jobrun.internal.nn.parameters").distinct
+local one_element = require "jobrun.internal.data.one_element"
 local pytorch_layout = require "jobrun.internal.optim.pytorch_layout"
 local pytorch_state = require "jobrun.internal.optim.pytorch_state"
 local tensor = require "jobrun.tensor"
@@ -106,11 +107,11 @@ local function checked_step(theirs, parameter, name)
       0
     )
   end
-  local step = theirs.step
-  if tensor.is_tensor(step) and step:numel() == 1 then
-    step = step:get(1)
+  local step = math.tointeger(one_element.unwrap(theirs.step))
+  if not step then
+    error(("the optimizer there has no count of steps for %s"):format(name), 0)
   end
-  return math.tointeger(step) or error(("the optimizer there has no count of steps for %s"):format(name), 0)
+  return step
 end
 
 ---Takes the moments and steps, from `state_dict` or from PyTorch's. The settings stay as they are. It raises, and loads
@@ -128,13 +129,17 @@ function AdamW:load_state_dict(saved, order)
       local state = type(saved.state) == "table" and saved.state or {}
       -- A file with moments under each name of a tied weight has the true ones under its maker's.
       local is_renamed = parameter.maker ~= parameter.name and keys[index] == parameter.name
-      states[parameter] = is_renamed and state[parameter.maker] or state[keys[index]] or {}
+      local makers = is_renamed and state[parameter.maker]
+      states[parameter] = makers or state[keys[index]] or {}
     end
   end
   local steps = {}
   for index, parameter in ipairs(self.parameters) do
     -- PyTorch has no state for a parameter that was never stepped.
-    steps[parameter] = states[parameter] and checked_step(states[parameter], parameter, keys[index]) or 0
+    steps[parameter] = 0
+    if states[parameter] then
+      steps[parameter] = checked_step(states[parameter], parameter, keys[index])
+    end
   end
   for parameter, own in pairs(self.state) do
     own.step = steps[parameter]

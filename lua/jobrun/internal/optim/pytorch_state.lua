@@ -1,4 +1,5 @@
 -- Finds each parameter's moments in the state of a PyTorch optimizer, which as a rule only numbers them.
+local one_element = require "jobrun.internal.data.one_element"
 local pytorch_rule = require "jobrun.internal.optim.pytorch_rule"
 local stored_names = require "jobrun.internal.nn.stored_names"
 local tensor = require "jobrun.tensor"
@@ -38,7 +39,8 @@ end
 ---@param saved table
 ---@return jobrun.PytorchEntry[]
 local function entries_of(saved)
-  local entries, states = {}, type(saved.state) == "table" and saved.state or {}
+  local entries = {}
+  local states = type(saved.state) == "table" and saved.state or {}
   local is_listed, lacks_state = {}, false
   for _, group in ipairs(saved.param_groups) do
     if type(group) ~= "table" or type(group.params) ~= "table" then
@@ -217,10 +219,7 @@ end
 ---@param value any
 ---@return number?
 local function as_number(value)
-  if tensor.is_tensor(value) and value:numel() == 1 then
-    return value:get(1)
-  end
-  return tonumber(value)
+  return tonumber(one_element.unwrap(value))
 end
 
 ---@param setting any
@@ -260,7 +259,11 @@ end
 function pytorch_state.read(saved, optimizer, parameters, order)
   local entries, own_groups = entries_of(saved), optimizer.param_groups
   -- A single group's order is the job's own choice.
-  order = #own_groups > 1 and in_order(parameters, own_groups.order or order) or parameters
+  if #own_groups > 1 then
+    order = in_order(parameters, own_groups.order or order)
+  else
+    order = parameters
+  end
   local pairing = by_name(entries, parameters)
   if not pairing and saved.needs_names then
     error("the optimizer there is flattened, which loses its order, and its names are not this one's", 0)

@@ -1,15 +1,15 @@
 -- jobrun generate: the files that follow from jobrun's declarations.
 local arguments = require "jobrun.internal.cli.arguments"
 local lazy = require "jobrun.internal.base.lazy"
+local output = require "jobrun.internal.cli.output"
+local user_error = require "jobrun.internal.base.user_error"
 
 local description = lazy "jobrun.internal.config.description"
-local output = lazy "jobrun.internal.cli.output"
-local user_error = lazy "jobrun.internal.base.user_error"
 
 local KINDS = {
-  schema = lazy "jobrun.internal.cli.generate.schema",
-  annotations = lazy "jobrun.internal.cli.generate.annotations",
-  man = lazy "jobrun.internal.cli.generate.man",
+  schema = require "jobrun.internal.cli.generate.schema",
+  annotations = require "jobrun.internal.cli.generate.annotations",
+  man = require "jobrun.internal.cli.generate.man",
 }
 
 ---@param config string
@@ -24,8 +24,9 @@ end
 ---@param words string[]
 ---@return integer status
 return function(words)
-  local kind, config =
-    table.unpack((select(2, arguments.simple("generate", words, {}, words[1] == "schema" and 2 or 1))))
+  local most_operands = words[1] == "schema" and 2 or 1
+  local _, operands = arguments.simple("generate", words, {}, most_operands)
+  local kind, config = operands[1], operands[2]
   if not KINDS[kind] then
     user_error.raise "generate takes schema, annotations or man"
   end
