@@ -1,13 +1,12 @@
 ---@meta jobrun.internal.c.control
--- src/rank/board.h explains the fields. A string that is returned is a failure.
+-- src/rank/control.h explains the fields.
 
 ---@class jobrun.Peer
 ---@field domain integer
----@field member integer Its supervisor.
 ---@field address? string
 ---@field port? integer
 
----@class jobrun.BoardState
+---@class jobrun.ControlState
 ---@field first_failed? integer
 ---@field stop_signal? integer
 ---@field polls_for_stop boolean
@@ -20,6 +19,8 @@
 ---@field was_cut_short boolean
 ---@field reported_code? integer
 ---@field failed_at? number
+---@field fault? "mismatch"|"deadlock"|"peer_exited"
+---@field exited_peer? integer
 ---@field report? string
 ---@field closing_errors? string
 ---@field stack? string This and the rest are given only in full.
@@ -30,21 +31,25 @@
 ---@field calls? integer
 ---@field step? integer
 
----@class jobrun.Board
----@field create fun(peers: jobrun.Peer[], size: integer, domain: integer, key?: string): string?
----@field adopt fun(fd: integer): string?
----@field descriptor fun(): integer
----@field destroy fun()
----@field read fun(): jobrun.BoardState
----@field rank fun(rank: integer, in_full?: boolean): jobrun.Cell
----@field awaited fun(): table<integer, number> Seconds that each rank has been waited for.
----@field blame fun(rank: integer)
----@field mark_ended fun(rank: integer)
----@field mark_cut_short fun(rank: integer)
----@field is_orderly fun(): boolean No rank has failed or was cut short.
----@field mark_failed fun()
----@field request_stop fun(signal: integer)
----@field interrupt fun()
-local board = {}
+---An arena, and the control block in it.
+---@class jobrun.Control
+---@field descriptor fun(self): integer
+---@field close fun(self)
+---@field read fun(self): jobrun.ControlState
+---@field rank fun(self, rank: integer, in_full?: boolean): jobrun.Cell
+---@field awaited fun(self): table<integer, number> Seconds that each rank has been waited for.
+---@field blame fun(self, rank: integer)
+---@field mark_ended fun(self, rank: integer)
+---@field mark_cut_short fun(self, rank: integer)
+---@field is_orderly fun(self): boolean No rank has failed or was cut short.
+---@field mark_failed fun(self)
+---@field request_stop fun(self, signal: integer)
+---@field interrupt fun(self)
+---@field pause fun(self, is_paused: boolean) Meanwhile no wait times out.
 
-return board
+---@class jobrun.ControlModule
+---@field create fun(peers: jobrun.Peer[], size: integer, domain: integer, key?: string): jobrun.Control?, string?
+---@field adopt fun(fd: integer): jobrun.Control?, string?
+local control = {}
+
+return control

@@ -17,9 +17,10 @@
 ---@field accept fun(listener: integer): integer?, string?, integer?
 ---@field exit_of fun(pid: integer): integer? It can be read once the process has ended.
 ---@field close fun(fd: integer)
----@field bequeath fun(fd: integer, rank: integer) That rank inherits it.
+---@field pass_to_rank fun(fd: integer, rank: integer) That rank inherits it.
 ---@field read fun(fd: integer): string?, string? Empty if nothing has come.
 ---@field write fun(fd: integer, bytes: string, skipped?: integer): integer?, string?
+---@field keep_alive fun(fd: integer, beat: string, seconds: number): boolean?, string? A thread sends that between messages, until `close`.
 ---@field ends fun(fd: integer): jobrun.Ends
 ---@field pass_descriptor fun(socket: integer, fd: integer): boolean?, string?
 ---@field take_descriptor fun(socket: integer): integer?, string?, integer?
@@ -27,7 +28,7 @@
 ---@field interfaces fun(): {name: string, address: string}[]
 ---@field sign fun(key: string, text: string): string
 ---@field verify fun(key: string, text: string, signature: string): boolean
----@field start_pmix fun(word?: string): integer?, string? A socket to the client of src/rendezvous/pmix.h.
+---@field start_pmix fun(word?: string): {fd: integer, pid: integer}?, string? The client of src/rendezvous/pmix.h.
 local net = {}
 
 return net

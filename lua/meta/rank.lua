@@ -9,7 +9,7 @@
 ---@field log_late_error fun(text: string) Unless it only passes on the interrupt.
 ---@field report_closing_error fun(text: string): integer The same, but without blame if other ranks let this one down.
 ---@field should_stop fun(comm: jobrun.Comm): boolean
----@field note_stack fun() Puts the running Lua stack on the board.
+---@field note_stack fun() Puts the running Lua stack in the control block.
 ---@field set_step fun(step: integer)
 ---@field sleep fun(seconds: number)
 ---@field exec fun(words: string[]): string, integer Returns only on failure: the reason and a status.

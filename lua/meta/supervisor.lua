@@ -4,20 +4,13 @@
 ---@field code integer
 ---@field signal? integer
 ---@field pid integer
+---@field was_abandoned boolean It was blocked, and the user would not wait.
 ---@field dir string What it last gave to `note`.
 
----@class jobrun.Member
----@field rank integer
----@field label? string
----@field reads_stdin boolean
----@field shows_stdout boolean
----@field labels_stdout? boolean
----@field shows_stderr boolean
----@field pid? integer Set by `spawn`.
-
----@class jobrun.Event
+---@class jobrun.ProcessEvent
 ---@field kind "signal"|"exit"|"news"|"traceback"|"ready"
 ---@field number integer A signal, a rank or a descriptor.
+---@field owner? integer The id of that rank's jobrun.LocalRanks.
 ---@field from_front? boolean
 ---@field asks_to_stop? boolean
 ---@field code? integer Of an exit, as are the next two.
@@ -29,21 +22,17 @@
 ---@field max_world_size integer
 ---@field signals table<string, integer>
 ---@field split fun(): jobrun.SupervisorEnd?, string? Forks: nothing in the supervisor, its end in front.
----@field note fun(topic: "dir"|"litter"|"draft", text: string) Word for the front process; the last two are files to remove.
----@field heartbeat fun(path?: string, seconds?: number): boolean?, string? Keeps touching that file, until `spawn` or a call without a path.
+---@field note fun(topic: "dir"|"sync_file"|"draft", text: string) Word for the front process; the last two are files to remove.
+---@field heartbeat fun(path?: string, seconds?: number): boolean?, string? Keeps touching that file, until ranks are spawned, or a call without a path.
 ---@field heartbeat_was_late fun(): boolean Or was started, since the last call.
 ---@field take_over fun() From here on a stop signal is handled, and doesn't end the supervisor.
 ---@field say fun(lines: string) To stderr, without blocking.
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.
 ---@field signal_name fun(number: integer): string?
----@field spawn fun(members: jobrun.Member[], log_dir?: string, enter: (fun(rank: integer): integer)): string?
----@field signal fun(rank: integer, number: integer, with_descendants?: boolean)
----@field ask_stack fun(rank: integer, is_stopped: boolean)
----@field hide_stderr fun(rank: integer)
----@field last_words fun(rank: integer): string The end of its stderr.
----@field silence fun(): number Seconds since any rank wrote.
----@field close fun(): boolean, table<integer, string> Whether all descendants ended, and the logs' errors.
----@field wait fun(seconds: number): jobrun.Event[]
+---@field kill_children fun(spared: table<integer, true>): integer[] One round of SIGKILL; the pids that it found.
+---@field exit_on_stall fun(seconds?: number, message?: string) Until a call without arguments: if nothing is written for so long, shows that and the stack up to `xpcall`, and exits with 124.
+---@field descriptor_limit fun(): integer Once it is raised as far as it goes.
+---@field wait fun(seconds: number): jobrun.ProcessEvent[]
 ---@field watch fun(fd: integer, for_writing?: boolean): boolean?, string?
 ---@field unwatch fun(fd: integer)
 local supervisor = {}

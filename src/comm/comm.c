@@ -48,7 +48,7 @@ struct jr_comm *jr_comm_join_world(struct jr_error *err)
 
 static void announce_end(void)
 {
-    jr_control_peer(jr_self.control, jr_self.rank)->ended = true;
+    jr_control_mark_ended(jr_self.control, jr_self.rank);
     jr_control_wake_all(jr_self.control);
     jr_self_tell_supervisor();
 }

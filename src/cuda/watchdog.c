@@ -36,7 +36,9 @@ static void *watch(void *unused)
     for (long ticks = 0; call == NULL || (double)ticks * TICK_SECONDS < jr_self.timeout;) {
         jr_nap(TICK_SECONDS);
         call = current_call;
-        ticks = call != NULL && calls == seen && !jr_self.control->paused ? ticks + 1 : 0;
+        ticks = call != NULL && calls == seen && !jr_control_stops_clocks(jr_self.control)
+                    ? ticks + 1
+                    : 0;
         seen = calls;
     }
     char text[256];

@@ -38,7 +38,7 @@ static bool pop(struct jr_buffer *stack, struct jr_block *block)
 static bool claim(size_t bytes, struct jr_block *block, struct jr_error *err)
 {
     block->bytes = bytes;
-    block->data = jr_arena_claim(bytes, &block->offset, err);
+    block->data = jr_arena_claim(&jr_own_arena, bytes, &block->offset, err);
     return block->data != NULL;
 }
 
@@ -90,7 +90,7 @@ void jr_heap_release(const struct jr_block *block)
     size_t class = jr_size_class(block->bytes, &rounded);
     struct jr_buffer *stack = &warm[class];
     if (rounded >= LARGE_BYTES && kept_bytes + rounded > KEPT_BYTES) {
-        jr_arena_discard(block->offset, rounded);
+        jr_arena_discard(&jr_own_arena, block->offset, rounded);
         stack = &cold[class];
     } else if (rounded >= LARGE_BYTES) {
         kept_bytes += rounded;

@@ -96,7 +96,8 @@ void jr_signal_tree(pid_t leader, int number)
 }
 
 struct sweep {
-    bool (*spare)(pid_t);
+    bool (*claim)(pid_t, void *);
+    void *context;
     int found;
 };
 
@@ -104,7 +105,7 @@ struct sweep {
 static void kill_child(pid_t child, void *context)
 {
     struct sweep *sweep = context;
-    if (sweep->spare != NULL && sweep->spare(child))
+    if (sweep->claim != NULL && !sweep->claim(child, sweep->context))
         return;
     sweep->found++;
     kill(-child, SIGKILL);
@@ -112,20 +113,19 @@ static void kill_child(pid_t child, void *context)
     waitpid(child, NULL, WNOHANG | __WALL);
 }
 
-bool jr_end_descendants(bool (*spare)(pid_t))
+bool jr_kill_children(bool (*claim)(pid_t, void *), void *context)
 {
-    double deadline = jr_clock() + PATIENCE_SECONDS;
-    /* Each round's orphans become our children, for the next. */
-    for (;;) {
-        siginfo_t ignored;
-        if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
-            return true;
-        struct sweep sweep = {spare, 0};
-        jr_each_child(getpid(), kill_child, &sweep);
-        if (sweep.found == 0 && spare != NULL)
-            return true;
-        if (jr_clock() > deadline)
-            return false;
-        jr_nap(200e-6);
-    }
+    siginfo_t ignored;
+    if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+        return true;
+    struct sweep sweep = {claim, context, 0};
+    jr_each_child(getpid(), kill_child, &sweep);
+    return sweep.found == 0 && claim != NULL;
+}
+
+void jr_end_descendants(bool (*claim)(pid_t, void *))
+{
+    double start = jr_clock();
+    while (!jr_kill_children(claim, NULL) && jr_clock() - start < PATIENCE_SECONDS)
+        jr_nap(200e-6 + (jr_clock() - start) / 16);
 }

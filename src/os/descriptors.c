@@ -5,36 +5,36 @@
 
 #include "base/buffer.h"
 
-enum { NOT_PRIVATE = -2, NO_HEIR = -1 };
+enum { NOT_PRIVATE = -2, NO_OWNER = -1 };
 
 /* An int for each descriptor: one of those, or a rank. */
-static struct jr_buffer heirs;
+static struct jr_buffer owners;
 static struct rlimit inherited_limit;
 
-static void set_heir(int fd, int heir)
+static void set_owner(int fd, int owner)
 {
-    while (fd >= 0 && heirs.length <= (size_t)fd * sizeof(int)) {
-        if (!jr_buffer_append(&heirs, &(int){NOT_PRIVATE}, sizeof(int)))
+    while (fd >= 0 && owners.length <= (size_t)fd * sizeof(int)) {
+        if (!jr_buffer_append(&owners, &(int){NOT_PRIVATE}, sizeof(int)))
             return;
     }
     if (fd >= 0)
-        ((int *)heirs.data)[fd] = heir;
+        ((int *)owners.data)[fd] = owner;
 }
 
 int jr_descriptor_keep_private(int fd)
 {
-    set_heir(fd, NO_HEIR);
+    set_owner(fd, NO_OWNER);
     return fd;
 }
 
-void jr_descriptor_bequeath(int fd, int rank)
+void jr_descriptor_pass_to_rank(int fd, int rank)
 {
-    set_heir(fd, rank);
+    set_owner(fd, rank);
 }
 
 void jr_descriptor_close(int fd)
 {
-    set_heir(fd, NOT_PRIVATE);
+    set_owner(fd, NOT_PRIVATE);
     close(fd);
 }
 
@@ -46,14 +46,20 @@ void jr_descriptors_raise_limit(void)
     }
 }
 
+long jr_descriptors_limit(void)
+{
+    jr_descriptors_raise_limit();
+    return sysconf(_SC_OPEN_MAX);
+}
+
 void jr_descriptors_leave_behind(int rank)
 {
-    const int *heir = (const int *)heirs.data;
-    for (int fd = 0; (size_t)fd < heirs.length / sizeof(int); fd++) {
-        if (heir[fd] != NOT_PRIVATE && (heir[fd] == NO_HEIR || heir[fd] != rank))
+    const int *owner = (const int *)owners.data;
+    for (int fd = 0; (size_t)fd < owners.length / sizeof(int); fd++) {
+        if (owner[fd] != NOT_PRIVATE && (owner[fd] == NO_OWNER || owner[fd] != rank))
             close(fd);
     }
-    heirs.length = 0;
+    owners.length = 0;
     if (inherited_limit.rlim_max != 0)
         setrlimit(RLIMIT_NOFILE, &inherited_limit);
     inherited_limit.rlim_max = 0;

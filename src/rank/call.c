@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "rank/self.h"
+
 #define MOST_LISTED 8
 
 const struct jr_collective_kind jr_collectives[JR_COLLECTIVES] = {
@@ -98,5 +100,5 @@ bool jr_calls_disagree(const struct jr_call *calls, const int *ranks, int count,
         jr_call_describe(&calls[first], text, sizeof text);
         jr_error_append(err, ": %s", text);
     }
-    return false;
+    return jr_self_note_fault(JR_FAULT_MISMATCH, JR_NO_RANK, err);
 }

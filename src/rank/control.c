@@ -1,6 +1,5 @@
 #include "rank/control.h"
 
-#include "memory/arena.h"
 #include "os/futex.h"
 
 static size_t control_bytes(int size, int world_size)
@@ -9,10 +8,12 @@ static size_t control_bytes(int size, int world_size)
            (size_t)size * (sizeof(struct jr_rank_cell) + sizeof(struct jr_rank_texts));
 }
 
-struct jr_control *jr_control_create(int size, int world_size, struct jr_error *err)
+struct jr_control *jr_control_create(struct jr_arena *arena, int size, int world_size,
+                                     struct jr_error *err)
 {
     uint64_t offset;
-    struct jr_control *control = jr_arena_claim(control_bytes(size, world_size), &offset, err);
+    struct jr_control *control =
+        jr_arena_claim(arena, control_bytes(size, world_size), &offset, err);
     if (control != NULL) {
         control->size = size;
         control->world_size = world_size;
@@ -21,12 +22,12 @@ struct jr_control *jr_control_create(int size, int world_size, struct jr_error *
     return control;
 }
 
-struct jr_control *jr_control_find(struct jr_error *err)
+struct jr_control *jr_control_find(struct jr_arena *arena, struct jr_error *err)
 {
-    const struct jr_control *head = jr_arena_reach(JR_ARENA_UNIT, sizeof *head, err);
-    return head == NULL
-               ? NULL
-               : jr_arena_reach(JR_ARENA_UNIT, control_bytes(head->size, head->world_size), err);
+    const struct jr_control *head = jr_arena_reach(arena, JR_ARENA_UNIT, sizeof *head, err);
+    return head == NULL ? NULL
+                        : jr_arena_reach(arena, JR_ARENA_UNIT,
+                                         control_bytes(head->size, head->world_size), err);
 }
 
 struct jr_rank_texts *jr_control_texts(struct jr_control *control, int rank)
@@ -51,6 +52,15 @@ bool jr_control_is_orderly(struct jr_control *control)
             return false;
     }
     return control->first_failed == JR_NO_RANK && !control->has_failed;
+}
+
+void jr_control_mark_ended(struct jr_control *control, int rank)
+{
+    /* Counted first, since the count is only a reason to look. */
+    struct jr_peer *peer = jr_control_peer(control, rank);
+    if (!peer->ended)
+        control->ended_count++;
+    peer->ended = true;
 }
 
 void jr_control_blame(struct jr_control *control, int rank)

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "memory/arena.h"
 #include "rank/call.h"
 
 #define JR_MAX_LOCAL_RANKS 1024
@@ -14,6 +15,15 @@
 #define JR_NO_RANK (-1)
 #define JR_MOST_AWAITED 8
 #define JR_KEY_BYTES 32
+
+/* Errors of collectives that say something about who is to blame. */
+enum jr_fault {
+    JR_NO_FAULT,
+    JR_FAULT_MISMATCH,
+    JR_FAULT_DEADLOCK,
+    JR_FAULT_PEER_EXITED,
+    JR_FAULTS
+};
 
 /* Any rank of the job. */
 struct jr_peer {
@@ -39,6 +49,8 @@ struct jr_rank_cell {
     _Atomic bool closing;  /* in on_error or teardown, which are never interrupted */
     _Atomic int exit_code; /* of the failure that it reported */
     double failed_at;
+    enum jr_fault fault; /* behind that failure */
+    int fault_rank;
 
     /* Odd while the rank is in a long wait on this domain. */
     _Atomic uint32_t wait_number;
@@ -74,7 +86,9 @@ struct jr_control {
     _Atomic bool polls_for_stop;  /* a rank has called should_stop */
     _Atomic bool interrupted;     /* ranks must leave their hooks now */
     _Atomic bool has_failed;      /* so not even a closing rank waits for another */
-    _Atomic bool paused;          /* a person is at a prompt, so no wait is too long */
+    _Atomic bool is_at_prompt;    /* a person is, so no wait is too long */
+    _Atomic bool is_paused;       /* some node is suspended, or waits for its disk: likewise */
+    _Atomic int ended_count;      /* of the job's ranks */
     _Atomic uint32_t overdue;     /* waits that have lasted suspiciously long */
     _Atomic uint64_t comm_offset; /* the collectives' own area in the arena */
     _Alignas(JR_CACHE_LINE) _Atomic int sleepers;
@@ -82,10 +96,11 @@ struct jr_control {
 };
 
 /* The first thing in a new arena. The caller fills in the peers and each cell's rank. */
-struct jr_control *jr_control_create(int size, int world_size, struct jr_error *err);
+struct jr_control *jr_control_create(struct jr_arena *arena, int size, int world_size,
+                                     struct jr_error *err);
 
 /* In an arena that another supervisor made. */
-struct jr_control *jr_control_find(struct jr_error *err);
+struct jr_control *jr_control_find(struct jr_arena *arena, struct jr_error *err);
 
 static inline struct jr_peer *jr_control_peer(struct jr_control *control, int rank)
 {
@@ -110,6 +125,14 @@ static inline bool jr_control_is_ending(const struct jr_control *control)
 {
     return control->interrupted || control->first_failed != JR_NO_RANK;
 }
+
+static inline bool jr_control_stops_clocks(const struct jr_control *control)
+{
+    return control->is_at_prompt || control->is_paused;
+}
+
+/* The rank takes no further part. Waiters see that once they are woken. */
+void jr_control_mark_ended(struct jr_control *control, int rank);
 
 /* Only the first call counts. */
 void jr_control_blame(struct jr_control *control, int rank);

@@ -11,6 +11,11 @@ struct jr_self jr_self;
 
 static void (*interrupt_hook)(void);
 static struct jr_error last_interrupt;
+static struct {
+    enum jr_fault kind;
+    int rank;
+    struct jr_error error;
+} last_fault;
 
 /* The supervisor decides what a request means, so that all ranks act alike. */
 static void on_user_signal(int number, siginfo_t *info, void *context)
@@ -69,9 +74,24 @@ void jr_self_note_interrupt(const struct jr_error *reason)
     last_interrupt = *reason;
 }
 
+/* Hooks get errors as text, and may catch one and raise another. So an error is known again by the
+ * first line that it was raised with, whatever that says. */
+static bool passes_on(const char *message, const struct jr_error *raised)
+{
+    return memmem(message, strlen(message), raised->text, strcspn(raised->text, "\n")) != NULL;
+}
+
+bool jr_self_note_fault(enum jr_fault fault, int rank, const struct jr_error *err)
+{
+    last_fault.kind = fault;
+    last_fault.rank = rank;
+    last_fault.error = *err;
+    return false;
+}
+
 bool jr_self_is_interrupt(const char *message)
 {
-    return jr_self.was_interrupted && strstr(message, last_interrupt.text) != NULL;
+    return jr_self.was_interrupted && passes_on(message, &last_interrupt);
 }
 
 void jr_self_note_failed_call(void)
@@ -127,6 +147,10 @@ void jr_self_note_closing_error(const char *text)
 
 void jr_self_report_failure(const char *text, int exit_code)
 {
+    if (jr_self.cell->fault == JR_NO_FAULT && passes_on(text, &last_fault.error)) {
+        jr_self.cell->fault_rank = last_fault.rank;
+        jr_self.cell->fault = last_fault.kind;
+    }
     add_to_cause(text, exit_code);
     jr_control_blame(jr_self.control, jr_self.rank);
     jr_control_wake_all(jr_self.control);

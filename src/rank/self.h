@@ -38,6 +38,9 @@ void jr_self_note_interrupt(const struct jr_error *reason);
 /* Whether a message passes on what the rank was last told so. */
 bool jr_self_is_interrupt(const char *message);
 
+/* If the rank fails with this error, its supervisor learns of the fault. Returns false. */
+bool jr_self_note_fault(enum jr_fault fault, int rank, const struct jr_error *err);
+
 void jr_self_note_failed_call(void);
 
 /* From now on the rank is in on_error or teardown. */

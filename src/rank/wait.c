@@ -91,7 +91,7 @@ static bool fail_deadlocked(struct jr_error *err)
         }
         jr_error_append(err, "\n  rank %d: %s", cell->rank, cell->waiting_in);
     }
-    return false;
+    return jr_self_note_fault(JR_FAULT_DEADLOCK, JR_NO_RANK, err);
 }
 
 static bool fail_timed_out(const struct jr_rank_cell *cell, struct jr_error *err)
@@ -135,7 +135,7 @@ static double sleep_once(struct jr_wait *wait, struct jr_rank_cell *cell, double
     double slept = fmin(jr_clock() - start, 2 * POLL_SECONDS);
     for (int i = 0; i < cell->awaited_count && i < JR_MOST_AWAITED; i++)
         charge(cell->awaited[i], slept);
-    return jr_self.control->paused ? 0 : slept;
+    return jr_control_stops_clocks(jr_self.control) ? 0 : slept;
 }
 
 static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct jr_error *err)
@@ -158,8 +158,9 @@ static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct 
         if (jr_self_must_leave(err))
             return false;
         if (gone != JR_NO_RANK && (is_local || bereft >= IN_FLIGHT_SECONDS)) {
-            return jr_fail(err, "rank %d has exited, and rank %d waits for it in %s", gone,
-                           jr_self.rank, cell->waiting_in);
+            jr_error_set(err, "rank %d has exited, and rank %d waits for it in %s", gone,
+                         jr_self.rank, cell->waiting_in);
+            return jr_self_note_fault(JR_FAULT_PEER_EXITED, gone, err);
         }
         if (waited >= timeout)
             return fail_timed_out(cell, err);

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "os/descriptors.h"
@@ -105,27 +104,7 @@ static _Noreturn void be_client(int fd, const char *text)
     _exit(0);
 }
 
-/* A supervisor ends all its descendants after each attempt. So the client is made an orphan, for
- * the front process to adopt. Returns 0 or an errno. */
-static int fork_client(int fd, const char *text)
-{
-    prctl(PR_SET_CHILD_SUBREAPER, 0);
-    pid_t parent = fork();
-    if (parent == 0) {
-        pid_t client = fork();
-        if (client == 0)
-            be_client(fd, text);
-        _exit(client < 0 ? errno : 0);
-    }
-    int cause = errno;
-    int status = 0;
-    while (parent > 0 && waitpid(parent, &status, 0) < 0 && errno == EINTR)
-        continue;
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    return parent < 0 ? cause : WEXITSTATUS(status);
-}
-
-int jr_pmix_start(const char *text, struct jr_error *err)
+int jr_pmix_start(const char *text, pid_t *client, struct jr_error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -133,9 +112,12 @@ int jr_pmix_start(const char *text, struct jr_error *err)
         return -1;
     }
     jr_descriptor_keep_private(ends[0]);
-    int cause = fork_client(ends[1], text);
+    *client = fork();
+    if (*client == 0)
+        be_client(ends[1], text);
+    int cause = errno;
     close(ends[1]);
-    if (cause == 0)
+    if (*client > 0)
         return ends[0];
     jr_descriptor_close(ends[0]);
     jr_error_set(err, "cannot start a process: %s", strerror(cause));

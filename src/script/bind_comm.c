@@ -116,8 +116,7 @@ static bool check_spare(lua_State *L, const char *name, int last, int level, str
             continue;
         jr_error_set(err, "%s takes %d argument%s, and would ignore the %s that is number %d", name,
                      last - 1, last == 2 ? "" : "s", luaL_typename(L, index), index - 1);
-        bool is_suspect = follows_nil || lua_type(L, index) == LUA_TSTRING;
-        if (jr_is_written(L, index, is_suspect, err->text, level))
+        if (jr_is_written(L, index, true, err->text, level))
             return false;
     }
     return true;

@@ -1,32 +1,30 @@
 /* jobrun.internal.c.control: a supervisor's view of the arena that it shares with its ranks. */
 #include <string.h>
 
-#include "memory/arena.h"
 #include "os/clock.h"
-#include "script/bindings.h"
-#include "supervisor/group.h"
+#include "script/control_handle.h"
+
+static const struct jr_handle_type handle_type = {"jobrun.control",
+                                                  sizeof(struct jr_control_handle)};
+
+struct jr_control_handle *jr_check_control(lua_State *L, int index)
+{
+    struct jr_control_handle *handle = jr_check_handle(L, index, &handle_type);
+    if (handle->control == NULL)
+        jr_bad_argument(L, index, "the control block is closed");
+    return handle;
+}
 
 static struct jr_control *the_control(lua_State *L)
 {
-    if (jr_group.control == NULL)
-        jr_raise(L, &(struct jr_error){"there is no control"});
-    return jr_group.control;
+    return jr_check_control(L, 1)->control;
 }
 
 static int check_rank(lua_State *L)
 {
-    lua_Integer rank = luaL_checkinteger(L, 1);
-    luaL_argcheck(L, rank >= 0 && rank < the_control(L)->world_size, 1, "no such rank");
+    lua_Integer rank = luaL_checkinteger(L, 2);
+    luaL_argcheck(L, rank >= 0 && rank < the_control(L)->world_size, 2, "no such rank");
     return (int)rank;
-}
-
-static int return_problem(lua_State *L, const struct jr_error *err)
-{
-    if (jr_group.control != NULL)
-        return 0;
-    jr_arena_destroy();
-    lua_pushstring(L, err->text);
-    return 1;
 }
 
 static void read_peer(lua_State *L, struct jr_control *control, int rank, int *cells)
@@ -54,40 +52,55 @@ static int control_create(lua_State *L)
     const char *key = luaL_optlstring(L, 4, "", &key_length);
     luaL_argcheck(L, lua_rawlen(L, 1) <= JR_MAX_RANKS, 1, "too many ranks");
     luaL_argcheck(L, size >= 1 && size <= JR_MAX_LOCAL_RANKS, 2, "out of range");
+    lua_settop(L, 4);
+    struct jr_control_handle *handle = jr_push_handle(L, &handle_type);
     struct jr_error err;
-    struct jr_control *control = jr_group.control =
-        jr_arena_create(&err) ? jr_control_create((int)size, (int)lua_rawlen(L, 1), &err) : NULL;
-    if (control != NULL) {
-        control->domain = (int)domain;
-        memcpy(control->key, key, jr_min(key_length, sizeof control->key));
-        for (int rank = 0, cells = 0; rank < control->world_size; rank++) {
-            lua_rawgeti(L, 1, rank + 1);
-            read_peer(L, control, rank, &cells);
-            lua_settop(L, 4);
-        }
+    if (!jr_arena_create(&handle->arena, &err))
+        return jr_return_failure(L, &err);
+    struct jr_control *control =
+        jr_control_create(&handle->arena, (int)size, (int)lua_rawlen(L, 1), &err);
+    if (control == NULL) {
+        jr_arena_destroy(&handle->arena);
+        return jr_return_failure(L, &err);
     }
-    return return_problem(L, &err);
+    handle->control = control;
+    control->domain = (int)domain;
+    memcpy(control->key, key, jr_min(key_length, sizeof control->key));
+    for (int rank = 0, cells = 0; rank < control->world_size; rank++) {
+        lua_rawgeti(L, 1, rank + 1);
+        read_peer(L, control, rank, &cells);
+        lua_settop(L, 5);
+    }
+    return 1;
 }
 
 static int control_adopt(lua_State *L)
 {
+    int fd = (int)luaL_checkinteger(L, 1);
+    struct jr_control_handle *handle = jr_push_handle(L, &handle_type);
     struct jr_error err;
-    jr_group.control =
-        jr_arena_adopt((int)luaL_checkinteger(L, 1), &err) ? jr_control_find(&err) : NULL;
-    return return_problem(L, &err);
+    if (!jr_arena_adopt(&handle->arena, fd, &err))
+        return jr_return_failure(L, &err);
+    handle->control = jr_control_find(&handle->arena, &err);
+    if (handle->control == NULL) {
+        jr_arena_destroy(&handle->arena);
+        return jr_return_failure(L, &err);
+    }
+    return 1;
 }
 
 static int control_descriptor(lua_State *L)
 {
-    lua_pushinteger(L, jr_arena_descriptor());
+    lua_pushinteger(L, jr_check_control(L, 1)->arena.fd);
     return 1;
 }
 
-static int control_destroy(lua_State *L)
+static int control_close(lua_State *L)
 {
-    (void)L;
-    jr_group.control = NULL;
-    jr_arena_destroy();
+    struct jr_control_handle *handle = jr_check_handle(L, 1, &handle_type);
+    if (handle->control != NULL)
+        jr_arena_destroy(&handle->arena);
+    handle->control = NULL;
     return 0;
 }
 
@@ -126,6 +139,16 @@ static void set_wait(lua_State *L, const struct jr_rank_cell *cell, double since
     lua_setfield(L, -2, "awaited");
 }
 
+static void set_fault(lua_State *L, const struct jr_rank_cell *cell)
+{
+    static const char *const names[JR_FAULTS] = {NULL, "mismatch", "deadlock", "peer_exited"};
+    unsigned fault = cell->fault;
+    if (fault < JR_FAULTS)
+        jr_set_string(L, "fault", names[fault]);
+    if (fault == JR_FAULT_PEER_EXITED)
+        jr_set_integer(L, "exited_peer", cell->fault_rank);
+}
+
 static int control_rank(lua_State *L)
 {
     int rank = check_rank(L);
@@ -138,11 +161,12 @@ static int control_rank(lua_State *L)
     if (cell->exit_code != 0) {
         jr_set_integer(L, "reported_code", cell->exit_code);
         jr_set_number(L, "failed_at", cell->failed_at);
+        set_fault(L, cell);
         if (texts->cause_bytes > 0)
             set_text(L, "report", texts->report, jr_min(texts->cause_bytes, sizeof texts->report));
         set_text(L, "closing_errors", texts->closing_errors, sizeof texts->closing_errors);
     }
-    if (!lua_toboolean(L, 2))
+    if (!lua_toboolean(L, 3))
         return 1;
     set_text(L, "stack", texts->stack, sizeof texts->stack);
     double since = cell->waiting_since;
@@ -183,7 +207,7 @@ static int control_blame(lua_State *L)
 
 static int control_mark_ended(lua_State *L)
 {
-    jr_control_peer(the_control(L), check_rank(L))->ended = true;
+    jr_control_mark_ended(the_control(L), check_rank(L));
     jr_control_wake_all(the_control(L));
     return 0;
 }
@@ -210,7 +234,7 @@ static int control_mark_failed(lua_State *L)
 
 static int control_request_stop(lua_State *L)
 {
-    jr_control_request_stop(the_control(L), (int)luaL_checkinteger(L, 1));
+    jr_control_request_stop(the_control(L), (int)luaL_checkinteger(L, 2));
     return 0;
 }
 
@@ -221,13 +245,23 @@ static int control_interrupt(lua_State *L)
     return 0;
 }
 
+static int control_pause(lua_State *L)
+{
+    the_control(L)->is_paused = lua_toboolean(L, 2);
+    return 0;
+}
+
 int jr_open_control(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"create", control_create},
         {"adopt", control_adopt},
+        {NULL, NULL},
+    };
+    static const luaL_Reg methods[] = {
+        {"pause", control_pause},
         {"descriptor", control_descriptor},
-        {"destroy", control_destroy},
+        {"close", control_close},
         {"read", control_read},
         {"rank", control_rank},
         {"awaited", control_awaited},
@@ -241,5 +275,6 @@ int jr_open_control(lua_State *L)
         {NULL, NULL},
     };
     luaL_newlib(L, functions);
+    jr_define_handle(L, &handle_type, methods);
     return 1;
 }

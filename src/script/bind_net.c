@@ -12,6 +12,7 @@
 #include "os/sockets.h"
 #include "rendezvous/pmix.h"
 #include "script/bindings.h"
+#include "supervisor/keepalive.h"
 
 static int check_fd(lua_State *L, int index)
 {
@@ -49,13 +50,14 @@ static int net_exit_of(lua_State *L)
 
 static int net_close(lua_State *L)
 {
+    jr_keepalive_remove(check_fd(L, 1));
     jr_descriptor_close(check_fd(L, 1));
     return 0;
 }
 
-static int net_bequeath(lua_State *L)
+static int net_pass_to_rank(lua_State *L)
 {
-    jr_descriptor_bequeath(check_fd(L, 1), (int)luaL_checkinteger(L, 2));
+    jr_descriptor_pass_to_rank(check_fd(L, 1), (int)luaL_checkinteger(L, 2));
     return 0;
 }
 
@@ -82,12 +84,19 @@ static int net_write(lua_State *L)
     const char *bytes = luaL_checklstring(L, 2, &length);
     size_t skipped = (size_t)luaL_optinteger(L, 3, 0);
     luaL_argcheck(L, skipped <= length, 3, "past the end");
-    ssize_t written =
-        send(check_fd(L, 1), bytes + skipped, length - skipped, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t written = jr_keepalive_send(check_fd(L, 1), bytes + skipped, length - skipped);
     if (written < 0 && !is_not_ready())
         return luaL_fileresult(L, 0, NULL);
     lua_pushinteger(L, written > 0 ? written : 0);
     return 1;
+}
+
+static int net_keep_alive(lua_State *L)
+{
+    size_t length;
+    const char *beat = luaL_checklstring(L, 2, &length);
+    return luaL_fileresult(
+        L, jr_keepalive_add(check_fd(L, 1), beat, length, luaL_checknumber(L, 3)), NULL);
 }
 
 /* Returns the port. */
@@ -202,8 +211,14 @@ static int net_verify(lua_State *L)
 static int net_start_pmix(lua_State *L)
 {
     struct jr_error err;
-    int fd = jr_pmix_start(luaL_optstring(L, 1, NULL), &err);
-    return fd >= 0 ? return_fd(L, fd) : jr_return_failure(L, &err);
+    pid_t client;
+    int fd = jr_pmix_start(luaL_optstring(L, 1, NULL), &client, &err);
+    if (fd < 0)
+        return jr_return_failure(L, &err);
+    lua_newtable(L);
+    jr_set_integer(L, "fd", fd);
+    jr_set_integer(L, "pid", client);
+    return 1;
 }
 
 int jr_open_net(lua_State *L)
@@ -214,9 +229,10 @@ int jr_open_net(lua_State *L)
         {"accept", net_accept},
         {"exit_of", net_exit_of},
         {"close", net_close},
-        {"bequeath", net_bequeath},
+        {"pass_to_rank", net_pass_to_rank},
         {"read", net_read},
         {"write", net_write},
+        {"keep_alive", net_keep_alive},
         {"ends", net_ends},
         {"pass_descriptor", net_pass_descriptor},
         {"take_descriptor", net_take_descriptor},

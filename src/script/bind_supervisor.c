@@ -1,18 +1,20 @@
-/* jobrun.internal.c.supervisor: the front process, the console, the ranks' processes, and events.
- */
-#include <stdlib.h>
+/* jobrun.internal.c.supervisor: the front process, the console, children, and events. */
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "os/clock.h"
 #include "os/descendants.h"
+#include "os/descriptors.h"
+#include "os/io.h"
 #include "os/signals.h"
+#include "rank/control.h"
 #include "script/bindings.h"
+#include "script/stack.h"
+#include "supervisor/console.h"
 #include "supervisor/events.h"
-#include "supervisor/group.h"
 #include "supervisor/guard.h"
 #include "supervisor/heartbeat.h"
+#include "supervisor/stall_alarm.h"
 
 static void set_exit(lua_State *L, int wait_status)
 {
@@ -34,13 +36,14 @@ static int supervisor_split(lua_State *L)
     lua_newtable(L);
     set_exit(L, result.wait_status);
     jr_set_integer(L, "pid", result.supervisor);
+    jr_set_boolean(L, "was_abandoned", result.was_abandoned);
     jr_set_string(L, "dir", result.notes[JR_NOTE_DIR]);
     return 1;
 }
 
 static int supervisor_note(lua_State *L)
 {
-    static const char *const topics[] = {"dir", "litter", "draft", NULL};
+    static const char *const topics[] = {"dir", "sync_file", "draft", NULL};
     jr_guard_note((enum jr_note)luaL_checkoption(L, 1, NULL, topics), jr_check_c_string(L, 2));
     return 0;
 }
@@ -66,6 +69,7 @@ static int supervisor_take_over(lua_State *L)
     (void)L;
     fflush(NULL);
     jr_guard_defer_signals();
+    jr_guard_note_idle(false);
     jr_console_open();
     return 0;
 }
@@ -82,7 +86,9 @@ static int supervisor_say(lua_State *L)
 
 static int supervisor_drain(lua_State *L)
 {
+    jr_guard_note_idle(true);
     int stop_signal = jr_console_drain(luaL_checknumber(L, 1));
+    jr_guard_note_idle(false);
     lua_pushinteger(L, stop_signal);
     return stop_signal != 0;
 }
@@ -93,135 +99,71 @@ static int supervisor_signal_name(lua_State *L)
     return 1;
 }
 
-static void enter_rank(int rank, void *context)
+/* Argument 1 has the pids to spare as its keys, and the list on top gets the others. */
+static bool claim_unless_spared(pid_t child, void *context)
 {
     lua_State *L = context;
-    lua_pushvalue(L, 3);
-    lua_pushinteger(L, rank);
-    if (lua_pcall(L, 1, 1, 0) != LUA_OK) {
-        fprintf(stderr, "jobrun: internal error: %s\n", lua_tostring(L, -1));
-        exit(1);
-    }
-    int status = (int)lua_tointeger(L, -1);
-    if (status == 0)
-        exit(0);
-    /* After a failure, libraries' exit handlers may wait for peers that are gone. */
-    fflush(NULL);
-    _exit(status);
-}
-
-static void read_member(lua_State *L, struct jr_member *member)
-{
-    int index = lua_gettop(L);
-    member->rank = (int)jr_integer_field(L, index, "rank");
-    member->reads_stdin = jr_boolean_field(L, index, "reads_stdin");
-    member->streams[JR_STDOUT].is_shown = jr_boolean_field(L, index, "shows_stdout");
-    member->streams[JR_STDERR].is_shown = jr_boolean_field(L, index, "shows_stderr");
-    member->streams[JR_STDOUT].is_labelled = jr_boolean_field(L, index, "labels_stdout");
-    member->streams[JR_STDERR].is_labelled = true;
-    lua_getfield(L, index, "label");
-    for (int channel = 0; channel < JR_CHANNELS; channel++) {
-        struct jr_stream *stream = &member->streams[channel];
-        snprintf(stream->label, sizeof stream->label, "%s", luaL_optstring(L, -1, ""));
-    }
+    bool is_spared = lua_rawgeti(L, 1, child) != LUA_TNIL;
     lua_pop(L, 1);
+    if (!is_spared) {
+        lua_pushinteger(L, child);
+        lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    }
+    return !is_spared;
 }
 
-static int supervisor_spawn(lua_State *L)
+static int supervisor_kill_children(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
-    const char *log_dir = luaL_optstring(L, 2, NULL);
-    luaL_checktype(L, 3, LUA_TFUNCTION);
-    if (jr_group.control == NULL || jr_group.members != NULL)
-        return luaL_error(L, "a group needs a control of its own");
-    jr_group.members = calloc(lua_rawlen(L, 1), sizeof *jr_group.members);
-    if (jr_group.members == NULL)
-        return luaL_error(L, "out of memory");
-    jr_group.size = (int)lua_rawlen(L, 1);
-    for (int i = 0; i < jr_group.size; i++) {
-        lua_rawgeti(L, 1, i + 1);
-        read_member(L, &jr_group.members[i]);
-        lua_pop(L, 1);
-    }
-    struct jr_error err;
-    bool started = jr_group_spawn(log_dir, enter_rank, L, &err);
-    for (int i = 0; i < jr_group.size && jr_group.members[i].is_alive; i++) {
-        lua_rawgeti(L, 1, i + 1);
-        jr_set_integer(L, "pid", jr_group.members[i].pid);
-        lua_pop(L, 1);
-    }
-    lua_pushstring(L, started ? NULL : err.text);
-    return 1;
-}
-
-static struct jr_member *check_member(lua_State *L)
-{
-    lua_Integer index = jr_group.size > 0 ? luaL_checkinteger(L, 1) - jr_group.members[0].rank : -1;
-    if (index < 0 || index >= jr_group.size)
-        jr_bad_argument(L, 1, "no such rank here");
-    return &jr_group.members[index];
-}
-
-/* A member's number can't pass to another process until it is reaped, so no stranger is hit. */
-static int supervisor_signal(lua_State *L)
-{
-    const struct jr_member *member = check_member(L);
-    int number = (int)luaL_checkinteger(L, 2);
-    if (member->is_alive && lua_toboolean(L, 3)) {
-        jr_signal_tree(member->pid, number);
-    } else if (member->is_alive) {
-        kill(member->pid, number);
-    }
-    return 0;
-}
-
-static int supervisor_hide_stderr(lua_State *L)
-{
-    check_member(L)->streams[JR_STDERR].is_shown = false;
-    return 0;
-}
-
-static int supervisor_ask_stack(lua_State *L)
-{
-    const struct jr_member *member = check_member(L);
-    int is_stopped = lua_toboolean(L, 2);
-    if (member->is_alive) {
-        sigqueue(member->pid, JR_SIGNAL_STACK, (union sigval){.sival_int = is_stopped});
-        if (is_stopped)
-            kill(member->pid, SIGCONT);
-    }
-    return 0;
-}
-
-static int supervisor_last_words(lua_State *L)
-{
-    const struct jr_buffer *tail = &check_member(L)->streams[JR_STDERR].tail;
-    lua_pushlstring(L, tail->length > 0 ? tail->data : "", tail->length);
-    return 1;
-}
-
-static int supervisor_silence(lua_State *L)
-{
-    bool counts = jr_group.control != NULL && !jr_group.control->paused;
-    lua_pushnumber(L, counts ? jr_clock() - jr_group.last_output : 0);
-    return 1;
-}
-
-static int supervisor_close(lua_State *L)
-{
-    lua_pushboolean(L, jr_group_close());
     lua_newtable(L);
-    for (int i = 0; i < jr_group.size; i++) {
-        if (jr_group.members[i].log.error != 0) {
-            lua_pushstring(L, strerror(jr_group.members[i].log.error));
-            lua_seti(L, -2, jr_group.members[i].rank);
-        }
-        jr_buffer_free(&jr_group.members[i].streams[JR_STDERR].tail);
+    jr_kill_children(claim_unless_spared, L);
+    return 1;
+}
+
+static lua_State *stalling_state;
+static char stall_message[512];
+
+static _Noreturn void exit_timed_out(int number)
+{
+    (void)number;
+    _exit(124);
+}
+
+/* The front process ends what is left. */
+static void report_stall(void)
+{
+    /* The signal may have caught the interpreter between two states. */
+    signal(SIGSEGV, exit_timed_out);
+    jr_signals_unblock_all();
+    jr_write_all(STDERR_FILENO, stall_message, strlen(stall_message));
+    char stack[4096];
+    jr_stack_describe(stalling_state, stack, sizeof stack);
+    const char *end;
+    for (const char *frame = stack; (end = strchr(frame, '\n')) != NULL; frame = end + 1) {
+        if (strncmp(frame, "[C]: in xpcall", strlen("[C]: in xpcall")) == 0)
+            break;
+        jr_write_all(STDERR_FILENO, "\t", 1);
+        jr_write_all(STDERR_FILENO, frame, (size_t)(end + 1 - frame));
     }
-    free(jr_group.members);
-    jr_group.members = NULL;
-    jr_group.size = 0;
-    return 2;
+    exit_timed_out(0);
+}
+
+static int supervisor_exit_on_stall(lua_State *L)
+{
+    if (lua_isnoneornil(L, 1)) {
+        jr_stall_alarm_clear();
+        return 0;
+    }
+    stalling_state = L;
+    snprintf(stall_message, sizeof stall_message, "%s", luaL_checkstring(L, 2));
+    jr_stall_alarm_set(luaL_checknumber(L, 1), report_stall);
+    return 0;
+}
+
+static int supervisor_descriptor_limit(lua_State *L)
+{
+    lua_pushinteger(L, jr_descriptors_limit());
+    return 1;
 }
 
 static void add_event(const struct jr_event *event, void *context)
@@ -231,6 +173,7 @@ static void add_event(const struct jr_event *event, void *context)
     lua_newtable(L);
     jr_set_string(L, "kind", kinds[event->kind]);
     jr_set_integer(L, "number", event->number);
+    jr_set_integer(L, "owner", event->owner);
     if (event->kind == JR_EVENT_SIGNAL) {
         jr_set_boolean(L, "from_front", event->from_front);
         jr_set_boolean(L, "asks_to_stop",
@@ -273,16 +216,12 @@ int jr_open_supervisor(lua_State *L)
         {"say", supervisor_say},
         {"drain", supervisor_drain},
         {"signal_name", supervisor_signal_name},
-        {"spawn", supervisor_spawn},
-        {"signal", supervisor_signal},
-        {"ask_stack", supervisor_ask_stack},
-        {"last_words", supervisor_last_words},
-        {"silence", supervisor_silence},
-        {"close", supervisor_close},
+        {"kill_children", supervisor_kill_children},
+        {"exit_on_stall", supervisor_exit_on_stall},
+        {"descriptor_limit", supervisor_descriptor_limit},
         {"wait", supervisor_wait},
         {"watch", supervisor_watch},
         {"unwatch", supervisor_unwatch},
-        {"hide_stderr", supervisor_hide_stderr},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

@@ -119,6 +119,19 @@ void jr_check_fields(lua_State *L, int index, const char *const *names)
     }
 }
 
+void jr_define_handle(lua_State *L, const struct jr_handle_type *type, const luaL_Reg *methods)
+{
+    luaL_newmetatable(L, type->name);
+    lua_newtable(L);
+    luaL_setfuncs(L, methods, 0);
+    lua_getfield(L, -1, "close");
+    lua_setfield(L, -3, "__gc");
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -3, "__index");
+    lua_setfield(L, -3, "methods");
+    lua_pop(L, 1);
+}
+
 void *jr_push_handle(lua_State *L, const struct jr_handle_type *type)
 {
     const struct jr_handle_type **handle =

@@ -10,6 +10,7 @@ int jr_open_control(lua_State *L);
 int jr_open_comm(lua_State *L);
 int jr_open_cuda(lua_State *L);
 int jr_open_json(lua_State *L);
+int jr_open_local_ranks(lua_State *L);
 int jr_open_net(lua_State *L);
 int jr_open_network(lua_State *L);
 int jr_open_process(lua_State *L);
@@ -61,6 +62,10 @@ struct jr_handle_type {
     const char *name;
     size_t size;
 };
+
+/* Makes its metatable, and gives the module on top the `methods`. The method `close` also runs when
+ * one is collected. */
+void jr_define_handle(lua_State *L, const struct jr_handle_type *type, const luaL_Reg *methods);
 
 void *jr_push_handle(lua_State *L, const struct jr_handle_type *type);
 

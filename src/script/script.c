@@ -15,6 +15,7 @@ static const luaL_Reg c_modules[] = {
     {"jobrun.internal.c.comm", jr_open_comm},
     {"jobrun.internal.c.cuda", jr_open_cuda},
     {"jobrun.internal.c.json", jr_open_json},
+    {"jobrun.internal.c.local_ranks", jr_open_local_ranks},
     {"jobrun.internal.c.net", jr_open_net},
     {"jobrun.internal.c.network", jr_open_network},
     {"jobrun.internal.c.process", jr_open_process},

@@ -14,22 +14,26 @@ static lua_State *served;
 static sigjmp_buf escape;
 static volatile sig_atomic_t is_walking;
 
-/* Reads the interpreter's state and allocates nothing. */
-void jr_stack_note(lua_State *L)
+void jr_stack_describe(lua_State *L, char *text, size_t size)
 {
-    char text[sizeof((struct jr_rank_texts *)NULL)->stack] = "";
+    *text = '\0';
     size_t used = 0;
     lua_Debug frame;
-    for (int level = 0; level < MOST_FRAMES && lua_getstack(L, level, &frame) && used < sizeof text;
+    for (int level = 0; level < MOST_FRAMES && lua_getstack(L, level, &frame) && used < size;
          level++) {
         lua_getinfo(L, "Sln", &frame);
         char line[16] = "";
         if (frame.currentline > 0)
             snprintf(line, sizeof line, ":%d", frame.currentline);
-        used +=
-            (size_t)snprintf(text + used, sizeof text - used, "%s%s: in %.60s\n", frame.short_src,
-                             line, frame.name != NULL ? frame.name : "a function");
+        used += (size_t)snprintf(text + used, size - used, "%s%s: in %.60s\n", frame.short_src,
+                                 line, frame.name != NULL ? frame.name : "a function");
     }
+}
+
+void jr_stack_note(lua_State *L)
+{
+    char text[sizeof((struct jr_rank_texts *)NULL)->stack] = "";
+    jr_stack_describe(L, text, sizeof text);
     memcpy(jr_control_texts(jr_self.control, jr_self.rank)->stack, text, sizeof text);
 }
 

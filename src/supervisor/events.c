@@ -10,7 +10,8 @@
 #include "os/clock.h"
 #include "os/descriptors.h"
 #include "os/signals.h"
-#include "supervisor/group.h"
+#include "supervisor/guard.h"
+#include "supervisor/local_ranks.h"
 
 /* How long a bar or a prompt waits for the rest of its line. */
 #define LIVE_TEXT_SECONDS 0.05
@@ -53,69 +54,83 @@ static void report_ready(struct round *round)
         report(round, (struct jr_event){JR_EVENT_READY, .number = events[i].data.fd});
 }
 
-static void report_traceback(struct round *round, struct jr_member *member)
+static void report_traceback(struct round *round, struct jr_local_rank *rank)
 {
-    if (member->streams[JR_STDERR].has_new_traceback)
-        report(round, (struct jr_event){JR_EVENT_TRACEBACK, .number = member->rank});
-    member->streams[JR_STDERR].has_new_traceback = false;
+    if (rank->streams[JR_STDERR].has_new_traceback)
+        report(round, (struct jr_event){JR_EVENT_TRACEBACK, rank->rank, .owner = rank->owner->id});
+    rank->streams[JR_STDERR].has_new_traceback = false;
 }
 
 static void read_output(struct round *round)
 {
     struct epoll_event events[16];
-    int count = epoll_wait(jr_group.output_fd, events, JR_LENGTH(events), 0);
+    int count = epoll_wait(jr_output_fd, events, JR_LENGTH(events), 0);
     for (int i = 0; i < count; i++) {
-        struct jr_member *member = &jr_group.members[events[i].data.u32 / JR_CHANNELS];
-        struct jr_stream *stream = &member->streams[events[i].data.u32 % JR_CHANNELS];
+        struct jr_stream *stream = events[i].data.ptr;
+        struct jr_local_rank *rank = jr_rank_of_stream(stream);
         if (stream->may_prompt)
-            jr_group.control->paused = false;
+            rank->owner->control->is_at_prompt = false;
         if (jr_stream_read(stream) == 0) {
-            /* A rank that is still starting holds a copy, so closing alone would not remove it. */
-            epoll_ctl(jr_group.output_fd, EPOLL_CTL_DEL, stream->fd, NULL);
-            jr_stream_close(stream);
+            jr_local_ranks_close_stream(stream);
             continue;
         }
-        jr_group.last_output = jr_clock();
+        rank->owner->last_output = jr_clock();
         if (jr_stream_has_live_text(stream))
-            live_text_at = fmin(live_text_at, jr_group.last_output + LIVE_TEXT_SECONDS);
-        report_traceback(round, member);
+            live_text_at = fmin(live_text_at, rank->owner->last_output + LIVE_TEXT_SECONDS);
+        report_traceback(round, rank);
     }
 }
 
-static void show_live_text(void)
+static void show_live_text(struct jr_local_ranks *local)
 {
-    live_text_at = INFINITY;
-    for (int i = 0; i < jr_group.size * JR_CHANNELS; i++) {
-        struct jr_stream *stream = &jr_group.members[i / JR_CHANNELS].streams[i % JR_CHANNELS];
+    for (int i = 0; i < local->count * JR_CHANNELS; i++) {
+        struct jr_stream *stream = &local->ranks[i / JR_CHANNELS].streams[i % JR_CHANNELS];
         if (jr_stream_has_live_text(stream)) {
             jr_stream_show_live_text(stream);
             if (jr_stream_is_at_prompt(stream))
-                jr_group.control->paused = true;
+                local->control->is_at_prompt = true;
         }
     }
+}
+
+static bool any_logs_are_full(void)
+{
+    for (const struct jr_local_ranks *local = jr_running_ranks; local != NULL;
+         local = local->next) {
+        if (local->logs != NULL && jr_logs_are_full(local->logs))
+            return true;
+    }
+    return false;
+}
+
+static struct jr_local_rank *find_rank(pid_t pid)
+{
+    for (struct jr_local_ranks *local = jr_running_ranks; local != NULL; local = local->next) {
+        for (int i = 0; i < local->count; i++) {
+            if (local->ranks[i].is_alive && local->ranks[i].pid == pid)
+                return &local->ranks[i];
+        }
+    }
+    return NULL;
 }
 
 static void take_exit(struct round *round, pid_t pid, int status, const struct rusage *usage)
 {
-    for (int i = 0; i < jr_group.size; i++) {
-        struct jr_member *member = &jr_group.members[i];
-        if (!member->is_alive || member->pid != pid)
-            continue;
-        member->is_alive = false;
-        struct jr_control *control = jr_group.control;
-        /* Blame comes first: peers that see the exit must also see whose fault it is. */
-        if (status != 0 && !control->interrupted)
-            jr_control_blame(control, member->rank);
-        jr_control_peer(control, member->rank)->ended = true;
-        jr_control_wake_all(control);
-        if (status != 0) {
-            jr_stream_read_pending(&member->streams[JR_STDERR]);
-            report_traceback(round, member);
-        }
-        report(round, (struct jr_event){JR_EVENT_EXIT, member->rank, .wait_status = status,
-                                        .peak_kib = usage->ru_maxrss});
+    struct jr_local_rank *rank = find_rank(pid);
+    if (rank == NULL)
         return;
-    }
+    rank->is_alive = false;
+    struct jr_control *control = rank->owner->control;
+    /* Blame comes first: peers that see the exit must also see whose fault it is. */
+    if (status != 0 && !control->interrupted)
+        jr_control_blame(control, rank->rank);
+    jr_control_mark_ended(control, rank->rank);
+    jr_control_wake_all(control);
+    /* Also after status 0, since a wrapper may hide how its Python died. */
+    jr_stream_read_pending(&rank->streams[JR_STDERR]);
+    report_traceback(round, rank);
+    report(round, (struct jr_event){JR_EVENT_EXIT, rank->rank, .owner = rank->owner->id,
+                                    .wait_status = status, .peak_kib = usage->ru_maxrss});
 }
 
 /* SIGCHLDs merge, and the one that we get names the child that ended first. */
@@ -162,8 +177,9 @@ void jr_events_wait(double seconds, jr_event_sink sink, void *context)
                 jr_descriptor_keep_private(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
         }
         double paused_until = jr_console_paused_until();
+        bool holds_output = paused_until != 0 || any_logs_are_full();
         struct pollfd watched[3 + JR_CHANNELS] = {
-            {.fd = paused_until != 0 ? -1 : jr_group.output_fd, .events = POLLIN},
+            {.fd = holds_output ? -1 : jr_output_fd, .events = POLLIN},
             {.fd = signal_fd, .events = POLLIN},
             {.fd = watch_fd, .events = POLLIN},
         };
@@ -171,7 +187,9 @@ void jr_events_wait(double seconds, jr_event_sink sink, void *context)
         double wake_at =
             fmin(fmin(deadline, live_text_at), paused_until != 0 ? paused_until : deadline);
         struct timespec timeout = jr_timespec(wake_at - jr_clock());
+        jr_guard_note_idle(true);
         ppoll(watched, JR_LENGTH(watched), &timeout, NULL);
+        jr_guard_note_idle(false);
 
         /* Output first: the order of tracebacks tells who failed first. */
         if (watched[0].revents != 0)
@@ -180,10 +198,15 @@ void jr_events_wait(double seconds, jr_event_sink sink, void *context)
             take_signals(&round);
         if (watched[2].revents != 0)
             report_ready(&round);
-        if (paused_until != 0)
-            jr_group.last_output = jr_clock();
-        if (live_text_at <= jr_clock())
-            show_live_text();
+        bool is_live_text_due = live_text_at <= jr_clock();
+        if (is_live_text_due)
+            live_text_at = INFINITY;
+        for (struct jr_local_ranks *local = jr_running_ranks; local != NULL; local = local->next) {
+            if (holds_output)
+                local->last_output = jr_clock();
+            if (is_live_text_due)
+                show_live_text(local);
+        }
         jr_console_pump();
     } while (!round.has_reported && jr_clock() < deadline);
 }

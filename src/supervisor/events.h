@@ -7,7 +7,7 @@
 enum jr_event_kind {
     JR_EVENT_SIGNAL,    /* a user's; SIGKILL stands for the death of the front process */
     JR_EVENT_EXIT,      /* of a rank */
-    JR_EVENT_NEWS,      /* the control block has changed */
+    JR_EVENT_NEWS,      /* a control block has changed, or logs have caught up */
     JR_EVENT_TRACEBACK, /* a rank began to print one */
     JR_EVENT_READY      /* a watched descriptor */
 };
@@ -15,6 +15,7 @@ enum jr_event_kind {
 struct jr_event {
     enum jr_event_kind kind;
     int number; /* of the signal, the rank or the descriptor */
+    int owner;  /* the id of that rank's jr_local_ranks */
     bool from_front;
     int wait_status;
     long peak_kib;

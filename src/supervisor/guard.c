@@ -10,13 +10,23 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "os/clock.h"
 #include "os/descendants.h"
 #include "os/signals.h"
 
 /* Long enough for a scheduler that suspends the whole job to reach this process too. */
 #define STOPPED_SECONDS 2
 
-static char (*notes)[PATH_MAX];
+/* A supervisor that takes longer over one event is blocked. */
+#define BLOCKED_SECONDS 3
+
+/* From the supervisor to the front process. */
+struct shared {
+    _Atomic double busy_since; /* 0 while it waits for events */
+    char notes[JR_NOTES][PATH_MAX];
+};
+
+static struct shared *shared;
 static struct jr_buffer inherited_children;
 
 static void remember_inherited(pid_t child, void *context)
@@ -26,14 +36,15 @@ static void remember_inherited(pid_t child, void *context)
 
 /* A shell leaves children to the program that it execs, as in `jobrun ... > >(tee log)`. Nothing of
  * the job's is in our session, because the supervisor starts its own. */
-static bool is_not_the_jobs(pid_t child)
+static bool is_the_jobs(pid_t child, void *unused)
 {
+    (void)unused;
     const pid_t *inherited = (const pid_t *)inherited_children.data;
     for (size_t i = 0; i < inherited_children.length / sizeof child; i++) {
         if (inherited[i] == child)
-            return true;
+            return false;
     }
-    return getsid(child) == getsid(0);
+    return getsid(child) != getsid(0);
 }
 
 static void relay(pid_t supervisor, int number)
@@ -41,21 +52,43 @@ static void relay(pid_t supervisor, int number)
     sigqueue(supervisor, JR_SIGNAL_RELAY, (union sigval){.sival_int = number});
 }
 
-static int relay_until_exit(pid_t supervisor, const sigset_t *signals)
+static bool is_blocked(void)
 {
-    for (bool is_stopped = false;;) {
-        int status;
+    double since = shared->busy_since;
+    return since != 0 && jr_clock() - since > BLOCKED_SECONDS;
+}
+
+static void relay_until_exit(struct jr_guard_result *result, const sigset_t *signals)
+{
+    pid_t supervisor = result->supervisor;
+    bool is_stopped = false, was_asked_to_stop = false, has_warned = false;
+    for (;;) {
+        bool must_look = is_stopped || (was_asked_to_stop && !has_warned);
         int number =
-            sigtimedwait(signals, NULL, is_stopped ? &(struct timespec){STOPPED_SECONDS, 0} : NULL);
-        if (number == SIGCHLD && waitpid(supervisor, &status, WNOHANG | WUNTRACED) == supervisor) {
-            if (!WIFSTOPPED(status))
-                return status;
+            sigtimedwait(signals, NULL, must_look ? &(struct timespec){STOPPED_SECONDS, 0} : NULL);
+        if (number == SIGCHLD &&
+            waitpid(supervisor, &result->wait_status, WNOHANG | WUNTRACED) == supervisor) {
+            if (!WIFSTOPPED(result->wait_status))
+                return;
             is_stopped = true;
         } else if (is_stopped) {
             /* A stopped supervisor would hang the job, with nobody to say so. */
             kill(supervisor, SIGCONT);
             is_stopped = false;
         }
+        bool asks_to_stop = number > 0 && jr_signal_asks_to_stop(number);
+        if (asks_to_stop && was_asked_to_stop && is_blocked()) {
+            result->was_abandoned = true;
+            result->wait_status = W_EXITCODE(128 + number, 0);
+            return;
+        }
+        if (was_asked_to_stop && !has_warned && is_blocked()) {
+            fputs("jobrun: the supervisor is blocked, as by a stalled disk; the stop waits for it, "
+                  "and a second Ctrl-C or TERM doesn't\n",
+                  stderr);
+            has_warned = true;
+        }
+        was_asked_to_stop |= asks_to_stop;
         if (number > 0 && number != SIGCHLD)
             relay(supervisor, number);
         if (number == SIGTSTP)
@@ -71,10 +104,10 @@ static int stop_signal_in(const siginfo_t *info)
     return jr_signal_asks_to_stop(number) ? number : 0;
 }
 
-static void remove_litter(void)
+static void remove_temp_files(void)
 {
-    unlink(notes[JR_NOTE_DRAFT]);
-    unlink(notes[JR_NOTE_LITTER]);
+    unlink(shared->notes[JR_NOTE_DRAFT]);
+    unlink(shared->notes[JR_NOTE_SYNC_FILE]);
 }
 
 static void end_at_once(int number, siginfo_t *info, void *context)
@@ -83,7 +116,7 @@ static void end_at_once(int number, siginfo_t *info, void *context)
     int stop_signal = stop_signal_in(info);
     if (stop_signal != 0) {
         jr_end_descendants(NULL);
-        remove_litter();
+        remove_temp_files();
         _exit(128 + stop_signal);
     }
 }
@@ -109,9 +142,8 @@ static void become_supervisor(pid_t front)
 
 bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
 {
-    notes =
-        mmap(NULL, sizeof result->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (notes == MAP_FAILED)
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
         return jr_fail(err, "cannot start the supervisor: %s", strerror(errno));
     pid_t front = getpid();
     signal(SIGCHLD, SIG_DFL);
@@ -136,22 +168,29 @@ bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
     sigset_t signals;
     jr_signals_from_users(&signals);
     sigaddset(&signals, SIGCHLD);
-    result->wait_status = relay_until_exit(supervisor, &signals);
-    jr_end_descendants(is_not_the_jobs);
-    remove_litter();
+    result->was_abandoned = false;
+    relay_until_exit(result, &signals);
+    jr_end_descendants(is_the_jobs);
+    remove_temp_files();
     for (int topic = 0; topic < JR_NOTES; topic++)
-        snprintf(result->notes[topic], PATH_MAX, "%s", notes[topic]);
+        snprintf(result->notes[topic], PATH_MAX, "%s", shared->notes[topic]);
     return true;
 }
 
 void jr_guard_note(enum jr_note topic, const char *text)
 {
     /* The first byte goes last, so that a kill never leaves part of a path to be removed. */
-    notes[topic][0] = '\0';
+    shared->notes[topic][0] = '\0';
     atomic_signal_fence(memory_order_seq_cst);
-    snprintf(notes[topic] + 1, PATH_MAX - 1, "%s", *text != '\0' ? text + 1 : "");
+    snprintf(shared->notes[topic] + 1, PATH_MAX - 1, "%s", *text != '\0' ? text + 1 : "");
     atomic_signal_fence(memory_order_seq_cst);
-    notes[topic][0] = *text;
+    shared->notes[topic][0] = *text;
+}
+
+void jr_guard_note_idle(bool is_idle)
+{
+    if (shared != NULL)
+        shared->busy_since = is_idle ? 0 : jr_clock();
 }
 
 void jr_guard_defer_signals(void)

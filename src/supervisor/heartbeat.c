@@ -1,15 +1,13 @@
 #include "supervisor/heartbeat.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "os/futex.h"
-#include "os/signals.h"
+#include "os/thread.h"
 
 static struct {
     bool is_running;
@@ -51,11 +49,7 @@ bool jr_heartbeat_start(const char *path, double seconds)
     heartbeat.was_late = true;
     heartbeat.seconds = seconds;
     snprintf(heartbeat.path, sizeof heartbeat.path, "%s", path);
-    sigset_t before = jr_signals_hold();
-    int error = pthread_create(&heartbeat.thread, NULL, beat, NULL);
-    jr_signals_release(&before);
-    heartbeat.is_running = error == 0;
-    errno = error;
+    heartbeat.is_running = jr_thread_start(&heartbeat.thread, beat, NULL);
     return heartbeat.is_running;
 }
 

@@ -6,7 +6,6 @@
 
 #include "base/numbers.h"
 #include "os/descriptors.h"
-#include "os/io.h"
 
 #define MARK_LENGTH (sizeof JR_SHOW_MARK - 1)
 /* A longer line is passed on in pieces, between which another rank's line may come. */
@@ -17,24 +16,19 @@
 /* What one read adds to the log, to be written in one call. */
 static struct jr_buffer for_log;
 
-void jr_log_write(struct jr_log *log, const char *text, size_t length)
-{
-    if (log->fd >= 0 && !jr_write_all(log->fd, text, length) && log->error == 0)
-        log->error = errno;
-}
-
 static bool hold(struct jr_stream *stream, struct jr_buffer *buffer, const char *text,
                  size_t length)
 {
     bool is_held = jr_buffer_append(buffer, text, length);
-    if (!is_held && stream->log->error == 0)
-        stream->log->error = ENOMEM;
+    if (!is_held && stream->logs != NULL)
+        jr_logs_note_error(stream->logs, stream->log_index, ENOMEM);
     return is_held;
 }
 
 static void flush_log(struct jr_stream *stream)
 {
-    jr_log_write(stream->log, for_log.data, for_log.length);
+    if (stream->logs != NULL)
+        jr_logs_write(stream->logs, stream->log_index, for_log.data, for_log.length);
     for_log.length = 0;
 }
 

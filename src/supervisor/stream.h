@@ -3,19 +3,16 @@
 
 #include "base/buffer.h"
 #include "supervisor/console.h"
+#include "supervisor/logs.h"
 
 /* Starts a line of stdout that is shown, with its label, from any rank. It travels in the stream
  * so that the line keeps its place among the others. */
 #define JR_SHOW_MARK "\x1e\x11jr\x11"
 
-struct jr_log {
-    int fd;    /* -1 for none */
-    int error; /* errno of the first failure */
-};
-
 struct jr_stream {
-    int fd; /* -1 once closed */
-    struct jr_log *log;
+    int fd;               /* -1 once closed */
+    struct jr_logs *logs; /* NULL for none */
+    int log_index;
     enum jr_channel channel;
     bool is_shown;
     bool is_labelled;
@@ -31,8 +28,6 @@ struct jr_stream {
     struct jr_buffer tail;
     bool has_new_traceback;
 };
-
-void jr_log_write(struct jr_log *log, const char *text, size_t length);
 
 /* Handles one read's worth and returns its size: 0 at the end of the stream, -1 if nothing is
  * ready. */

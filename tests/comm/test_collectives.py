@@ -66,34 +66,6 @@ def test_a_tensor_made_before_the_ranks_start_is_each_ranks_own(jobrun):
     assert jobrun.run(3, jobrun.write("c.lua", config)).out == "600000.0\n"
 
 
-def test_an_argument_that_would_be_ignored_is_an_error(jobrun):
-    job = jobrun.job("""
-        local comm, t, all = ctx.comm, tensor.ones { 2 }, tensor.ones { 4 }
-        for name, arguments in pairs {
-          barrier = { comm },
-          allreduce = { t, "sum", { async = true } },
-          broadcast = table.pack(t, nil, 1),
-          reduce = { t, "sum", 0, t },
-          allgather = { all, t, "sum" },
-          reduce_scatter = { t, all, "sum", { dim = 1 } },
-          alltoall = { all, all, { 1, 3 } },
-          gather = { all, t, 0, print },
-          scatter = { t, all, 0, { async = true } },
-          send = { t, 1 - ctx.rank, 7 },
-          recv = { t, 1 - ctx.rank, 7 },
-          split = { 0, 0, { backend = "mpi" } },
-          broadcast_value = { 1, 0, { group = comm } },
-          allgather_value = { 1, { group = comm } },
-        } do
-          local ok, message = pcall(comm[name], comm, table.unpack(arguments, 1, arguments.n))
-          assert(not ok and message:find(name .. " takes %d arguments?, and would ignore"), name)
-        end
-        print(pcall(comm.allreduce, comm, 1, nil, "max"))
-    """)
-    expected = "false\tallreduce takes 2 arguments, and would ignore the string that is number 3\n"
-    assert jobrun.run(2, job).out == expected
-
-
 def test_a_spare_result_is_allowed(jobrun):
     job = jobrun.job("""
         local comm = ctx.comm

@@ -1,6 +1,6 @@
 -- What is fuzzed, chosen by FUZZ_TARGET. An input may be refused; any other error is a fault.
 local plain = require "jobrun.internal.data.plain"
-local protocol = require "jobrun.internal.wire.messages"
+local messages = require "jobrun.internal.wire.messages"
 local user_error = require "jobrun.internal.base.user_error"
 local tensor = require "jobrun.tensor"
 
@@ -71,6 +71,9 @@ local function example_of(field)
   if type(field) == "string" then
     return ({ string = "text", boolean = true, number = 0.5 })[field:match("%a+")] or 1
   end
+  if field.one_of then
+    return (next(field.one_of))
+  end
   local value = {}
   for key, item in pairs(field.list and { field.list } or field.by_rank and { field.by_rank } or field) do
     value[key] = example_of(item)
@@ -79,10 +82,10 @@ local function example_of(field)
 end
 
 -- The bytes come from a stand-in for the socket, in two reads, to each kind of reader.
-local net, events, link =
+local net, loop, link =
   require "jobrun.internal.c.net", require "jobrun.internal.loop", require "jobrun.internal.wire.link"
 targets.wire = { seeds = {} }
-for _, kinds in pairs(protocol.readers) do
+for _, kinds in pairs(messages.readers) do
   for kind, fields in pairs(kinds) do
     local message = example_of(fields)
     message.kind = kind
@@ -90,8 +93,8 @@ for _, kinds in pairs(protocol.readers) do
   end
 end
 function targets.wire.run(bytes)
-  events.watch, events.close = function() end, function() end
-  for reader in pairs(protocol.readers) do
+  loop.watch, loop.close = function() end, function() end
+  for reader in pairs(messages.readers) do
     local connection = link.new(0, reader)
     connection.on_message = link.frame
     for _, piece in ipairs { bytes:sub(1, #bytes // 3), bytes:sub(#bytes // 3 + 1) } do

@@ -44,8 +44,6 @@ def test_further_results_pass_in_silence(jobrun):
         local function with_table(value) return value, { seconds = 1 } end
         ctx:log_metrics(1, with_table { loss = 1 })
         require("jobrun.files").read(with_table "job.lua")
-        ctx.comm:allreduce(1, with_table "sum")
-        ctx.comm:allgather_value(with_table(1))
         local move = ctx.is_main and ctx.comm.recv or ctx.comm.send
         move(ctx.comm, tensor.ones { 1 }, string.unpack("B", string.char(1 - ctx.rank)))
     """)
@@ -57,9 +55,10 @@ def test_what_may_be_meant_is_warned_of(jobrun):
         local function log(...) ctx:log_metrics(...) end
         log(1, { a = 1 }, { b = 2 })
         ctx.comm:allreduce(table.unpack({ 1, nil, "max" }, 1, 3))
+        ctx.comm:allgather_value(table.unpack { 1, { group = ctx.comm } })
         local function write() return require("jobrun.checkpoint").write("a", {}, { b = 2 }) end
         write()
     """)
     err = jobrun.run(1, job).err
-    for name in "log_metrics", "allreduce", "checkpoint.write":
+    for name in "log_metrics", "allreduce", "allgather_value", "checkpoint.write":
         assert f"a spare argument is ignored: {name} takes" in err

@@ -60,7 +60,7 @@ static bool check_envelope(const struct jr_envelope *ours, const struct jr_trans
         jr_error_set(err, "the ranks disagree on their GPU collectives");
         describe_history(jr_self.rank, &ours->history, err);
         describe_history(transfer->peer, &theirs->history, err);
-        return false;
+        return jr_self_note_fault(JR_FAULT_MISMATCH, JR_NO_RANK, err);
     }
     bool same_call = calls_match(&ours->call, &theirs->call);
     if (same_call && theirs->communicator == ours->communicator)

@@ -31,7 +31,7 @@ static size_t area_bytes(int size)
 
 static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
 {
-    struct jr_shm_area *area = jr_arena_reach(offset, area_bytes(comm->size), err);
+    struct jr_shm_area *area = jr_arena_reach(&jr_own_arena, offset, area_bytes(comm->size), err);
     if (area == NULL)
         return false;
     struct jr_shm_comm *shm = calloc(1, sizeof *shm + (size_t)comm->size * sizeof(void *));
@@ -52,13 +52,14 @@ bool jr_shm_join_domain(struct jr_comm *domain, struct jr_error *err)
     uint64_t offset = jr_self.control->comm_offset;
     if (offset == 0) {
         uint64_t claimed;
-        if (jr_arena_claim(table_bytes + area_bytes(domain->size), &claimed, err) == NULL)
+        if (jr_arena_claim(&jr_own_arena, table_bytes + area_bytes(domain->size), &claimed, err) ==
+            NULL)
             return false;
         if (atomic_compare_exchange_strong(&jr_self.control->comm_offset, &offset, claimed))
             offset = claimed;
     }
     jr_heap_share();
-    channel_table = jr_arena_reach(offset, table_bytes, err);
+    channel_table = jr_arena_reach(&jr_own_arena, offset, table_bytes, err);
     return channel_table != NULL && attach(domain, offset + table_bytes, err);
 }
 

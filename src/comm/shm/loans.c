@@ -19,7 +19,7 @@ void jr_shm_end_borrowing(void)
 char *jr_shm_borrow(const struct jr_shm_loan *loan, size_t bytes, int owner, struct jr_error *err)
 {
     if (!atomic_load(&loan->is_recalled))
-        return jr_arena_reach(loan->offset, bytes, err);
+        return jr_arena_reach(&jr_own_arena, loan->offset, bytes, err);
     jr_fail_abandoned_by(owner, err);
     return NULL;
 }

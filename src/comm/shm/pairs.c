@@ -74,8 +74,9 @@ bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     int peer = comm->world_ranks[call->root];
     _Atomic uint64_t *entry = jr_shm_channel_entry(jr_self.rank, peer);
     uint64_t offset = *entry;
-    struct channel *channel = offset != 0 ? jr_arena_reach(offset, sizeof *channel, err)
-                                          : jr_arena_claim(sizeof *channel, &offset, err);
+    struct channel *channel = offset != 0
+                                  ? jr_arena_reach(&jr_own_arena, offset, sizeof *channel, err)
+                                  : jr_arena_claim(&jr_own_arena, sizeof *channel, &offset, err);
     if (channel == NULL)
         return false;
     if (*entry == 0)
@@ -131,7 +132,7 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     _Atomic uint64_t *entry = jr_shm_channel_entry(peer, jr_self.rank);
     if (!await_word(comm, call, entry, 1, err))
         return false;
-    struct channel *channel = jr_arena_reach(*entry, sizeof *channel, err);
+    struct channel *channel = jr_arena_reach(&jr_own_arena, *entry, sizeof *channel, err);
     if (channel == NULL)
         return false;
 

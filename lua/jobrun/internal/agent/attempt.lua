@@ -1,177 +1,168 @@
--- This supervisor's ranks in one attempt. It carries out the conductor's orders, and tells it what
--- happens; docs/architecture.md has the exchange.
-local board = require "jobrun.internal.c.control"
-local events = require "jobrun.internal.loop"
+-- An agent's ranks in one attempt: starts them, follows them, and ends them when it is told to.
+local clean_up = require "jobrun.internal.agent.clean_up"
+local exit_info = require "jobrun.internal.agent.exit_info"
 local lazy = require "jobrun.internal.base.lazy"
+local local_ranks = require "jobrun.internal.c.local_ranks"
+local loop = require "jobrun.internal.loop"
+local oom = require "jobrun.internal.platform.oom"
+local shared_memory = require "jobrun.internal.agent.shared_memory"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
-local exit_info = lazy "jobrun.internal.agent.exit_info"
-local oom = lazy "jobrun.internal.platform.oom"
+local disk_watch = lazy "jobrun.internal.agent.disk_watch"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
-local stderr_tail = lazy "jobrun.internal.report.stderr_tail"
+
+local attempt = {}
 
 local SIGNALS = supervisor.signals
--- A Lua rank that is stuck in C or in a coroutine can't hear an interrupt.
-local DEAF_SECONDS = 2
 -- How long a program that has just printed a traceback may take to exit by itself.
-local LAST_WORDS_SECONDS = 10
+local SECONDS_AFTER_TRACEBACK = 10
+local SECONDS_BETWEEN_DISK_CHECKS = 0.25
 
----What the ranks are to do.
----@class jobrun.Work
----@field launch table
----@field log_dir? string
----@field outlives_stop? boolean It runs even after a request to stop.
----@field runs_programs boolean They get signals, where Lua ranks read the board.
----@field member fun(rank: integer): jobrun.Member
----@field enter fun(rank: integer): integer
-
----@class jobrun.LocalRank: jobrun.Member
----@field exit? jobrun.Event
+---@class jobrun.LocalRank: jobrun.RankOutput
+---@field pid integer
+---@field exit? {code: integer, signal: integer?, peak_kib: integer?}
 ---@field exited_at? number
 ---@field traceback_at? number
----@field was_signalled? boolean
----@field was_spared? boolean
+---@field was_signalled? boolean By jobrun, as with the next two.
+---@field was_spared? boolean For a while, since it had just printed a traceback.
 ---@field was_killed? boolean
----@field was_deaf? boolean It was killed before it came to teardown.
----@field was_hurried? boolean A second Ctrl-C killed it before its hooks were done.
----@field was_announced? boolean
----@field was_cut_short? boolean The other nodes were told so.
----@field has_left? boolean The other nodes were told that it takes no further part.
+---@field teardown? "hurried"|"unheard" Why it was killed before its hooks were done.
+---@field was_announced? boolean The coordinator was told that it failed;
+---@field was_cut_short? boolean that its hook was cut short;
+---@field has_left? boolean that it takes no further part.
 
----@class jobrun.Group
+---@class jobrun.Attempt
+---@field id integer
+---@field phase "starting"|"running"|"closing"
 ---@field work jobrun.Work
----@field place jobrun.Placement
 ---@field ranks jobrun.LocalRank[]
+---@field control jobrun.Control While it is running, as is the next.
+---@field processes jobrun.LocalRanks
 ---@field send fun(message: table)
----@field alive integer
----@field is_over boolean
----@field is_suspended boolean
----@field resumed_at number
----@field before_closing table<function, boolean?> What must still be done with the board.
----@field private timers table<string, jobrun.Timer>
+---@field is_ending? boolean
+---@field is_stopping? boolean
+---@field gives_up_at? number After a request to stop: when it no longer waits for the disk.
+---@field memory_kills? integer The cgroup's, at the start.
+---@field surveys table<function, true> Each answers one that is under way.
+---@field private start_order jobrun.Start
+---@field private children table<integer, true>
+---@field private early_orders table[]
+---@field private alive integer
 ---@field private overdue integer
----@field private is_ending? boolean
----@field private is_stopping? boolean
----@field private has_seen_ctrl_c? boolean
+---@field private pauses table<string, true>
+---@field private timers table<string, jobrun.Timer>
+---@field private subscriptions jobrun.Subscription[]
 ---@field private grace_ran_out? boolean
----@field private memory_kills? integer
-local Group = {}
-Group.__index = Group
+local Attempt = {}
+Attempt.__index = Attempt
 
----@param name string Each is set once.
+---Replaces an earlier timer of that name. All end with the ranks.
+---@param name string
 ---@param seconds number
 ---@param action fun()
-function Group:after(name, seconds, action)
-  self.timers[name] = self.timers[name] or events.after(seconds, action)
+function Attempt:after(name, seconds, action)
+  if self.timers[name] then
+    self.timers[name]:cancel()
+  end
+  self.timers[name] = loop.after(seconds, action)
 end
 
----@param is_wanted? fun(rank: jobrun.LocalRank): any
+---@return boolean
+function Attempt:is_running()
+  return self.phase == "running"
+end
+
+---@param number integer
+---@return boolean
+function Attempt:is_stop_signal(number)
+  return self.work.driver.hears_stop_signal and number == SIGNALS[self.work.launch.stop_signal]
+end
+
+---Goes on without ranks that SIGKILL can't end, as in a wedged driver. Each exit gives the others more time.
+---@private
+function Attempt:watch_for_survivors()
+  self:after("survivors", clean_up.SECONDS_TO_DIE, function()
+    for _, rank in ipairs(self.ranks) do
+      if not rank.exit and not rank.was_killed then
+        return
+      end
+    end
+    self:close()
+  end)
+end
+
+---@param is_wanted? fun(rank: jobrun.LocalRank): boolean
 ---@return boolean any
-function Group:kill(is_wanted)
-  local any = false
+function Attempt:kill(is_wanted)
+  local any, is_new = false, false
   self.is_ending = true
-  board.interrupt()
+  self.control:interrupt()
   for _, rank in ipairs(self.ranks) do
     if not rank.exit and (not is_wanted or is_wanted(rank)) then
-      rank.was_signalled, rank.was_killed, any = true, true, true
-      supervisor.signal(rank.rank, SIGNALS.KILL)
+      any, is_new = true, is_new or not rank.was_killed
+      rank.was_signalled, rank.was_killed = true, true
+      self.processes:signal(rank.rank, SIGNALS.KILL)
     end
+  end
+  if is_new then
+    self:watch_for_survivors()
   end
   return any
 end
 
----For a second Ctrl-C.
 ---@private
-function Group:hurry()
-  self:kill(function(rank)
-    rank.was_hurried = not self.work.runs_programs and not board.rank(rank.rank).ended
-    return true
-  end)
+function Attempt:start_grace()
+  if not self.timers.grace then
+    self:after("grace", self.work.launch.grace, function()
+      self.grace_ran_out = self:kill()
+    end)
+  end
 end
 
----@private
-function Group:start_grace()
-  self:after("grace", self.work.launch.grace, function()
-    self.grace_ran_out = self:kill()
-  end)
-end
-
----A program gets the signal. A Lua rank leaves its hook, and the programs that it runs get TERM.
 ---@private
 ---@param rank jobrun.LocalRank
 ---@param signal integer
-function Group:interrupt(rank, signal)
-  if rank.exit or rank.was_signalled or board.rank(rank.rank).closing then
-    return
+function Attempt:interrupt(rank, signal)
+  if not rank.exit and not rank.was_signalled then
+    rank.was_signalled = self.work.driver.interrupt(self, rank, signal)
   end
-  if not self.work.runs_programs then
-    -- Held meanwhile, or a program that its teardown has just started would get the TERM too.
-    supervisor.signal(rank.rank, SIGNALS.STOP)
-    if board.rank(rank.rank).closing then
-      return supervisor.signal(rank.rank, SIGNALS.CONT)
-    end
-    supervisor.signal(rank.rank, SIGNALS.INTERRUPT)
-  end
-  rank.was_signalled = true
-  supervisor.signal(rank.rank, self.work.runs_programs and signal or SIGNALS.TERM, true)
-  supervisor.signal(rank.rank, SIGNALS.CONT, true)
 end
 
----A rank that is taking leave of MPI waits for the others' teardown. That is in vain once one of
----them has come to harm, which may happen at any time.
 ---@private
-function Group:watch_for_deaf_ranks()
-  self.timers.deaf = events.after(DEAF_SECONDS, function()
-    local culprit, is_orderly = board.read().first_failed, board.is_orderly()
-    self:kill(function(rank)
-      local cell = board.rank(rank.rank)
-      local is_leaving = cell.ended and is_orderly
-      if cell.closing or is_leaving or rank.rank == culprit and not cell.report then
-        return false
-      end
-      rank.was_deaf = not cell.ended
-      return true
-    end)
-    self:watch_for_deaf_ranks()
-  end)
-end
-
 ---@param signal integer
 ---@param patience? number A traceback this recent earns its rank time to finish.
-function Group:end_ranks(signal, patience)
+function Attempt:end_ranks(signal, patience)
   if self.is_ending then
     return
   end
   self.is_ending = true
-  board.interrupt()
+  self.control:interrupt()
   self:start_grace()
   for _, rank in ipairs(self.ranks) do
     if rank.exit then
       self:announce_leaving(rank)
     end
-    rank.was_spared = patience and rank.traceback_at and system.clock() - rank.traceback_at < patience
-    if rank.was_spared then
-      self:after("spare " .. rank.rank, math.min(LAST_WORDS_SECONDS, self.work.launch.grace / 2), function()
+    if patience and rank.traceback_at and system.clock() - rank.traceback_at < patience then
+      rank.was_spared = true
+      self:after("spare " .. rank.rank, math.min(SECONDS_AFTER_TRACEBACK, self.work.launch.grace / 2), function()
         self:interrupt(rank, signal)
       end)
     else
       self:interrupt(rank, signal)
     end
   end
-  if not self.work.runs_programs then
-    self:watch_for_deaf_ranks()
-  end
+  self.work.driver.after_interrupts(self)
 end
 
 ---@private
 ---@param signal integer
 ---@param at_once? boolean Another node's ranks will not stop by themselves.
-function Group:stop(signal, at_once)
-  events.stop_signal = events.stop_signal or signal
-  board.request_stop(signal)
+function Attempt:stop(signal, at_once)
+  self.gives_up_at = self.gives_up_at or system.clock() + self.work.launch.grace
+  self.control:request_stop(signal)
   self:start_grace()
-  at_once = at_once or not board.read().polls_for_stop
+  at_once = at_once or not self.control:read().polls_for_stop
   if not self.is_stopping then
     self.is_stopping = true
     self.send { kind = "stop", signal = signal, at_once = at_once }
@@ -181,58 +172,69 @@ function Group:stop(signal, at_once)
   end
 end
 
----@private
+---While any agent is paused, no time-out runs on any node.
+---@param cause "suspended"|"disk"
+---@param is_paused boolean
+function Attempt:pause_for(cause, is_paused)
+  local was_paused = next(self.pauses) ~= nil
+  self.pauses[cause] = is_paused or nil
+  if was_paused ~= (next(self.pauses) ~= nil) then
+    self.send { kind = "paused", is_paused = not was_paused }
+  end
+end
+
 ---@param rank jobrun.LocalRank
-function Group:announce_failure(rank)
+function Attempt:announce_failure(rank)
   if rank.was_announced then
     return
   end
   rank.was_announced = true
-  local cell = board.rank(rank.rank)
+  local cell = self.control:rank(rank.rank)
+  local failure_kind, is_secondary = self.work.driver.first_impression(self, rank, cell)
+  local age = system.clock() - (cell.failed_at or system.clock())
   self.send {
     kind = "failed",
     rank = rank.rank,
-    age = cell.failed_at and system.clock() - cell.failed_at or 0,
-    reported_code = cell.reported_code,
-    is_secondary = self.work.runs_programs and stderr_tail.of(rank.rank).is_secondary,
+    age = math.max(age, 0),
+    failure_kind = failure_kind,
+    is_secondary = is_secondary,
   }
 end
 
 ---@private
+---@return boolean has_other_domains They learn only through the coordinator what happens here.
+function Attempt:has_other_domains()
+  return self.work.assignment.domain_size < self.work.assignment.world_size
+end
+
+---@private
 ---@param rank jobrun.LocalRank
-function Group:announce_leaving(rank)
-  if not rank.has_left and self.place.domain_size < self.place.world_size then
+function Attempt:announce_leaving(rank)
+  if not rank.has_left and self:has_other_domains() then
     rank.has_left = true
     self.send { kind = "left", rank = rank.rank }
   end
 end
 
----@private
 ---@param rank jobrun.LocalRank
-function Group:announce_cut_short(rank)
-  if not rank.was_cut_short and self.place.domain_size < self.place.world_size then
+function Attempt:announce_cut_short(rank)
+  if not rank.was_cut_short and self:has_other_domains() then
     rank.was_cut_short = true
     self.send { kind = "left", rank = rank.rank, only_hook = true }
   end
 end
 
----Tells the other nodes what a rank has put on the board, and they must know.
 ---@private
----@param rank jobrun.LocalRank
-function Group:pass_on_news(rank)
-  local cell = board.rank(rank.rank)
-  if cell.was_cut_short then
-    self:announce_cut_short(rank)
-  end
-  if cell.ended then
-    self:announce_leaving(rank)
-  end
+---@param number integer
+---@return jobrun.LocalRank? rank Nil if it is another agent's.
+function Attempt:rank(number)
+  return self.ranks[number - self.work.assignment.first + 1]
 end
 
 ---@private
-function Group:read_board()
-  local state = board.read()
-  local culprit = state.first_failed and self.ranks[state.first_failed - self.place.first + 1]
+function Attempt:read_control()
+  local state = self.control:read()
+  local culprit = state.first_failed and self:rank(state.first_failed)
   if culprit and not culprit.was_killed then
     self:announce_failure(culprit)
   end
@@ -247,151 +249,244 @@ function Group:read_board()
 end
 
 ---@private
----@param event jobrun.Event
-function Group:take_signal(event)
-  local number, programs = event.number, self.work.runs_programs
-  -- Schedulers signal every process, so only the front's copies count as key presses.
-  local is_ctrl_c = number == SIGNALS.INT and event.from_front
-  if number == SIGNALS.KILL then
-    self:kill()
-    self.send { kind = "orphaned" }
-  elseif is_ctrl_c and self.has_seen_ctrl_c then
-    self:hurry()
-    self.send { kind = "kill" }
-  elseif event.asks_to_stop or (number == SIGNALS[self.work.launch.stop_signal] and not programs) then
-    self.has_seen_ctrl_c = self.has_seen_ctrl_c or is_ctrl_c
-    self:stop(number)
-  elseif number == SIGNALS.TSTP or number == SIGNALS.CONT then
-    self.is_suspended, self.resumed_at = number == SIGNALS.TSTP, system.clock()
+function Attempt:take_news()
+  if self:has_other_domains() then
     for _, rank in ipairs(self.ranks) do
-      supervisor.signal(rank.rank, self.is_suspended and SIGNALS.STOP or number, true)
+      local cell = not rank.exit and self.control:rank(rank.rank)
+      if cell and cell.was_cut_short then
+        self:announce_cut_short(rank)
+      end
+      if cell and cell.ended then
+        self:announce_leaving(rank)
+      end
     end
-  elseif programs and event.from_front then
-    for _, rank in ipairs(self.ranks) do
-      supervisor.signal(rank.rank, number)
-    end
+  end
+  self:read_control()
+end
+
+---@private
+---@param rank jobrun.LocalRank
+---@param exit jobrun.ProcessEvent
+function Attempt:take_exit(rank, exit)
+  rank.exit, rank.exited_at, self.alive = exit, system.clock(), self.alive - 1
+  if exit.code ~= 0 then
+    self.work.driver.after_bad_exit(self, rank)
+  end
+  -- Until the job is ending, the others hear of a failure as such.
+  if exit.code == 0 or self.is_ending then
+    self:announce_leaving(rank)
+  end
+  self:read_control()
+  if self.alive == 0 then
+    self:close()
+  elseif self.timers.survivors then
+    self:watch_for_survivors()
   end
 end
 
 ---@private
 ---@param problem? string
-function Group:close(problem)
-  for action in pairs(self.before_closing) do
-    action()
+function Attempt:close(problem)
+  self.phase = "closing"
+  for _, subscription in ipairs(self.subscriptions) do
+    subscription:cancel()
   end
-  local outcomes = {}
-  for index, rank in ipairs(self.ranks) do
-    local exit = rank.exit
-    outcomes[index] = exit
-      and (
-        exit.code == 0 and { rank = rank.rank, pid = rank.pid, code = 0, age = system.clock() - rank.exited_at }
-        or exit_info.of(rank, self.work, self.memory_kills)
-      )
-  end
-  local all_ended, log_errors = supervisor.close()
-  board.destroy()
   for _, timer in pairs(self.timers) do
-    timer.action = nil
+    timer:cancel()
   end
-  self.is_over, events.listener = true, nil
-  self.send {
-    kind = "done",
-    ranks = problem and {} or outcomes,
-    problem = problem,
-    grace_ran_out = self.grace_ran_out,
-    left_processes = not all_ended,
-    log_errors = log_errors,
+  for answer in pairs(self.surveys) do
+    answer()
+  end
+  local infos, survivors = {}, {}
+  for _, rank in ipairs(self.ranks) do
+    if not rank.exit and not problem then
+      -- Its children can't be found once it has been left.
+      self.processes:signal(rank.rank, SIGNALS.KILL, true)
+      rank.exit, rank.exited_at = { code = 128 + SIGNALS.KILL, signal = SIGNALS.KILL }, system.clock()
+      survivors[rank.pid] = rank.rank
+    end
+    if not problem then
+      table.insert(infos, exit_info.of(self, rank))
+    end
+  end
+  local began = system.clock()
+  clean_up.run(self, survivors, self.children, function(left, log_errors)
+    for _, info in ipairs(infos) do
+      info.age = info.age + system.clock() - began
+    end
+    local ran_out = self.grace_ran_out
+    self.send {
+      kind = "done",
+      ranks = infos,
+      problem = problem,
+      grace_ran_out = ran_out,
+      survivors = left,
+      log_errors = log_errors,
+    }
+  end)
+end
+
+---What it does on each kind of order. The last three come from its own agent.
+---@type table<string, fun(self: jobrun.Attempt, order: table)>
+local on = {}
+
+on["end"] = function(self, order)
+  if order.rank and order.rank < self.work.assignment.world_size then
+    self.control:blame(order.rank)
+  end
+  self.control:mark_failed()
+  self:end_ranks(SIGNALS.TERM, order.patience)
+end
+
+function on.stop(self, order)
+  self:stop(order.signal, order.at_once)
+end
+
+function on.kill(self)
+  self:kill(function(rank)
+    if not self.control:rank(rank.rank).ended then
+      rank.teardown = "hurried"
+    end
+    return true
+  end)
+end
+
+function on.left(self, order)
+  for _, rank in ipairs(order.cut_short) do
+    self.control:mark_cut_short(rank)
+  end
+  for _, rank in ipairs(order.ranks) do
+    self.control:mark_ended(rank)
+  end
+end
+
+function on.pause(self, order)
+  self.control:pause(order.is_paused)
+end
+
+function on.survey(self, order)
+  rank_states.answer(self, order)
+end
+
+function on.abandon(self)
+  self:kill()
+end
+
+function on.suspend(self, order)
+  for _, rank in ipairs(self.ranks) do
+    self.processes:signal(rank.rank, order.is_suspended and SIGNALS.STOP or SIGNALS.CONT, true)
+  end
+  self:pause_for("suspended", order.is_suspended)
+end
+
+function on.signal(self, order)
+  if not self.work.driver.hears_stop_signal then
+    for _, rank in ipairs(self.ranks) do
+      self.processes:signal(rank.rank, order.signal)
+    end
+  end
+end
+
+---@param order table
+function Attempt:obey(order)
+  if order.kind == "kill" or order.kind == "abandon" then
+    self.gives_up_at = system.clock()
+  elseif order.kind == "stop" then
+    self.gives_up_at = self.gives_up_at or system.clock() + self.work.launch.grace
+  end
+  if self.phase == "starting" then
+    table.insert(self.early_orders, order)
+  elseif self.phase == "running" then
+    on[order.kind](self, order)
+  elseif order.kind == "survey" then
+    rank_states.answer_after_exits(self, order)
+  end
+end
+
+---@private
+function Attempt:watch_disk()
+  self:after("disk", SECONDS_BETWEEN_DISK_CHECKS, function()
+    if self.pauses.disk or self.processes:disk_wait() > 0 then
+      disk_watch.check(self)
+    end
+    self:watch_disk()
+  end)
+end
+
+---@private
+function Attempt:subscribe()
+  local id = self.processes:id()
+  self.subscriptions = {
+    loop.subscribe("news", function()
+      self:take_news()
+    end),
+    loop.subscribe("traceback", function(event)
+      if event.owner == id then
+        self:rank(event.number).traceback_at = system.clock()
+      end
+    end),
+    loop.subscribe("exit", function(event)
+      if event.owner == id then
+        self:take_exit(assert(self:rank(event.number)), event)
+      end
+    end),
   }
 end
 
 ---@private
----@param event jobrun.Event
-function Group:take_event(event)
-  local rank = self.ranks[event.number - self.place.first + 1]
-  if event.kind == "signal" then
-    self:take_signal(event)
-  elseif event.kind == "traceback" then
-    rank.traceback_at = system.clock()
-  elseif event.kind == "exit" then
-    rank.exit, rank.exited_at, self.alive = event, system.clock(), self.alive - 1
-    if event.code ~= 0 and self.is_ending and not self.work.runs_programs then
-      board.mark_cut_short(rank.rank)
-      self:announce_cut_short(rank)
-    end
-    -- Until the job is ending, the others hear of a failure as such.
-    if event.code == 0 or self.is_ending then
-      self:announce_leaving(rank)
-    end
-    if event.code ~= 0 and self.work.runs_programs and not rank.was_signalled and not self.is_stopping then
-      self:announce_failure(rank)
-    end
-  elseif self.place.domain_size < self.place.world_size then
-    for _, other in ipairs(self.ranks) do
-      if not other.exit then
-        self:pass_on_news(other)
+---@param control jobrun.Control
+function Attempt:spawn(control)
+  local work = self.work
+  self.control, self.memory_kills = control, oom.kills()
+  work.before_fork()
+  local processes, problem = local_ranks.spawn(control, self.ranks, work.log_dir, work.enter)
+  self.processes = processes
+  if problem then
+    return self:close(problem)
+  end
+  self.phase = "running"
+  for _, rank in ipairs(self.ranks) do
+    rank.pid = self.processes:pid(rank.rank)
+  end
+  self:subscribe()
+  self:watch_disk()
+  for _, order in ipairs(self.early_orders) do
+    self:obey(order)
+  end
+end
+
+function Attempt:start()
+  local function is_cancelled()
+    for _, order in ipairs(self.early_orders) do
+      if order.kind == "end" or order.kind == "abandon" or order.kind == "kill" then
+        return true
       end
     end
+    return false
   end
-  self:read_board()
-  if self.alive == 0 then
-    self:close()
-  end
+  shared_memory.acquire(self.start_order, self.work, is_cancelled, function(control, problem)
+    if control then
+      return self:spawn(control)
+    end
+    self.phase = "closing"
+    self.send { kind = "done", ranks = {}, problem = problem, survivors = {}, log_errors = {} }
+  end)
 end
 
----@param order table The conductor's.
-function Group:obey(order)
-  if self.is_over then
-    return
-  elseif order.kind == "end" then
-    if order.rank then
-      board.blame(order.rank)
-    end
-    board.mark_failed()
-    self:end_ranks(SIGNALS.TERM, order.patience)
-  elseif order.kind == "stop" then
-    self:stop(order.signal, order.at_once)
-  elseif order.kind == "kill" then
-    self:hurry()
-  elseif order.kind == "left" then
-    for _, rank in ipairs(order.cut_short or {}) do
-      board.mark_cut_short(rank)
-    end
-    for _, rank in ipairs(order.ranks) do
-      board.mark_ended(rank)
-    end
-  elseif order.kind == "survey" then
-    rank_states.take(self, order)
-  end
-end
-
----@param problem? string Why there is no board.
-function Group:start(problem)
-  if not problem then
-    self.memory_kills = oom.kills()
-    problem = supervisor.spawn(self.ranks, self.work.log_dir, self.work.enter)
-    if problem then
-      return self:close(problem)
-    end
-    events.listener = function(event)
-      self:take_event(event)
-    end
-    return events.is_orphaned and self:take_signal { kind = "signal", number = SIGNALS.KILL }
-  end
-  self.is_over = true
-  self.send { kind = "done", ranks = {}, problem = problem, log_errors = {} }
-end
-
+---@param start jobrun.Start
 ---@param work jobrun.Work
----@param place jobrun.Placement
----@param send fun(message: table) To the conductor.
----@return jobrun.Group
-return function(work, place, send)
-  local ranks = {}
-  for index = 1, place.count do
-    ranks[index] = work.member(place.first + index - 1)
+---@param children table<integer, true> By pid: the agent's own.
+---@param send fun(message: table)
+---@return jobrun.Attempt
+function attempt.new(start, work, children, send)
+  local assignment, ranks = work.assignment, {}
+  for index = 1, assignment.count do
+    ranks[index] = work.output_of(assignment.first + index - 1)
   end
-  local self =
-    { work = work, place = place, send = send, ranks = ranks, alive = place.count, timers = {}, before_closing = {} }
-  self.overdue, self.resumed_at, self.is_over, self.is_suspended = 0, 0, false, false
-  return setmetatable(self, Group)
+  local self = { id = start.attempt, phase = "starting", start_order = start, work = work, children = children }
+  self.send, self.ranks, self.alive, self.overdue = send, ranks, #ranks, 0
+  self.early_orders, self.timers, self.subscriptions, self.surveys, self.pauses = {}, {}, {}, {}, {}
+  return setmetatable(self, Attempt)
 end
+
+return attempt

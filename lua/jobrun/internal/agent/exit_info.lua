@@ -1,90 +1,93 @@
--- Gathers what is known of a rank that did not end well, while its board and its output are at hand.
-local board = require "jobrun.internal.c.control"
-local fs = require "jobrun.internal.base.fs"
-local last_words = require "jobrun.internal.report.stderr_tail"
+-- Gathers what is known of how a rank ended, while its control block and its output are at hand.
 local lazy = require "jobrun.internal.base.lazy"
+local oom = require "jobrun.internal.platform.oom"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
-local environment = lazy "jobrun.internal.rank.environment"
-local json_reader = lazy "jobrun.internal.data.json_reader"
-local keypath = lazy "jobrun.internal.data.keypath"
-local oom = lazy "jobrun.internal.platform.oom"
-local user_error = lazy "jobrun.internal.base.user_error"
+local stderr_tail = lazy "jobrun.internal.report.stderr_tail"
 
-local autopsy = {}
+local exit_info = {}
 
-local LONGEST_ERROR_FILE = 1024 * 1024
-local LONGEST_WORDS = 8192
+local LONGEST_TAIL = 8192
 
----@class jobrun.RankOutcome
+---@class jobrun.ExitInfo
 ---@field rank integer
 ---@field pid integer
 ---@field code integer
----@field age number Seconds since it failed.
+---@field age number Seconds since it failed or ended. The rest is there only if its status is not 0.
+---@field failure_kind? jobrun.CauseKind
+---@field suspicion? "own"|"raised"|"secondary" Where the first to be announced need not be the cause: it failed by itself; it raised an error and was ended; it only lost a peer.
+---@field is_permanent? boolean A restart would not help.
 ---@field signal? integer
 ---@field peak_kib? integer
 ---@field report? string Its own.
----@field closing_errors? string A line for each of on_error and teardown that failed.
 ---@field reported_code? integer
+---@field fault? "mismatch"|"deadlock"|"peer_exited" Of the collective behind that report.
+---@field exited_peer? integer
 ---@field stack? string Where its Lua was.
 ---@field waiting_in? string
 ---@field awaited? integer[]
----@field words? string The end of its stderr.
+---@field stderr_tail? string
 ---@field has_traceback? boolean
----@field is_secondary? boolean
----@field was_signalled? boolean By jobrun, as with the next four.
+---@field was_signalled? boolean These three are as in jobrun.LocalRank.
 ---@field was_spared? boolean
 ---@field was_killed? boolean
----@field was_deaf? boolean
----@field was_hurried? boolean
----@field was_closing? boolean It had come to on_error or teardown.
----@field ran_out_of_memory? boolean
+---@field teardown? "not_begun"|"begun"|"hurried"|"unheard" Absent if it has none.
+---@field closing_errors? string A line for each of on_error and teardown that failed.
 
----@param path string
----@return string? traceback
-local function take_recorded_error(path)
-  local content = fs.kind(path) == "file" and fs.read(path, LONGEST_ERROR_FILE)
-  os.remove(path)
-  local node = content and user_error.catch(json_reader.read, content, { name = path, layer = 0 })
-  local stack = node and keypath.get(node, "message.extraInfo.py_callstack")
-  return stack and type(stack.value) == "string" and stack.value or nil
+---@param attempt jobrun.Attempt
+---@param rank jobrun.LocalRank
+---@return jobrun.CauseKind
+local function kind_of_exit(attempt, rank)
+  local signal, earlier_kills = rank.exit.signal, attempt.memory_kills
+  if signal == supervisor.signals.KILL and earlier_kills and (oom.kills() or 0) > earlier_kills then
+    return "memory"
+  end
+  return signal and "signal" or "exit"
 end
 
----@param rank jobrun.LocalRank
----@param work jobrun.Work
----@param earlier_memory_kills? integer
----@return jobrun.RankOutcome
-function autopsy.of(rank, work, earlier_memory_kills)
-  local exit, cell = assert(rank.exit), board.rank(rank.rank, true)
-  local recorded = work.runs_programs and take_recorded_error(environment.error_file(work.log_dir, rank.rank))
-  local words = recorded and last_words.read(recorded) or last_words.of(rank.rank)
-  local was_kill = exit.signal == supervisor.signals.KILL
-  return {
+---@param attempt jobrun.Attempt
+---@param rank jobrun.LocalRank One that has exited.
+---@return jobrun.ExitInfo
+function exit_info.of(attempt, rank)
+  local exit = assert(rank.exit)
+  if exit.code == 0 then
+    return { rank = rank.rank, pid = rank.pid, code = 0, age = system.clock() - rank.exited_at }
+  end
+  local cell, tail = attempt.control:rank(rank.rank, true), stderr_tail.read(attempt.processes:stderr_tail(rank.rank))
+  ---@type jobrun.ExitInfo
+  local info = {
     rank = rank.rank,
     pid = rank.pid,
     code = exit.code,
+    age = 0,
+    failure_kind = kind_of_exit(attempt, rank),
     signal = exit.signal,
-    age = system.clock()
-      - (cell.failed_at or words.has_traceback and not was_kill and rank.traceback_at or rank.exited_at),
     peak_kib = exit.peak_kib,
     report = cell.report,
-    closing_errors = cell.closing_errors,
     reported_code = cell.reported_code,
-    stack = not was_kill and cell.stack or nil,
+    fault = cell.fault,
+    exited_peer = cell.exited_peer,
     waiting_in = cell.waiting_in,
     awaited = cell.awaited,
-    words = table.concat(words.lines, "\n"):sub(-LONGEST_WORDS),
-    has_traceback = words.has_traceback,
-    is_secondary = words.is_secondary and not was_kill,
+    stderr_tail = tail.text,
+    has_traceback = tail.has_traceback,
     was_signalled = rank.was_signalled,
     was_spared = rank.was_spared,
     was_killed = rank.was_killed,
-    was_deaf = rank.was_deaf,
-    was_hurried = rank.was_hurried,
-    was_closing = cell.closing,
-    ran_out_of_memory = was_kill and earlier_memory_kills and (oom.kills() or 0) > earlier_memory_kills,
+    closing_errors = cell.closing_errors,
   }
+  attempt.work.driver.explain_exit(attempt, rank, cell, info)
+  local failed_at = rank.exited_at
+  -- SIGKILL comes from outside, so an earlier stack or traceback says nothing of it.
+  if exit.signal ~= supervisor.signals.KILL then
+    info.stack = cell.stack
+    if info.has_traceback and rank.traceback_at then
+      failed_at = rank.traceback_at
+    end
+  end
+  info.age, info.stderr_tail = system.clock() - (cell.failed_at or failed_at), info.stderr_tail:sub(-LONGEST_TAIL)
+  return info
 end
 
-return autopsy
+return exit_info

@@ -1,134 +1,197 @@
--- Turns the leader's order to start into this supervisor's part of the attempt.
-local board = require "jobrun.internal.c.control"
-local events = require "jobrun.internal.loop"
-local lazy = require "jobrun.internal.base.lazy"
-local new_group = require "jobrun.internal.agent.attempt"
-local roster = require "jobrun.internal.plan.layout"
-local worker = require "jobrun.internal.rank.worker"
+-- One supervisor's part in the job. It carries out the coordinator's orders on its own ranks, takes this process's
+-- signals, and tells the coordinator what happens. It never waits.
+local attempt = require "jobrun.internal.agent.attempt"
+local fs = require "jobrun.internal.base.fs"
+local loop = require "jobrun.internal.loop"
+local supervisor = require "jobrun.internal.c.supervisor"
+local user_error = require "jobrun.internal.base.user_error"
 
-local net = lazy "jobrun.internal.c.net"
-local shared_memory = lazy "jobrun.internal.agent.shared_memory"
+local agent = {}
 
-local attempt = {}
+local SIGNALS = supervisor.signals
+local SECONDS_BETWEEN_LOOKS = 0.1
 
----The order, as it crosses the wire.
+---The coordinator's order to start an attempt.
 ---@class jobrun.Start
 ---@field kind "start"
----@field roster jobrun.RosterEntry[]
+---@field attempt integer Counts the job's attempts, through all its runs.
+---@field layout jobrun.LayoutEntry[]
 ---@field run integer Its number in a sweep.
 ---@field dir string
----@field number integer The attempt's, from 0.
+---@field restarts integer Of this run, so far.
 ---@field resumed boolean
 ---@field nonce string
 ---@field port integer A free one on the leader's machine, for programs that meet over TCP.
 ---@field device "cpu"|"cuda"
 ---@field uses_mpi boolean
----@field is_afresh? boolean The checkpoints are to be set aside.
+---@field is_afresh boolean The checkpoints are to be set aside.
 ---@field description? string The leader's, as YAML. This and the rest are there only for other nodes.
 ---@field args_text? string The leader's, to compare.
 ---@field replaced? jobrun.Replaced[]
 ---@field is_private? boolean
 ---@field probe? string A new name in the run directory, by which a node finds out whether it has the leader's disk.
 
----How this supervisor is connected with the others.
----@class jobrun.Wiring
----@field leader_address string As it is reached from here.
----@field interface? string The one that reaches it.
----@field token? string
----@field own_token? string From JOBRUN_TOKEN.
----@field listeners? integer[] For its ranks.
+---@class jobrun.AgentSetup
+---@field index integer
+---@field send fun(message: table) To the coordinator.
+---@field work_for fun(start: jobrun.Start): jobrun.Work It may raise a user error.
+---@field children table<integer, true> By pid: those that the end of an attempt leaves alone.
 
----@class jobrun.Attempt: jobrun.Start
----@field job jobrun.Run
----@field args string[]
----@field place jobrun.Placement
----@field wiring jobrun.Wiring
+---@class jobrun.Agent
+---@field stop_signal? integer It holds for all later attempts.
+---@field is_impatient? boolean Ctrl-C was pressed again when there were no ranks to kill.
+---@field private setup jobrun.AgentSetup
+---@field private attempt? jobrun.Attempt
+---@field private surviving_ranks integer
+---@field private has_seen_ctrl_c? boolean
+---@field private signals jobrun.Subscription
+local Agent = {}
+Agent.__index = Agent
 
----@class jobrun.Part
----@field group jobrun.Group
----@field start fun() It may wait for the domain's other members.
----@field obey fun(order: table)
-
----@param start jobrun.Start
----@param place jobrun.Placement
----@param wiring jobrun.Wiring
----@param index integer
----@param is_cancelled fun(): boolean
----@return string? problem
-local function set_up_board(start, place, wiring, index, is_cancelled)
-  local domain, problem = start.roster[index + 1].domain, nil
-  if place.makes_domain then
-    local key = wiring.listeners and net.sign(wiring.token or "", "ranks " .. start.nonce)
-    problem = board.create(roster.peers(start.roster, wiring.leader_address), place.domain_size, domain, key)
-  end
-  if problem or place.domain_size == place.count then
-    return problem
-  end
-  return shared_memory.share(start, place, domain, is_cancelled)
+---@package
+---@param message table
+function Agent:send(message)
+  message.origin = self.setup.index
+  self.setup.send(message)
 end
 
----@param start jobrun.Start
----@param work jobrun.Work
----@param index integer This member's.
----@param wiring jobrun.Wiring
----@param send fun(message: table)
----@return jobrun.Part
-function attempt.part(start, work, index, wiring, send)
-  local place = roster.place(start.roster, index)
-  local part, early = { group = new_group(work, place, send) }, {}
-  function part.obey(order)
-    early[#early + 1] = order
-  end
-  function part.start()
-    local problem = set_up_board(start, place, wiring, index, function()
-      return events.is_orphaned or #early > 0 and early[#early].kind == "end"
-    end)
-    for number, listener in ipairs(wiring.listeners or {}) do
-      net.bequeath(listener, number <= place.count and place.first + number - 1 or -1)
-    end
-    part.group:start(problem)
-    function part.obey(order)
-      part.group:obey(order)
-    end
-    early[#early + 1] = events.stop_signal and not work.outlives_stop and { kind = "stop", signal = events.stop_signal }
-      or nil
-    for _, order in ipairs(early) do
-      part.obey(order)
-    end
-  end
-  return part
+---@return boolean
+function Agent:is_in_attempt()
+  return self.attempt ~= nil
 end
 
----@param run jobrun.Run
----@param start jobrun.Start
----@param args string[]
----@param wiring jobrun.Wiring
----@return jobrun.Work
-function attempt.work(run, start, args, wiring)
-  local place, launch = roster.place(start.roster, run.seat.index), run.launch
-  local facts = setmetatable({ job = run, args = args, place = place, wiring = wiring }, { __index = start })
-  return {
-    launch = launch,
-    log_dir = start.dir,
-    runs_programs = run.runs_programs,
-    member = function(rank)
-      local member = {
-        rank = rank,
-        label = ("[rank %d] "):format(rank),
-        reads_stdin = rank == launch.stdin,
-        shows_stdout = launch.print == "all" or rank == 0,
-        labels_stdout = launch.print == "all",
-        shows_stderr = true,
-      }
-      if run.adjust_member then
-        run.adjust_member(member, rank - place.first + place.local_first, place)
+---@return boolean is_idle Not even a rank that could not be killed is left.
+function Agent:is_idle()
+  return not self.attempt and self.surviving_ranks == 0
+end
+
+---It has had SIGKILL, and goes once the kernel lets it.
+---@private
+---@param survivor jobrun.Survivor
+function Agent:watch_survivor(survivor)
+  self.setup.children[survivor.pid] = true
+  loop.after(SECONDS_BETWEEN_LOOKS, function()
+    if fs.kind("/proc/" .. survivor.pid) then
+      return self:watch_survivor(survivor)
+    end
+    self.setup.children[survivor.pid] = nil
+    if survivor.rank then
+      self.surviving_ranks = self.surviving_ranks - 1
+      if self:is_idle() then
+        self:send { kind = "idle" }
       end
-      return member
-    end,
-    enter = function(rank)
-      return worker.enter(facts --[[@as jobrun.Attempt]], rank)
-    end,
-  }
+    end
+  end)
 end
 
-return attempt
+---@private
+---@param message table The attempt's.
+function Agent:pass_on(message)
+  if message.kind == "stop" then
+    self.stop_signal = self.stop_signal or message.signal
+  elseif message.kind == "done" then
+    self.attempt = nil
+    for _, survivor in ipairs(message.survivors) do
+      if survivor.rank then
+        self.surviving_ranks = self.surviving_ranks + 1
+      end
+      self:watch_survivor(survivor)
+    end
+  end
+  self:send(message)
+end
+
+---@private
+---@param start jobrun.Start
+function Agent:start(start)
+  local function send(message)
+    message.attempt = start.attempt
+    self:pass_on(message)
+  end
+  if not self:is_idle() then
+    local problem = "its ranks of the last attempt have not ended"
+    return self:send {
+      kind = "done",
+      attempt = start.attempt,
+      problem = problem,
+      ranks = {},
+      survivors = {},
+      log_errors = {},
+    }
+  end
+  local work, problem = user_error.catch(self.setup.work_for, start)
+  if not work then
+    return send { kind = "done", problem = problem, ranks = {}, survivors = {}, log_errors = {} }
+  end
+  local current = attempt.new(start, work, self.setup.children, send)
+  self.attempt = current
+  if loop.is_orphaned() then
+    current:obey { kind = "abandon" }
+  elseif self.stop_signal then
+    current:obey { kind = "stop", signal = self.stop_signal }
+  end
+  current:start()
+end
+
+---@param order table The coordinator's. Without `attempt`, it is for whichever is running.
+function Agent:obey(order)
+  if order.kind == "start" then
+    return self:start(order)
+  elseif order.kind == "stop" then
+    self.stop_signal = self.stop_signal or order.signal
+  end
+  if self.attempt and (order.attempt or self.attempt.id) == self.attempt.id then
+    self.attempt:obey(order)
+  end
+end
+
+---As a signal does.
+---@param signal integer
+function Agent:request_stop(signal)
+  -- Running ranks are asked first, since only they can tell whether they will stop by themselves.
+  if not (self.attempt and self.attempt:is_running()) then
+    self:send { kind = "stop", signal = signal }
+  end
+  self:obey { kind = "stop", signal = signal }
+end
+
+---@package
+---@param event jobrun.ProcessEvent
+function Agent:take_signal(event)
+  local number, current = event.number, self.attempt
+  -- Schedulers signal every process, so only the front's copies count as key presses.
+  local is_ctrl_c = number == SIGNALS.INT and event.from_front
+  if number == SIGNALS.KILL then
+    self.stop_signal = self.stop_signal or number
+    self:send { kind = "orphaned" }
+    self:obey { kind = "abandon" }
+  elseif is_ctrl_c and self.has_seen_ctrl_c then
+    self.is_impatient = not current
+    self:send { kind = "kill" }
+    self:obey { kind = "kill" }
+  elseif event.asks_to_stop or current and current:is_stop_signal(number) then
+    self.has_seen_ctrl_c = self.has_seen_ctrl_c or is_ctrl_c
+    self:request_stop(number)
+  elseif number == SIGNALS.TSTP or number == SIGNALS.CONT then
+    self:obey { kind = "suspend", is_suspended = number == SIGNALS.TSTP }
+  elseif event.from_front then
+    self:obey { kind = "signal", signal = number }
+  end
+end
+
+function Agent:close()
+  self.signals:cancel()
+end
+Agent.__close = Agent.close
+
+---@param setup jobrun.AgentSetup
+---@return jobrun.Agent closable
+function agent.new(setup)
+  local self = setmetatable({ setup = setup, surviving_ranks = 0 }, Agent)
+  self.signals = loop.subscribe("signal", function(event)
+    self:take_signal(event)
+  end)
+  return self
+end
+
+return agent

@@ -294,4 +294,17 @@ function fs.make_folders(path)
   return true
 end
 
+---Makes an empty file, and its folder. Of several who try, on any hosts, all but one get EEXIST.
+---@param path string
+---@return boolean? done
+---@return string? reason
+---@return integer? code
+function fs.claim(path)
+  local done, reason = fs.make_folders((fs.split(path)))
+  if not done then
+    return nil, reason
+  end
+  return system.create_exclusively(path)
+end
+
 return fs

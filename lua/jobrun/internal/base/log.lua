@@ -10,7 +10,10 @@ local COLOURS = { good = "32", warning = "33", bad = "1;31", plain = "2" }
 ---@param tone? "good"|"warning"|"bad"
 function log.say(lines, tone)
   local is_coloured = (os.getenv("NO_COLOR") or "") == "" and os.getenv("TERM") ~= "dumb" and system.terminal_width(2)
-  local prefix = is_coloured and ("\27[%smjobrun:\27[0m "):format(COLOURS[tone or "plain"]) or "jobrun: "
+  local prefix = "jobrun: "
+  if is_coloured then
+    prefix = ("\27[%smjobrun:\27[0m "):format(COLOURS[tone or "plain"])
+  end
   for _, line in ipairs(lines) do
     supervisor.say(prefix .. line .. "\n")
   end

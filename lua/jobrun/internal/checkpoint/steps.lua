@@ -305,11 +305,7 @@ end
 ---@return string? probe Nil if another was first on this disk.
 function steps.claim_disk(root, probe)
   probe = probe or drafts.path_for(root .. "/disk")
-  local done, reason = fs.make_folders(root)
-  local code
-  if done then
-    done, reason, code = system.create_exclusively(probe)
-  end
+  local done, reason, code = fs.claim(probe)
   if not done and code ~= system.EEXIST then
     user_error.raise("cannot write in %s: %s", root, reason)
   end

@@ -9,7 +9,7 @@ local bench = lazy "networks.bench"
 local description = lazy "jobrun.internal.config.description"
 local plain = lazy "jobrun.internal.data.plain"
 local plan = lazy "jobrun.internal.plan"
-local supervisor = lazy "jobrun.internal.supervisor"
+local front = lazy "jobrun.internal.supervisor.front"
 
 ---@param words string[]
 ---@return integer status
@@ -29,7 +29,7 @@ return function(words)
   local hooks = tree.map(request.root)
   tree.put(hooks, "configure", { value = bench.configure, source = hooks.source })
   tree.put(request.root, "hooks", hooks)
-  local status = supervisor.launch(request, function()
+  local status = front.launch(request, function()
     return plan.runs(description.read(request))
   end)
   if status == 0 then

@@ -3,7 +3,7 @@ local arguments = require "jobrun.internal.cli.arguments"
 local lazy = require "jobrun.internal.base.lazy"
 
 local resumption = lazy "jobrun.internal.plan.resumption"
-local supervisor = lazy "jobrun.internal.supervisor"
+local front = lazy "jobrun.internal.supervisor.front"
 local user_error = lazy "jobrun.internal.base.user_error"
 
 ---@param words string[]
@@ -16,7 +16,7 @@ return function(words)
     end
   end
   return arguments.answer_help(request)
-    or supervisor.launch(request, function()
+    or front.launch(request, function()
       return { resumption.plan(request, request.config) }
     end)
 end

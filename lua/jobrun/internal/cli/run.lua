@@ -6,7 +6,7 @@ local description = lazy "jobrun.internal.config.description"
 local output = lazy "jobrun.internal.cli.output"
 local plan = lazy "jobrun.internal.plan"
 local resumption = lazy "jobrun.internal.plan.resumption"
-local supervisor = lazy "jobrun.internal.supervisor"
+local front = lazy "jobrun.internal.supervisor.front"
 local system = lazy "jobrun.internal.c.system"
 
 ---@param request jobrun.Request
@@ -26,5 +26,5 @@ return function(words)
   if request.version and not request.config then
     return output(("jobrun %s\n"):format(system.version))
   end
-  return arguments.answer_help(request) or supervisor.launch(request, make_plan)
+  return arguments.answer_help(request) or front.launch(request, make_plan)
 end

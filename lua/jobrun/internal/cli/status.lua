@@ -14,7 +14,7 @@ local user_error = require "jobrun.internal.base.user_error"
 local arguments = lazy "jobrun.internal.cli.arguments"
 local curve = lazy "jobrun.internal.report.curve"
 local glob = lazy "jobrun.internal.base.glob"
-local link_module = lazy "jobrun.internal.wire.link"
+local link = lazy "jobrun.internal.wire.link"
 local loop = lazy "jobrun.internal.loop"
 
 local MOST_RUNS = 20
@@ -39,9 +39,12 @@ local function read(dir)
   end
   local has_died, silence = liveness.has_died(dir, status)
   if has_died then
-    -- Read again: it may have ended, and let go of its lock, in between.
+    -- Read again: it may have ended and let go of its lock in between, or have been resumed.
+    local judged = status
     status = status_file.read(dir) or status
-    status.state = status.state == "running" and "died" or status.state
+    if status.state == "running" and status.pid == judged.pid and status.host == judged.host then
+      status.state = "died"
+    end
   end
   return status, silence
 end
@@ -54,15 +57,28 @@ local function ask_ranks(status, stacks)
   if not fd then
     return nil
   end
-  local link, answer = link_module.new(fd, "inquirer"), nil
-  function link.on_message(message)
+  local connection, answer = link.new(fd, "status_client"), nil
+  function connection.on_message(message)
     answer = message.ranks
   end
-  link:send { kind = "ask", stacks = stacks }
-  loop.wait_until(function()
-    return answer or not link.fd
-  end, SECONDS_TO_ANSWER)
+  connection:send { kind = "ask", stacks = stacks }
+  loop.run(function()
+    loop.wait_until(function()
+      return answer or not connection.fd
+    end, SECONDS_TO_ANSWER)
+  end)
   return answer and plain.list(answer)
+end
+
+---@param rank jobrun.RankState
+---@return string
+local function collective_cell(rank)
+  if rank.waiting_in then
+    return "in " .. rank.waiting_in
+  elseif rank.last_call then
+    return "after " .. rank.last_call
+  end
+  return "-"
 end
 
 ---@param ranks jobrun.RankState[]
@@ -78,9 +94,11 @@ local function table_of_ranks(ranks)
       cell(rank.step),
       rank.memory_kib and ("%d MiB"):format(rank.memory_kib // 1024) or "-",
       text.elapsed(rank.kept_others_waiting or 0),
-      rank.waiting_in and "in " .. rank.waiting_in or rank.last_call and "after " .. rank.last_call or "-",
+      collective_cell(rank),
     }
-    stacks[#stacks + 1] = rank.stack and ("\nrank %d:\n\t%s\n"):format(rank.rank, table.concat(rank.stack, "\n\t"))
+    if rank.stack then
+      table.insert(stacks, ("\nrank %d:\n\t%s\n"):format(rank.rank, table.concat(rank.stack, "\n\t")))
+    end
   end
   return "\n" .. text.columns(rows) .. table.concat(stacks)
 end
@@ -93,11 +111,18 @@ local function section_of_metrics(dir, names, values)
   local figures, drawn = {}, nil
   for index, name in ipairs(names) do
     figures[index] = ("%s %s"):format(text.excerpt(name), metrics.text(values[name]))
-    drawn = (name == "loss" or not drawn and name:lower():find("loss")) and name or drawn
+    if name == "loss" or not drawn and name:lower():find("loss") then
+      drawn = name
+    end
   end
-  local points = drawn and metrics.series(dir, drawn) or {}
-  return (#figures > 0 and "\n" .. table.concat(figures, ", ") .. "\n" or "")
-    .. (#points > 1 and "\n" .. curve.draw(text.excerpt(drawn), points) or "")
+  if #figures == 0 then
+    return ""
+  end
+  local section, points = "\n" .. table.concat(figures, ", ") .. "\n", drawn and metrics.series(dir, drawn) or {}
+  if #points > 1 then
+    section = section .. "\n" .. curve.draw(text.excerpt(drawn), points)
+  end
+  return section
 end
 
 ---@param dir string
@@ -105,8 +130,9 @@ end
 ---@return string
 local function one_run(dir, flags)
   local status, silence = read(dir)
-  status = status
-    or user_error.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir))
+  if not status then
+    return user_error.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir))
+  end
   local ranks, names, values = ask_ranks(status, flags.stacks or false), metrics.last(dir)
   if flags.json then
     local shown = status --[[@as table]]
@@ -183,9 +209,12 @@ local function recent_runs(all, flags)
       cell(status.dir),
     }
   end
-  return flags.json and json_writer.encode(plain.list(all), "  ") .. "\n"
-    or #all > 0 and text.columns(rows)
-    or "there are no runs under runs/\n"
+  if flags.json then
+    return json_writer.encode(plain.list(all), "  ") .. "\n"
+  elseif #all == 0 then
+    return "there are no runs under runs/\n"
+  end
+  return text.columns(rows)
 end
 
 ---@param words string[]
@@ -193,7 +222,13 @@ end
 return function(words)
   local flags, operands = arguments.simple("status", words, { json = true, stacks = true }, 1)
   local dir = operands[1]
-  local patterns = dir and { dir .. "/*", dir .. "/*/*", dir .. "/*/*/*" } or { "runs/*/*", "runs/*/*/*" }
-  local all = dir and fs.exists(dir .. "/status.json") and {} or statuses_under(patterns)
-  return output(dir and #all == 0 and one_run(dir, flags) or recent_runs(all, flags))
+  if not dir then
+    return output(recent_runs(statuses_under { "runs/*/*", "runs/*/*/*" }, flags))
+  elseif not fs.exists(dir .. "/status.json") then
+    local all = statuses_under { dir .. "/*", dir .. "/*/*", dir .. "/*/*/*" }
+    if #all > 0 then
+      return output(recent_runs(all, flags))
+    end
+  end
+  return output(one_run(dir, flags))
 end

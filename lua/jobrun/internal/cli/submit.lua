@@ -23,8 +23,8 @@ local function script_for(runs)
   local function allocation(run)
     return (sbatch.script({ run }, program):gsub("\ndirs=%(.*", ""))
   end
-  for _, run in ipairs(#runs > 1 and runs or {}) do
-    if allocation(run) ~= allocation(runs[1]) then
+  for _, run in ipairs(runs) do
+    if run ~= runs[1] and allocation(run) ~= allocation(runs[1]) then
       user_error.raise(
         "the runs of a job array share one kind of allocation, and run %d needs another; submit it apart",
         run.number
@@ -50,23 +50,30 @@ end
 ---@param request jobrun.Request
 ---@param script {path: string, text: string}
 ---@param made jobrun.Run[] Gets each run that has its directory.
----@return boolean
 local function store(runs, request, script, made)
   local is_private = false
   for _, run in ipairs(runs) do
-    local status, locks = directory.open(run, request)
+    local opened = directory.open(run, request)
+    local status = opened.status
     table.insert(made, run)
     status.state, status.slurm_job, status.slurm_restarts = "submitted", nil, nil
     local problem = status_file.write(status)
-    directory.unlock(locks)
+    directory.unlock(opened.locks)
     if problem then
       user_error.raise("%s", problem)
     end
-    is_private = is_private or run.is_private
+    is_private = is_private or opened.is_private
   end
-  local reason = fs.exists(script.path, true) and select(2, fs.set_aside(script.path))
-    or select(2, fs.replace(script.path, script.text, is_private))
-  return not reason or user_error.raise("cannot write %s: %s", script.path, reason)
+  local _, reason
+  if fs.exists(script.path, true) then
+    _, reason = fs.set_aside(script.path)
+  end
+  if not reason then
+    _, reason = fs.replace(script.path, script.text, is_private)
+  end
+  if reason then
+    user_error.raise("cannot write %s: %s", script.path, reason)
+  end
 end
 
 ---@param command string
@@ -156,7 +163,7 @@ return function(words)
   local request, sbatch_status = arguments.parse("submit", words), 0
   local status = arguments.answer_help(request)
     or output(function()
-      local runs = plan.runs(description.read(request))
+      local runs = plan.freeze(plan.runs(description.read(request)))
       for _, run in ipairs(runs) do
         directory.check_free(run)
       end

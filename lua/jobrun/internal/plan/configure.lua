@@ -2,6 +2,7 @@
 local json_writer = require "jobrun.internal.data.json_writer"
 local keypath = require "jobrun.internal.data.keypath"
 local plain = require "jobrun.internal.data.plain"
+local supervisor = require "jobrun.internal.c.supervisor"
 local text = require "jobrun.internal.base.text"
 local traceback = require "jobrun.internal.data.traceback"
 local tree = require "jobrun.internal.data.tree"
@@ -59,13 +60,31 @@ local function with_templates(command, before, source)
   return result
 end
 
+---It runs in this process, since the other hooks may rely on what it leaves in Lua's state.
+---@param hook fun(opt: table): any
+---@param opt table
+---@return boolean ok
+---@return any result
+local function call(hook, opt)
+  local timeout = opt.launch.stall_timeout
+  if not timeout or timeout <= 0 then
+    return xpcall(hook, traceback.handler, opt)
+  end
+  local message =
+    "jobrun: configure wrote nothing for %s s; if that is no fault, raise launch.stall_timeout. It is at:\n"
+  supervisor.exit_on_stall(timeout, message:format(timeout))
+  local ok, result = xpcall(hook, traceback.handler, opt)
+  supervisor.exit_on_stall()
+  return ok, result
+end
+
 ---@param hook fun(opt: table): any
 ---@param before jobrun.Node
 ---@param problems jobrun.Problems
 ---@return jobrun.Node? after
 function configure.run(hook, before, problems)
   local opt, source, is_sound = plain.from_node(before), source_of(hook), true
-  local ok, result = xpcall(hook, traceback.handler, opt)
+  local ok, result = call(hook, opt)
   if not ok then
     return problems:add("configure failed: " .. result)
   elseif type(result) == "table" and result ~= opt then
@@ -88,7 +107,9 @@ function configure.run(hook, before, problems)
   end
   after = tree.copy(keep_unchanged(before, after))
   local command = after.fields.command
-  after.fields.command = command and command.items and with_templates(command, before, source) or command
+  if command and command.items then
+    after.fields.command = with_templates(command, before, source)
+  end
   return after
 end
 

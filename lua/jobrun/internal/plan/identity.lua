@@ -10,9 +10,9 @@ local launchers = lazy "jobrun.launchers"
 local process = lazy "jobrun.internal.c.process"
 local user_error = lazy "jobrun.internal.base.user_error"
 
-local seat = {}
+local identity = {}
 
----@class jobrun.Seat
+---@class jobrun.NodeIdentity
 ---@field launcher string
 ---@field index integer Among the job's supervisors, from 0; -1 if the leader is to choose it.
 ---@field size integer How many supervisors there are.
@@ -29,7 +29,7 @@ local detected
 
 ---@param parent? integer
 ---@return jobrun.Attachment?
-function seat.attachment(parent)
+function identity.attachment(parent)
   if not detected then
     local site, candidates = os.getenv("JOBRUN_SITE") or "", {}
     if site ~= "" then
@@ -40,11 +40,15 @@ function seat.attachment(parent)
     end
     for _, launcher in ipairs(launchers) do
       local is_set = (os.getenv(launcher.rank) or "") ~= "" or (os.getenv(launcher.size) or "") ~= ""
-      candidates[#candidates + 1] = is_set and (not launcher.is_active or launcher.is_active()) and launcher or nil
+      if is_set and (not launcher.is_active or launcher.is_active()) then
+        table.insert(candidates, launcher)
+      end
     end
-    detected = {
-      #candidates > 0 and attach.read(candidates, parent or process.parent()) or nil,
-    }
+    local found
+    if #candidates > 0 then
+      found = attach.read(candidates, parent or process.parent())
+    end
+    detected = { found }
   end
   return detected[1]
 end
@@ -68,12 +72,12 @@ local function gpus_for(launch)
     return 0
   end
   local visible, problem = gpu_count.visible()
-  return visible,
-    problem or insists and visible == 0 and ("no GPU is visible%s; use --device cpu and a number of ranks"):format(
-      os.getenv("CUDA_VISIBLE_DEVICES")
-          and (" with CUDA_VISIBLE_DEVICES=%s"):format(text.quote(os.getenv("CUDA_VISIBLE_DEVICES") or ""))
-        or ""
-    ) or nil
+  if problem or visible > 0 or not insists then
+    return visible, problem
+  end
+  local chosen = os.getenv("CUDA_VISIBLE_DEVICES")
+  local with = chosen and " with CUDA_VISIBLE_DEVICES=" .. text.quote(chosen) or ""
+  return 0, ("no GPU is visible%s; use --device cpu and a number of ranks"):format(with)
 end
 
 ---@param launch table
@@ -107,9 +111,12 @@ end
 ---@param launch table
 ---@param parent? integer
 ---@param report jobrun.SettingProblem
----@return jobrun.Seat
-function seat.find(launch, parent, report)
-  local found = launch.attach ~= "never" and seat.attachment(parent) or nil
+---@return jobrun.NodeIdentity
+function identity.find(launch, parent, report)
+  local found
+  if launch.attach ~= "never" then
+    found = identity.attachment(parent)
+  end
   if not found or (found.size == 1 and launch.nodes > 1) then
     if launch.node_rank >= launch.nodes then
       report("node_rank", ("expected less than launch.nodes, which is %d"):format(launch.nodes))
@@ -143,10 +150,10 @@ function seat.find(launch, parent, report)
 end
 
 ---@param launch table
----@param own jobrun.Seat
+---@param own jobrun.NodeIdentity
 ---@param report jobrun.SettingProblem
 ---@return "cpu"|"cuda"
-function seat.device(launch, own, report)
+function identity.device(launch, own, report)
   local insists = launch.device == "cuda" or launch.backend == "nccl"
   if launch.backend == "nccl" and launch.device == "cpu" then
     report("backend", "NCCL needs GPUs, and the device is cpu; use builtin")
@@ -168,4 +175,4 @@ function seat.device(launch, own, report)
   return count > 0 and "cuda" or "cpu"
 end
 
-return seat
+return identity

@@ -6,9 +6,11 @@ local lint = require "jobrun.internal.config.lint"
 local load_code = require "jobrun.internal.config.load_code"
 local overrides = require "jobrun.internal.config.overrides"
 local placement = require "jobrun.internal.plan.placement"
+local read_only = require "jobrun.internal.base.read_only"
 local record = require "jobrun.internal.plan.record"
 local secrets = require "jobrun.internal.plan.secrets"
 local system = require "jobrun.internal.c.system"
+local traits = require "jobrun.internal.plan.traits"
 local tree = require "jobrun.internal.data.tree"
 
 local configure = lazy "jobrun.internal.plan.configure"
@@ -19,6 +21,7 @@ local sweep_checks = lazy "jobrun.internal.plan.sweep_checks"
 
 local plan = {}
 
+---Once `plan.freeze` has had it, nothing changes it.
 ---@class jobrun.Run
 ---@field tree jobrun.Node The resolved description.
 ---@field variant jobrun.Variant
@@ -30,18 +33,21 @@ local plan = {}
 ---@field description jobrun.Description
 ---@field facts table<string, function> For ${run:...}.
 ---@field told_world_size? integer What a template was told.
----@field runs_programs boolean
+---@field traits jobrun.Traits
 ---@field written_command? jobrun.Node With its templates.
 ---@field launch table Its settings; only in a plan that is to be run, as are the next two.
----@field seat jobrun.Seat
+---@field identity jobrun.NodeIdentity
 ---@field device "cpu"|"cuda"
 ---@field earlier? jobrun.Status Of the run that it goes on from.
 ---@field record jobrun.Record Only in a plan that is to be stored, as is the next.
 ---@field is_private boolean
+---@field templates? jobrun.Node The record, as it is stored; only once it is frozen, as is the next.
+---@field is_afresh boolean
 ---@field reworked? string[] The keys that a resume has worked out anew.
 ---@field shown? jobrun.Node For `ctx.opt`, where that is another node's.
 ---@field master_port? integer
----@field adjust_member? fun(member: jobrun.Member, local_rank: integer, place: jobrun.Placement)
+---@field adjust_output? jobrun.OutputAdjustment
+---@field advises_resume boolean After a stop.
 
 ---@param naming jobrun.Naming
 ---@param job jobrun.Description
@@ -92,8 +98,11 @@ end
 ---@param run jobrun.Run
 local function attach_network(job, run)
   local name = run.tree.fields.network
-  run.network = not tree.is_absent(name) and load_code.network(name.value) or nil
-  local problem = run.network and run.network.problem
+  if tree.is_absent(name) then
+    return
+  end
+  run.network = load_code.network(name.value)
+  local problem = run.network.problem
   if problem and run.network.is_missing and job.request.command == "show" then
     job.problems:warn_at(name, "network", problem)
   elseif problem then
@@ -121,8 +130,12 @@ end
 ---@param run jobrun.Run
 local function prepare_ranks(job, run)
   placement.settle(run, job.request, job.problems)
-  for rank = 0, select(4, tree.measure(run.tree)) and run.seat.ranks - 1 or -1 do
-    rank_command.for_rank(job, run, math.max(run.seat.index, 0) * run.seat.ranks + rank, rank)
+  local _, _, _, has_rank_templates = tree.measure(run.tree)
+  if not has_rank_templates then
+    return
+  end
+  for rank = 0, run.identity.ranks - 1 do
+    rank_command.for_rank(job, run, math.max(run.identity.index, 0) * run.identity.ranks + rank, rank)
   end
 end
 
@@ -146,7 +159,9 @@ local function plan_run(job, combination, naming)
     hooks_node = resolver:get("hooks") or nil
   end
   local hooks = load_code.hooks(hooks_node, problems)
-  hooks.configure = not job.request.is_resumption and hooks.configure or nil
+  if job.request.is_resumption then
+    hooks.configure = nil
+  end
 
   -- It is resolved after configure, so for now it stays as it is.
   local command = hooks.configure and root.fields.command and resolver:find { "command" }
@@ -156,8 +171,11 @@ local function plan_run(job, combination, naming)
   local resolved = resolve_all(job, resolver)
   if resolved and hooks.configure and #problems.errors == 0 then
     local configured = configure.run(hooks.configure, resolved, problems)
-    resolver = configured and job:resolver(configured, job.own_declarations, input) or resolver
-    resolved = configured and resolve_all(job, resolver) or false
+    resolved = false
+    if configured then
+      resolver = job:resolver(configured, job.own_declarations, input)
+      resolved = resolve_all(job, resolver)
+    end
     check_facts_kept(resolver)
   end
   if not resolved then
@@ -174,7 +192,9 @@ local function plan_run(job, combination, naming)
     facts = facts,
     dir = facts.dir(resolver),
     hooks = hooks,
-    runs_programs = not tree.is_absent(resolved.fields.command),
+    traits = tree.is_absent(resolved.fields.command) and traits.lua or traits.program,
+    adjust_output = job.request.adjust_output,
+    advises_resume = not job.request.is_exec,
     written_command = resolver.root.node.fields.command,
   }
   attach_network(job, run)
@@ -198,16 +218,20 @@ local function find_axes(job)
   for _, flag in ipairs(job.request.sweeps) do
     local typed = flag.typed or ""
     local node, problem = overrides.parse(typed:find("^%s*%[") and typed or "[" .. typed .. "]", flag.source)
-    flags[#flags + 1] = node and { key = (flag.adds and "+" or "") .. flag.key, node = node }
-      or job.problems:add(problem or "")
+    if node then
+      table.insert(flags, { key = (flag.adds and "+" or "") .. flag.key, node = node })
+    else
+      job.problems:add(problem or "")
+    end
   end
   -- The network may itself be swept, so nothing is checked against its options yet.
   local variant = job:draft {}
   local resolver = job:resolver(variant.root, variant.declarations, {})
   local overridden = table.move(variant.applied, 1, #variant.applied, 1, {})
   for _, override in ipairs(job.overrides) do
-    overridden[#overridden + 1] = not (override.typed or ""):find("^%s*{") and { key = (override.key:gsub("%-", "_")) }
-      or nil
+    if not (override.typed or ""):find("^%s*{") then
+      table.insert(overridden, { key = (override.key:gsub("%-", "_")) })
+    end
   end
   for index = 1, #overridden do
     local pair = variant.declarations.by_name[overridden[index].key]
@@ -295,9 +319,27 @@ function plan.runs(job)
   for _, override in ipairs(job.overrides) do
     may_sweep = may_sweep or keypath.split(override.key)[1] == "sweep"
   end
-  local runs = may_sweep and plan_sweep(job, stamp) or { plan_run(job, {}, { stamp = stamp }) }
+  local runs
+  if may_sweep then
+    runs = plan_sweep(job, stamp)
+  end
+  runs = runs or { plan_run(job, {}, { stamp = stamp }) }
   job.problems:raise_any()
   return runs
+end
+
+---@param runs jobrun.Run[] To be run or stored.
+---@return jobrun.Run[] runs Each raises on a change to itself, its settings or its identity.
+function plan.freeze(runs)
+  local frozen = {}
+  for index, run in ipairs(runs) do
+    run.templates, run.is_afresh = record.to_node(run.record), run.description.request.afresh or false
+    if run.launch then
+      run.launch, run.identity = read_only(run.launch), read_only(run.identity)
+    end
+    frozen[index] = read_only(run)
+  end
+  return frozen
 end
 
 return plan

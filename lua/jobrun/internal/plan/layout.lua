@@ -1,16 +1,17 @@
--- Who runs which ranks. Each supervisor of a job is a member; member 0 leads it.
-local roster = {}
+-- Who runs which ranks. Each supervisor of a job has an agent, which has an entry here; agent 0 is the leader's.
+local layout = {}
 
----@class jobrun.RosterEntry
+---@class jobrun.LayoutEntry
 ---@field ranks integer
 ---@field host string
 ---@field node integer
----@field domain integer Members of one domain share their memory.
+---@field domain integer The agents of one shared-memory domain share an arena.
 ---@field local_rank? integer As its launcher gave it.
 ---@field address? string Absent on the leader's machine, whose address depends on who asks.
 ---@field ports? integer[] Of its ranks.
 
----@class jobrun.Placement Where one member's ranks are.
+---One agent's ranks, and where they stand in the job.
+---@class jobrun.Assignment
 ---@field first integer
 ---@field count integer
 ---@field world_size integer
@@ -18,44 +19,53 @@ local roster = {}
 ---@field nodes integer
 ---@field local_first integer
 ---@field local_size integer
----@field domain_size integer
----@field makes_domain boolean It is the domain's first member.
+---@field domain integer
+---@field domain_size integer In ranks.
+---@field domain_agents integer
+---@field makes_arena boolean It is its domain's first agent.
 
----@param entries jobrun.RosterEntry[]
----@param index integer From 0.
----@return jobrun.Placement
-function roster.place(entries, index)
-  local own = entries[index + 1]
-  local place = { count = own.ranks, node = own.node, world_size = 0, nodes = 0, local_size = 0, domain_size = 0 }
+---@param entries jobrun.LayoutEntry[]
+---@param agent integer From 0.
+---@return jobrun.Assignment
+function layout.assignment(entries, agent)
+  local own = entries[agent + 1]
+  local result = { count = own.ranks, node = own.node, domain = own.domain }
+  result.world_size, result.nodes, result.local_size, result.domain_size, result.domain_agents = 0, 0, 0, 0, 0
   for _, entry in ipairs(entries) do
     if entry == own then
-      place.first, place.local_first = place.world_size, own.local_rank or place.local_size
-      place.makes_domain = place.domain_size == 0
+      result.first, result.local_first = result.world_size, own.local_rank or result.local_size
+      result.makes_arena = result.domain_agents == 0
     end
-    place.world_size, place.nodes = place.world_size + entry.ranks, math.max(place.nodes, entry.node + 1)
-    place.local_size = place.local_size + (entry.node == own.node and entry.ranks or 0)
-    place.domain_size = place.domain_size + (entry.domain == own.domain and entry.ranks or 0)
+    result.world_size, result.nodes = result.world_size + entry.ranks, math.max(result.nodes, entry.node + 1)
+    if entry.node == own.node then
+      result.local_size = result.local_size + entry.ranks
+    end
+    if entry.domain == own.domain then
+      result.domain_size, result.domain_agents = result.domain_size + entry.ranks, result.domain_agents + 1
+    end
   end
-  return place
+  return result
 end
 
----@param entries jobrun.RosterEntry[]
+---@param assignment jobrun.Assignment
+---@param rank integer One of its ranks.
+---@return integer
+function layout.local_rank(assignment, rank)
+  return rank - assignment.first + assignment.local_first
+end
+
+---@param entries jobrun.LayoutEntry[]
 ---@param leader_address string
 ---@return jobrun.Peer[] peers Rank r is item r + 1.
-function roster.peers(entries, leader_address)
+function layout.peers(entries, leader_address)
   local peers = {}
-  for index, entry in ipairs(entries) do
+  for _, entry in ipairs(entries) do
     for number = 1, entry.ranks do
-      peers[#peers + 1] = {
-        member = index - 1,
-        host = entry.host,
-        domain = entry.domain,
-        address = entry.address or leader_address,
-        port = entry.ports and entry.ports[number],
-      }
+      local port = entry.ports and entry.ports[number]
+      table.insert(peers, { domain = entry.domain, address = entry.address or leader_address, port = port })
     end
   end
   return peers
 end
 
-return roster
+return layout

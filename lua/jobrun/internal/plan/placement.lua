@@ -2,7 +2,7 @@
 local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
-local seat = require "jobrun.internal.plan.identity"
+local identity = require "jobrun.internal.plan.identity"
 local settings = require "jobrun.internal.config.settings"
 local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
@@ -27,13 +27,17 @@ function placement.world_size(resolver, parent)
       return nil
     end
   end
-  local own = seat.find(launch, parent, function(_, message, is_warning)
-    problem = problem or not is_warning and message or nil
+  local own = identity.find(launch, parent, function(_, message, is_warning)
+    if not is_warning then
+      problem = problem or message
+    end
   end)
   if own.size > 1 and not own.is_one_rank and type(launch.ranks_per_node) == "string" then
     return nil, "${run:world_size} isn't known before the nodes meet; set launch.ranks_per_node to a number"
+  elseif problem then
+    return nil, problem
   end
-  return not problem and own.size * own.ranks or nil, problem
+  return own.size * own.ranks
 end
 
 ---One component of a path, whatever the name has in it.
@@ -57,12 +61,20 @@ end
 ---@return string? dir Absolute.
 function placement.run_dir(resolver, naming)
   local given = resolver:get("launch.dir")
-  local dir = given and not tree.is_absent(given) and fs.expand_home(given.value) or nil
-  if given and not dir then
-    local name = naming.shared_name or (resolver:get("name") or {}).value
-    dir = name and ("runs/%s/%s"):format(folder_name(name), naming.stamp)
+  if not given then
+    return nil
   end
-  return dir and fs.absolute(naming.label and fs.join(dir, naming.label) or dir) or nil
+  local dir
+  if tree.is_absent(given) then
+    local name = naming.shared_name or (resolver:get("name") or {}).value
+    if not name then
+      return nil
+    end
+    dir = ("runs/%s/%s"):format(folder_name(name), naming.stamp)
+  else
+    dir = fs.expand_home(given.value)
+  end
+  return fs.absolute(naming.label and fs.join(dir, naming.label) or dir)
 end
 
 ---@param launch? jobrun.Node With its own template expanded, if it is one.
@@ -99,7 +111,7 @@ end
 ---@param report jobrun.SettingProblem
 local function check_network(run, report)
   local launch, nodes = run.launch, tonumber(os.getenv("SLURM_NNODES") or os.getenv("SLURM_JOB_NUM_NODES")) or 1
-  local gloo = run.runs_programs and os.getenv("GLOO_SOCKET_IFNAME")
+  local gloo = not run.traits.has_collectives and os.getenv("GLOO_SOCKET_IFNAME")
   for name in (launch.interface or gloo or ""):gmatch("[^,]+") do
     if not has_interface(name) then
       report(
@@ -111,7 +123,7 @@ local function check_network(run, report)
       )
     end
   end
-  if nodes > 1 and launch.nodes == 1 and launch.attach ~= "never" and not run.seat.attachment then
+  if nodes > 1 and launch.nodes == 1 and launch.attach ~= "never" and not run.identity.attachment then
     report(
       "nodes",
       ("Slurm gave the job %d nodes, and it runs on this one only; start jobrun with srun"):format(nodes),
@@ -120,7 +132,7 @@ local function check_network(run, report)
   end
 end
 
----Works out the run's seat and device. Some settings are valid alone, and can't run together or here.
+---Works out the run's identity and device. Some settings are valid alone, and can't run together or here.
 ---@param run jobrun.Run
 ---@param request jobrun.Request
 ---@param problems jobrun.Problems
@@ -130,21 +142,35 @@ function placement.settle(run, request, problems)
     local origin = node.fields[key] or node
     -- What was typed for this very start must not be passed over.
     local is_typed = key == "ranks_per_node" and origin.source.name:find("^command line")
-    problems[is_warning and not is_typed and "warn_at" or "add_at"](problems, origin, "launch." .. key, message)
+    if is_warning and not is_typed then
+      problems:warn_at(origin, "launch." .. key, message)
+    else
+      problems:add_at(origin, "launch." .. key, message)
+    end
   end
   local launch = plain.from_node(node)
-  local own = seat.find(launch, request.parent, report)
-  run.launch, run.seat = launch, own
-  run.device = run.runs_programs and "cpu" or seat.device(launch, own, report)
+  local own = identity.find(launch, request.parent, report)
+  run.launch, run.identity, run.device = launch, own, "cpu"
+  if request.leaves_node_rank_open and own.size > 1 and not own.attachment then
+    own.index = -1
+  end
+  if own.size == 1 then
+    run.master_port = request.master_port
+  end
+  if run.traits.has_collectives then
+    run.device = identity.device(launch, own, report)
+  end
   if own.size == 1 and launch.stdin >= own.ranks then
     report("stdin", ("there is no rank %d among %s"):format(launch.stdin, text.count(own.ranks, "rank")))
   end
   check_network(run, report)
   local may_use_mpi = launch.backend == "auto" and run.device == "cpu" and own.attachment and own.attachment.mpi
-  if (launch.backend == "mpi" or may_use_mpi) and not run.runs_programs then
+  if (launch.backend == "mpi" or may_use_mpi) and run.traits.has_collectives then
     local problem
     own.mpi_module, problem = mpi.module_for(run, #run.combination > 0)
-    problem = problem or own.ranks > 1 and "it needs one task for each rank; use --backend builtin" or nil
+    if not problem and own.ranks > 1 then
+      problem = "it needs one task for each rank; use --backend builtin"
+    end
     if problem and launch.backend == "mpi" then
       report("backend", problem)
     end

@@ -2,9 +2,11 @@
 -- only the values in their templates from the leader.
 local keypath = require "jobrun.internal.data.keypath"
 local plain = require "jobrun.internal.data.plain"
+local read_only = require "jobrun.internal.base.read_only"
 local tree = require "jobrun.internal.data.tree"
+local user_error = require "jobrun.internal.base.user_error"
 
-local words = {}
+local rank_command = {}
 
 ---@param job jobrun.Description
 ---@param run jobrun.Run
@@ -12,7 +14,7 @@ local words = {}
 ---@param local_rank integer
 ---@return string[]? command
 ---@return jobrun.Node? variables
-function words.for_rank(job, run, rank, local_rank)
+function rank_command.for_rank(job, run, rank, local_rank)
   ---@type jobrun.Node?, jobrun.Node?
   local command, variables = run.tree.fields.command, run.tree.fields.launch.fields.env
   if select(4, tree.measure(run.tree)) then
@@ -31,33 +33,43 @@ local function own_variables(run)
   local written, variables = keypath.get(run.variant.root, "launch.env"), tree.copy(resolved)
   for name, node in pairs(resolved.fields or {}) do
     local template = written and written.fields and written.fields[name]
-    variables.fields[name] = template and tree.layer(node) ~= math.maxinteger and template or node
+    if template and tree.layer(node) ~= math.maxinteger then
+      variables.fields[name] = template
+    end
   end
   return variables
 end
 
----A follower's run, with the leader's description.
+---@param own jobrun.Node
+---@param theirs jobrun.Node
+---@return string? key One whose value is code, and differs.
+local function other_code(own, theirs)
+  for _, key in ipairs { "network", "hooks" } do
+    if (theirs.fields[key] or {}).value ~= (own.fields[key] or {}).value then
+      return key
+    end
+  end
+  if tree.is_absent(theirs.fields.command) ~= tree.is_absent(own.fields.command) then
+    return "command"
+  end
+end
+
+---A follower's run, with the leader's description. What can't be adopted is a user error.
 ---@param run jobrun.Run
 ---@param theirs jobrun.Node
 ---@param facts {dir: string, world_size: integer}
----@return jobrun.Run? run
----@return string? problem
-function words.adopt(run, theirs, facts)
-  local function value(root, key)
-    return (keypath.get(root, key) or {}).value
-  end
-  local differs = value(theirs, "network") ~= value(run.tree, "network") and "network"
-    or value(theirs, "hooks") ~= value(run.tree, "hooks") and "hooks"
-    or tree.is_absent(theirs.fields.command) == run.runs_programs and "command"
+---@return jobrun.Run
+function rank_command.adopt(run, theirs, facts)
+  local differs = other_code(run.tree, theirs)
   if differs then
-    return nil, ("its `%s` differs from node 0's; start every node with the same job"):format(differs)
+    user_error.raise("its `%s` differs from node 0's; start every node with the same job", differs)
   end
   local editor = keypath.editor(theirs)
-  if run.runs_programs then
+  if not tree.is_absent(run.tree.fields.command) then
     editor:set({ "command" }, run.written_command)
   end
   editor:set({ "launch", "env" }, own_variables(run))
-  local adopted = setmetatable({ facts = {} }, { __index = run })
+  local adopted = setmetatable({ facts = {}, shown = theirs }, { __index = run })
   for name, fact in pairs(facts) do
     adopted.facts[name] = function()
       return fact
@@ -66,10 +78,15 @@ function words.adopt(run, theirs, facts)
   local job = run.description
   local input = { facts = adopted.facts, job_options = run.variant.declarations.by_name }
   local resolver = job:resolver(editor.root, job.own_declarations, input)
-  adopted.tree = resolver:resolve(resolver.root) or job.problems:raise_any() or theirs
-  adopted.launch, adopted.shown = plain.from_node(adopted.tree.fields.launch), theirs
-  adopted.launch.interface, adopted.launch.bind = run.launch.interface, run.launch.bind
-  return adopted
+  local resolved = resolver:resolve(resolver.root)
+  if not resolved then
+    job.problems:raise_any()
+  end
+  adopted.tree = resolved or theirs
+  local launch = plain.from_node(adopted.tree.fields.launch)
+  launch.interface, launch.bind = run.launch.interface, run.launch.bind
+  adopted.launch = read_only(launch)
+  return read_only(adopted)
 end
 
-return words
+return rank_command

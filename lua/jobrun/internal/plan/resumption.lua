@@ -49,8 +49,8 @@ end
 ---@return jobrun.Node
 local function with_code(status, stored, files)
   local root, hooks = tree.copy(stored), files and files.fields.hooks
-  for _, name in ipairs(not root.fields.hooks and status.hooks or {}) do
-    if name ~= "configure" and not (hooks and hooks.fields and hooks.fields[name]) then
+  for _, name in ipairs(status.hooks or {}) do
+    if not root.fields.hooks and name ~= "configure" and not (hooks and hooks.fields and hooks.fields[name]) then
       user_error.raise(
         "the run's hook `%s` came from %s, which %s; put it back",
         name,
@@ -194,9 +194,12 @@ local function find_earlier(job)
   local draft = job:draft {}
   local given = job:resolver(draft.root, draft.declarations, { problems = problems.new(true) }):get("launch.dir")
   -- The folder's name may hold the time, so its neighbours are searched too.
-  local parent = given and not tree.is_absent(given) and fs.split((fs.expand_home(given.value):gsub("/+$", "")))
-    or keypath.get(draft.root, "launch.dir") and "**"
-    or "runs/*"
+  local parent = "runs/*"
+  if given and not tree.is_absent(given) then
+    parent = fs.split((fs.expand_home(given.value):gsub("/+$", "")))
+  elseif keypath.get(draft.root, "launch.dir") then
+    parent = "**"
+  end
   local found, trouble = {}, nil
   for _, pattern in ipairs { "/*", "/*/*", "/.*", "/.*/*" } do
     local paths, problem = glob.all(parent .. pattern .. "/config.yaml")
@@ -226,7 +229,9 @@ function resumption.after_requeue(job)
     local own = { overrides = {}, sweeps = {}, late_flags = {}, args = request.args, parent = request.parent }
     -- Flags say where this process stands, which the stored description says only of node 0.
     for _, override in ipairs(request.overrides) do
-      own.overrides[#own.overrides + 1] = override.key:find("^launch%.") and override or nil
+      if override.key:find("^launch%.") then
+        table.insert(own.overrides, override)
+      end
     end
     return resumption.plan(own, dir)
   end

@@ -14,9 +14,9 @@ local FIXED_ON_SEVERAL_NODES = { "ranks_per_node", "rendezvous", "interface", "h
 ---@return string? key Under `launch`.
 local function unmet_setting(first, run)
   local lists = { FIXED_ALWAYS }
-  if first.seat.size > 1 then
+  if first.identity.size > 1 then
     lists[2] = FIXED_ON_SEVERAL_NODES
-  elseif first.seat.is_one_rank then
+  elseif first.identity.is_one_rank then
     lists[2] = FIXED_BY_LAUNCHER
   end
   for _, keys in ipairs(lists) do
@@ -26,7 +26,7 @@ local function unmet_setting(first, run)
       end
     end
   end
-  if run.seat.size ~= first.seat.size then
+  if run.identity.size ~= first.identity.size then
     return "attach"
   end
 end
@@ -35,7 +35,7 @@ end
 ---@param problems jobrun.Problems
 local function check_one_shape(runs, problems)
   for _, run in ipairs(runs) do
-    local key = run.seat and unmet_setting(runs[1], run)
+    local key = run.identity and unmet_setting(runs[1], run)
     if key then
       local message = "runs 1 and %d of the sweep differ in this, but all its runs share the nodes that were started; "
         .. "start a sweep for each value"

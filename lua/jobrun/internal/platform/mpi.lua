@@ -27,13 +27,13 @@ end
 ---@return string? path
 ---@return string? problem
 function mpi.module_for(run, is_sweep)
-  local seat = run.seat
-  if not (seat.attachment and seat.attachment.mpi) then
+  local attachment = run.identity.attachment
+  if not (attachment and attachment.mpi) then
     return nil, "MPI needs its launcher: start jobrun with mpirun, or srun --mpi=pmix or pmi2"
   elseif run.launch.max_restarts > 0 or is_sweep then
     return nil, "MPI can start only once, so it allows no restart and no sweep; use builtin"
   end
-  return mpi.module(seat.attachment.mpi)
+  return mpi.module(attachment.mpi)
 end
 
 return mpi

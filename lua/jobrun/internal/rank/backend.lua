@@ -1,31 +1,46 @@
 -- What carries a rank's collectives.
 local lazy = require "jobrun.internal.base.lazy"
 
-local world = lazy "jobrun.internal.rank.comm"
 local gpu = lazy "jobrun.internal.rank.gpu"
+local world = lazy "jobrun.internal.rank.comm"
 
 local backend = {}
 
----@param start jobrun.Start
+---@param device "cpu"|"cuda"
+---@param uses_mpi boolean
 ---@param launch table
 ---@return "nccl"|"mpi"|"builtin" name
-function backend.name(start, launch)
-  local is_builtin = launch.backend == "builtin" or launch.backend == "gloo"
-  return start.device == "cuda" and not is_builtin and "nccl" or start.uses_mpi and "mpi" or "builtin"
+function backend.name(device, uses_mpi, launch)
+  if device == "cuda" and launch.backend ~= "builtin" and launch.backend ~= "gloo" then
+    return "nccl"
+  end
+  return uses_mpi and "mpi" or "builtin"
+end
+
+---@param launched jobrun.RankLaunch
+---@param rank integer
+---@return string|integer|nil transport MPI's module, or a socket that listens; none within one shared-memory domain.
+local function transport_of(launched, rank)
+  local assignment = launched.assignment
+  if launched.start.uses_mpi then
+    return launched.run.identity.mpi_module
+  elseif assignment.domain_size < assignment.world_size then
+    return launched.wiring.rank_listeners[rank - assignment.first + 1]
+  end
 end
 
 ---Returns once every rank has joined, and has its device.
----@param attempt jobrun.Attempt
+---@param launched jobrun.RankLaunch
 ---@param ctx jobrun.Context
-function backend.join(attempt, ctx)
-  local place = attempt.place
-  local transport = attempt.uses_mpi and attempt.job.seat.mpi_module
-    or place.domain_size < place.world_size and attempt.wiring.listeners[ctx.rank - place.first + 1]
-  local comm, problem = world.join(transport or nil)
-  if comm and attempt.device == "cuda" then
-    ctx.device = gpu(comm, ctx, attempt.job.launch)
+---@return jobrun.Comm
+function backend.join(launched, ctx)
+  local comm, problem = world.join(transport_of(launched, ctx.rank))
+  if not comm then
+    error(problem, 0)
+  elseif launched.start.device == "cuda" then
+    ctx.device = gpu(comm, ctx, launched.run.launch)
   end
-  ctx.comm = comm or error(problem, 0)
+  return comm
 end
 
 return backend

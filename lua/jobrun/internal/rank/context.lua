@@ -1,12 +1,14 @@
 -- `ctx`: what a hook knows of its rank, and what it can ask of jobrun.
 local backend = require "jobrun.internal.rank.backend"
 local call_options = require "jobrun.internal.base.call_options"
+local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
 local native = require "jobrun.internal.c.rank"
 local plain = require "jobrun.internal.data.plain"
 local system = require "jobrun.internal.c.system"
 
 local results = lazy "jobrun.internal.rank.results"
+local spare_argument = lazy "jobrun.internal.base.spare_argument"
 
 local context = {}
 
@@ -34,6 +36,19 @@ local context = {}
 local Context = {}
 Context.__index = Context
 
+---The rank's own facts, which hold whatever a hook does to the fields of `ctx`.
+---@type {dir: string, is_main: boolean, world: jobrun.Comm}
+local own
+
+---@param self jobrun.Context
+---@return jobrun.Comm comm `ctx.comm`, which may be a part of the job; failing that, the whole.
+local function comm_of(self)
+  if getmetatable(self.comm) == getmetatable(own.world) then
+    return self.comm
+  end
+  return own.world
+end
+
 ---@param self any
 ---@param name string
 local function check_self(self, name)
@@ -46,15 +61,16 @@ end
 ---@param message string
 ---@param value any
 local function check(is_right, message, value)
-  if not is_right then
-    error(
-      ("%s, found %s"):format(
-        message,
-        type(value) == "string" and ("%q"):format(value) or type(value) == "number" and value or type(value)
-      ),
-      3
-    )
+  if is_right then
+    return
   end
+  local found = type(value)
+  if found == "string" then
+    found = ("%q"):format(value)
+  elseif found == "number" then
+    found = tostring(value)
+  end
+  error(("%s, found %s"):format(message, found), 3)
 end
 
 ---As `print`, but it reaches the terminal from any rank.
@@ -91,12 +107,15 @@ function Context:save_result(list, dir, name, ...)
   check_self(self, "save_result")
   -- Other projects' functions of this name take a key there, by which they drop duplicates.
   local spare = ...
-  check(not spare or spare == "" or type(spare) == "number", "save_result: expected nothing after the name", spare)
-  dir, name = dir or self.dir, name or "result"
+  if spare and spare ~= "" and type(spare) ~= "number" then
+    local message = "save_result: expected nothing after the name"
+    check(not spare_argument.is_written(5, message), message, spare)
+  end
+  dir, name = dir or own.dir, name or "result"
   check(type(dir) == "string" and dir ~= "", "save_result: expected a folder", dir)
   check(type(name) == "string" and name:find("^[^/%z]+$"), "save_result: expected a name without a slash", name)
   local stem = dir .. "/" .. name
-  local problem = results.save(self.comm, list, stem)
+  local problem = results.save(comm_of(self), list, stem)
   if problem then
     error("save_result: " .. problem, 2)
   end
@@ -112,7 +131,7 @@ function Context:log_metrics(step, metrics, ...)
   check(type(step) == "number" and math.tointeger(step), "log_metrics: expected the step's number", step)
   check(type(metrics) == "table", "log_metrics: expected a table of values", metrics)
   native.set_step(math.floor(step))
-  local problem = self.is_main and results.log_metrics(self.dir, math.floor(step), metrics)
+  local problem = own.is_main and results.log_metrics(own.dir, math.floor(step), metrics)
   if problem then
     error("log_metrics: " .. problem, 2)
   end
@@ -125,7 +144,7 @@ function Context:should_stop(...)
   if ... == true then
     error("should_stop takes no vote; to stop on a condition of your own, allreduce it", 2)
   end
-  return native.should_stop(self.comm)
+  return native.should_stop(comm_of(self))
 end
 
 ---Monotonic.
@@ -142,33 +161,40 @@ function Context:sleep(seconds)
 end
 
 ---It has no `comm` until the rank has joined.
----@param attempt jobrun.Attempt
+---@param launched jobrun.RankLaunch
 ---@param rank integer
 ---@return jobrun.Context
-function context.new(attempt, rank)
-  local run, place = attempt.job, attempt.place
+function context.new(launched, rank)
+  local run, start, assignment = launched.run, launched.start, launched.assignment
+  own = { dir = start.dir, is_main = rank == 0 }
   local opt = plain.from_node(run.shown or run.tree)
   return setmetatable({
     opt = opt,
-    args = attempt.args,
-    dir = attempt.dir,
+    args = launched.args,
+    dir = start.dir,
     rank = rank,
-    world_size = place.world_size,
-    local_rank = rank - place.first + place.local_first,
-    local_world_size = place.local_size,
-    node_rank = place.node,
-    nodes = place.nodes,
+    world_size = assignment.world_size,
+    local_rank = layout.local_rank(assignment, rank),
+    local_world_size = assignment.local_size,
+    node_rank = assignment.node,
+    nodes = assignment.nodes,
     is_main = rank == 0,
-    distributed = place.world_size > 1,
-    attempt = attempt.number,
-    resumed = attempt.resumed,
+    distributed = assignment.world_size > 1,
+    attempt = start.restarts,
+    resumed = start.resumed,
     pid = system.pid(),
     device = "cpu",
-    backend = backend.name(attempt, run.launch),
-    launcher = run.seat.launcher,
+    backend = backend.name(start.device, start.uses_mpi, run.launch),
+    launcher = run.identity.launcher,
     seed = opt.seed,
     rank_seed = (opt.seed + rank) % (1 << 32),
   }, Context)
+end
+
+---@param ctx jobrun.Context
+---@param world jobrun.Comm
+function context.set_world(ctx, world)
+  ctx.comm, own.world = world, world
 end
 
 return context

@@ -8,7 +8,9 @@ local terminal = {}
 terminal.width = nil
 
 function terminal.remember()
-  terminal.width = os.getenv("TERM") ~= "dumb" and system.terminal_width() or nil
+  if os.getenv("TERM") ~= "dumb" then
+    terminal.width = system.terminal_width()
+  end
 end
 
 return terminal

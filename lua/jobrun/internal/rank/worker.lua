@@ -1,16 +1,11 @@
--- What a rank does, from the fork to its exit status.
+-- A rank that runs Lua hooks: from the fork to its exit status.
 local backend = require "jobrun.internal.rank.backend"
 local comm = require "jobrun.internal.rank.comm"
 local context = require "jobrun.internal.rank.context"
-local environment = require "jobrun.internal.rank.environment"
-local lazy = require "jobrun.internal.base.lazy"
 local native = require "jobrun.internal.c.rank"
+local process = require "jobrun.internal.rank.process"
 local supervisor = require "jobrun.internal.c.supervisor"
-local text = require "jobrun.internal.base.text"
 local traceback = require "jobrun.internal.data.traceback"
-local words = require "jobrun.internal.plan.rank_command"
-
-local binding = lazy "jobrun.internal.rank.binding"
 
 local worker = {}
 
@@ -36,7 +31,12 @@ end
 ---@param result any
 ---@return jobrun.Failure?
 local function failure_in(ok, result)
-  return not ok and (type(result) == "table" and result or note_failure(result)) or nil
+  if ok then
+    return nil
+  elseif type(result) == "table" then
+    return result
+  end
+  return note_failure(result)
 end
 
 ---@param name "on_error"|"teardown"
@@ -63,16 +63,38 @@ local function train(network, ctx)
   trainer:train()
 end
 
----@param attempt jobrun.Attempt
+---@param world jobrun.Comm
+---@param code? integer If a hook has failed.
+---@return integer status
+local function leave(world, code)
+  if native.was_interrupted() then
+    comm.leave_early(world)
+    return code or 0
+  elseif code then
+    return code
+  end
+  local _, problem = comm.leave(world)
+  if not problem then
+    return 0
+  elseif native.was_interrupted() then
+    return 1
+  end
+  return native.report_failure(problem)
+end
+
+---Hooks may change `ctx` as they like, so nothing here reads it once they have it.
+---@param launched jobrun.RankLaunch
 ---@param rank integer
 ---@return integer status
-local function run_hooks(attempt, rank)
-  local hooks, network, launch = attempt.job.hooks, attempt.job.network, attempt.job.launch
-  local ctx = context.new(attempt, rank)
+function worker.enter(launched, rank)
+  process.set_up(launched, rank)
+  local hooks, network, launch = launched.run.hooks, launched.run.network, launched.run.launch
+  local ctx, world = context.new(launched, rank), nil
   math.randomseed(ctx.rank_seed)
   native.start(launch.collective_timeout, supervisor.signals[launch.stop_signal])
   local failure = failure_in(native.call_interruptibly(function()
-    backend.join(attempt, ctx)
+    world = backend.join(launched, ctx)
+    context.set_world(ctx, world)
     if hooks.setup then
       hooks.setup(ctx)
     end
@@ -82,51 +104,22 @@ local function run_hooks(attempt, rank)
       train(network, ctx)
     end
   end, note_failure))
-  if not ctx.comm then
+  if not world then
     return failure and failure.code or 1
   end
   if failure and failure.is_own then
     call_closing("on_error", hooks.on_error, ctx, failure.err)
   end
   local teardown_code = call_closing("teardown", hooks.teardown, ctx)
-  local code = failure and failure.code or teardown_code
-  if native.was_interrupted() then
-    comm.leave_early(ctx.comm)
-    return code or 0
-  elseif code then
-    return code
-  end
-  local _, problem = comm.leave(ctx.comm)
-  return problem and (native.was_interrupted() and 1 or native.report_failure(problem)) or 0
+  return leave(world, failure and failure.code or teardown_code)
 end
 
----@param attempt jobrun.Attempt
----@param rank integer
+---For a hook that has a process to itself.
+---@param call fun()
 ---@return integer status
-function worker.enter(attempt, rank)
-  local local_rank = rank - attempt.place.first + attempt.place.local_first
-  local command, variables = words.for_rank(attempt.job.description, attempt.job, rank, local_rank)
-  environment.export(attempt, rank, local_rank, variables)
-  if attempt.job.launch.bind == "cores" then
-    binding(rank - attempt.place.first, attempt.place.count)
-  end
-  if not command then
-    return run_hooks(attempt, rank)
-  end
-  local reason, code = native.exec(table.move(attempt.args, 1, #attempt.args, #command + 1, command))
-  return native.report_failure(("cannot run %s: %s"):format(text.quote(command[1]), reason), code)
-end
-
----Calls a hook in a group of its own.
----@param hook function
----@param first any
----@param second any
----@return integer status
-function worker.call_alone(hook, first, second)
+function worker.call_alone(call)
   native.start(math.huge, 0)
-  local failure = failure_in(native.call_interruptibly(function()
-    hook(first, second)
-  end, note_failure))
+  local failure = failure_in(native.call_interruptibly(call, note_failure))
   return failure and failure.code or 0
 end
 

@@ -1,266 +1,191 @@
--- A job with several supervisors: this one finds the others, and then leads or follows.
+-- How this supervisor finds the others of its job, and whether it leads them. All of it runs in a task.
 local address = require "jobrun.internal.platform.address"
-local events = require "jobrun.internal.loop"
+local choose = require "jobrun.internal.rendezvous.choose"
+local connect = require "jobrun.internal.wire.connect"
 local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
-local meeting = require "jobrun.internal.rendezvous.endpoint"
+local messages = require "jobrun.internal.wire.messages"
 local net = require "jobrun.internal.c.net"
-local supervisor = require "jobrun.internal.c.supervisor"
+local secret = require "jobrun.internal.wire.secret"
 local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
 
-local connect = lazy "jobrun.internal.wire.connect"
-local follower = lazy "jobrun.internal.supervisor.follower"
-local leader = lazy "jobrun.internal.supervisor.leader"
 local leader_record = lazy "jobrun.internal.rendezvous.leader_record"
-local secret = lazy "jobrun.internal.wire.secret"
-local stores = lazy "jobrun.internal.rendezvous.stores"
+local pmi = lazy "jobrun.internal.rendezvous.pmi"
 
-local cluster = {}
+local rendezvous = {}
 
-local BAD_INPUT = 2
-local SECONDS_TO_PASS_ON_OBJECTION = 1.5
+---One way to meet; each has a file here.
+---@class jobrun.Way
+---@field job string What a follower must agree on, beside `launch.id`.
+---@field where string For messages.
+---@field bind? string The address on which ranks listen. Absent if the job stays on one machine.
+---@field store? string
+---@field may_be_stale? boolean What `find` gives may be an earlier job's.
+---@field is_this_machine? fun(): boolean Absent if the leader may be anywhere.
+---@field listen fun(): integer?, string?
+---@field publish? fun(rendezvous: jobrun.Rendezvous) On the leader, once it listens.
+---@field look_up? fun(rendezvous: jobrun.Rendezvous) On a follower, before `find`.
+---@field find fun(): jobrun.Endpoint[], string? Asked afresh at each try; the text says why there may be none.
 
----@class jobrun.Gathering
----@field runs jobrun.Run[]
----@field seat jobrun.Seat
----@field launch table
----@field place jobrun.Meeting
----@field hello table
----@field wiring jobrun.Wiring
----@field bind string The address to listen on.
----@field objection? string Why the leader won't run the job. The others hear it if they come soon.
+---@class jobrun.Rendezvous
+---@field way jobrun.Way
+---@field where string
+---@field hello jobrun.Hello
+---@field listener? integer Only on the leader.
+---@field rank_listeners? integer[]
+---@field token? string The user's; or on the leader, one that it has made up.
+---@field children table<integer, true> By pid: processes that stay for the whole job.
+---@field private interface? string
+---@field private closers fun()[]
+local Rendezvous = {}
+Rendezvous.__index = Rendezvous
 
----@param run jobrun.Run
----@param place jobrun.Meeting
----@return table
-local function hello_of(run, place)
-  local seat, found = run.seat, run.seat.attachment or {}
-  return {
-    kind = "hello",
-    version = system.version,
-    id = run.launch.id,
-    job = place.job,
-    index = seat.index,
-    size = seat.size,
-    ranks = seat.ranks,
-    is_one_rank = seat.is_one_rank,
-    local_rank = found.local_rank,
-    host = system.host(),
-    node = found.node
-      or system.host() .. (found.local_size and found.local_rank and found.rank - found.local_rank or ""),
-    machine = address.machine(),
-    ports = {},
-    has_mpi = seat.mpi_module ~= nil,
-  }
+---@param action fun()
+function Rendezvous:on_close(action)
+  table.insert(self.closers, action)
 end
 
----@param self jobrun.Gathering
-local function listen_for_ranks(self)
-  local has_lua_ranks = false
-  for _, run in ipairs(self.runs) do
-    has_lua_ranks = has_lua_ranks or not run.runs_programs
-  end
-  self.wiring.listeners = has_lua_ranks and not self.place.socket and {} or nil
-  for index = 1, self.wiring.listeners and self.seat.ranks or 0 do
-    local fd, reason = net.listen(self.bind)
-    self.wiring.listeners[index] = fd or user_error.raise("cannot listen for the other nodes' ranks: %s", reason)
-    self.hello.ports[index] = net.ends(self.wiring.listeners[index]).port
+function Rendezvous:__close()
+  for _, action in ipairs(self.closers) do
+    action()
   end
 end
 
----@param self jobrun.Gathering
----@param found? jobrun.Invitation
----@return jobrun.Doorstep[]
----@return string? problem
-local function doorsteps(self, found)
-  local place, list = self.place, {}
-  ---@type string[]?, string?
-  local addresses, problem = found and found.addresses or { place.socket }, "no sync file yet"
-  if place.host then
-    addresses, problem = net.resolve(place.host)
+---@return jobrun.Endpoint[] endpoints
+---@return string? problem If there are none.
+function Rendezvous:endpoints()
+  local endpoints, problem = self.way.find()
+  for _, endpoint in ipairs(endpoints) do
+    endpoint.token = self.token or endpoint.token
   end
-  for _, port in ipairs(place.ports or { found and found.port or 0 }) do
-    for _, one in ipairs(addresses or {}) do
-      list[#list + 1] = { address = one, port = port, token = self.wiring.own_token or found and found.token }
-    end
-  end
-  return list, problem
+  return endpoints, problem
 end
 
----Another leader at our meeting place can say what is wrong better than "address in use" does.
----@param self jobrun.Gathering
----@param found? jobrun.Invitation
-local function check_for_rival(self, found)
-  for _, doorstep in ipairs(doorsteps(self, found)) do
-    local tried = connect.pay(doorstep.address, doorstep.port, self.hello, doorstep.token)
-    if tried.is_final and not (found and tried.reason:find("token")) then
-      user_error.raise("refused by the jobrun that already leads at %s: %s", meeting.describe(self.place), tried.reason)
-    end
-  end
-end
-
----@param self jobrun.Gathering
----@return integer? listener
----@return string? reason
-local function listen(self)
-  local listener, reason, code
-  for _, port in ipairs(self.place.ports or { 0 }) do
-    listener, reason, code = net.listen(self.place.socket or self.bind, port)
-    if code ~= net.EADDRINUSE then
-      break
-    end
-  end
-  local lacks_ipv6 = (self.place.host or ""):find(":") and not net.listen("::1") and code ~= net.EADDRINUSE
-  return not lacks_ipv6 and listener or nil, lacks_ipv6 and "IPv6 is off on this machine" or reason
-end
-
----@param host string
----@return boolean
-local function is_this_machine(host)
-  for _, one in ipairs(net.resolve(host) or {}) do
-    if address.interface_of(one) then
-      return true
-    end
-  end
-  return false
-end
-
----@param self jobrun.Gathering
----@param word? string
+---@param is_private boolean Whether its carrier is, so that a token can travel in it.
 ---@return string
-local function share(self, word)
-  return stores[self.place.store](word, self.launch.join_timeout, self.seat.index)
-end
-
----@param self jobrun.Gathering
----@param listener integer
----@return string? written What the sync file holds.
-local function invite(self, listener)
-  local invitation, place, wiring = leader_record, self.place, self.wiring
-  -- Anyone can read torchrun's store.
-  local made_up = not wiring.token and place.store ~= "torch" and secret.draw() or nil
-  local written = invitation.write(net.ends(listener).port, made_up, self.launch.interface)
-  wiring.token = wiring.token or made_up
-  if place.store then
-    share(self, written)
-    return nil
+function Rendezvous:leader_record(is_private)
+  local made_up
+  if is_private and not self.token then
+    made_up = secret.draw()
+    self.token = made_up
   end
-  check_for_rival(self, invitation.from_file(place.file))
-  invitation.to_file(place.file, written)
-  return written
+  return leader_record.write(net.ends(assert(self.listener)).port, made_up, self.interface)
 end
 
----@param self jobrun.Gathering
----@param listener integer
----@param work fun(crew: jobrun.Crew): integer
----@return integer status
-local function lead(self, listener, work)
-  local place = self.place
-  local written = (place.file or place.store) and invite(self, listener)
-  local _ <close> = written
-    and setmetatable({}, {
-      __close = function()
-        leader_record.withdraw(place.file, written)
-      end,
-    })
-  if not self.wiring.token and not place.socket then
+---Another leader at our rendezvous can say what is wrong better than "address in use" does.
+function Rendezvous:check_for_rival()
+  for _, endpoint in ipairs((self:endpoints())) do
+    local welcome, failure = connect.to(endpoint, self.hello)
+    if welcome then
+      welcome.link:close()
+    elseif failure and failure.is_final and not (self.way.may_be_stale and failure.kind == "token") then
+      user_error.raise("refused by the jobrun that already leads at %s: %s", self.where, failure.reason)
+    end
+  end
+end
+
+---Agent 0 leads. Where no index was given, whoever can listen at the rendezvous does.
+---@package
+function Rendezvous:try_to_lead()
+  local way, index = self.way, self.hello.index
+  if index > 0 then
+    return
+  end
+  local is_host, reason = not way.is_this_machine or way.is_this_machine(), nil
+  if index == 0 or is_host then
+    self.listener, reason = way.listen()
+  end
+  if index == 0 and not (self.listener and is_host) then
+    self:check_for_rival()
+  end
+  if index == 0 and not self.listener then
+    user_error.raise("cannot listen at %s: %s; choose another rendezvous", self.where, reason)
+  end
+end
+
+---@package
+function Rendezvous:listen_for_ranks()
+  self.rank_listeners = {}
+  for index = 1, self.hello.ranks do
+    local fd, reason = net.listen(self.way.bind)
+    if not fd then
+      return user_error.raise("cannot listen for the other nodes' ranks: %s", reason)
+    end
+    self.rank_listeners[index], self.hello.ports[index] = fd, net.ends(fd).port
+  end
+end
+
+---Takes its place: afterwards `listener` tells whether this supervisor leads.
+---@param has_collectives boolean
+function Rendezvous:meet(has_collectives)
+  local way = self.way
+  self:try_to_lead()
+  if has_collectives and way.bind then
+    self:listen_for_ranks()
+  end
+  if not self.listener then
+    if way.look_up then
+      way.look_up(self)
+    end
+    return
+  end
+  if way.publish then
+    way.publish(self)
+  end
+  if way.bind and not self.token then
     log.warn "without JOBRUN_TOKEN, anyone who can reach this node's port can join the job"
   end
-  supervisor.take_over()
-  self.seat.index = 0
-  local where = meeting.describe(place.host and { host = place.host, ports = { net.ends(listener).port } } or place)
-  local crew = leader.new(self.runs[1], self.hello, self.wiring, listener, where)
-  self.launch.join_timeout = self.objection and SECONDS_TO_PASS_ON_OBJECTION or self.launch.join_timeout
-  local problem, code = crew:gather()
-  if self.objection then
-    problem, code = self.objection, BAD_INPUT
-  elseif not problem then
-    code, problem = user_error.catch(work, crew)
-  end
-  log.say({ problem }, "bad")
-  crew:part(code or BAD_INPUT, problem)
-  return code or BAD_INPUT
 end
 
----@param self jobrun.Gathering
----@param args string[]
----@return integer status
-local function follow(self, args)
-  local place, invitation = self.place, leader_record
-  local shared = place.store and invitation.read(share(self))
-  if place.store and not shared then
-    user_error.raise("what came through the launcher's store is no address; give --rendezvous")
+---Tells the launcher that this task ends on purpose.
+---@param run jobrun.Run
+function Rendezvous:leave(run)
+  local attachment = run.identity.attachment
+  local mpi_used_pmi = run.launch.backend == "mpi" and attachment and attachment.store == "pmi"
+  if self.way.store == "pmi" or mpi_used_pmi then
+    pmi.leave()
   end
-  supervisor.take_over()
-  return follower.follow {
-    runs = self.runs,
-    args = args,
-    hello = self.hello,
-    wiring = self.wiring,
-    where = meeting.describe(place),
-    may_be_stale = place.file ~= nil and not self.wiring.own_token,
-    speaks = not self.seat.attachment,
-    doorsteps = function()
-      return doorsteps(self, place.file and invitation.from_file(place.file) or shared or nil)
-    end,
+end
+
+---@param found? jobrun.Attachment
+---@return string name Equal for the supervisors of one node.
+local function node_name(found)
+  if found and found.node then
+    return found.node
+  elseif found and found.local_size and found.local_rank then
+    return system.host() .. found.rank - found.local_rank
+  end
+  return system.host()
+end
+
+---@param run jobrun.Run
+---@return jobrun.Rendezvous closable
+function rendezvous.new(run)
+  local way, own, token = choose(run), run.identity, os.getenv("JOBRUN_TOKEN")
+  if token == "" then
+    token = nil
+  end
+  ---@type jobrun.Hello
+  local hello = {
+    version = system.version,
+    protocol = messages.PROTOCOL,
+    id = run.launch.id,
+    job = way.job,
+    index = own.index,
+    size = own.size,
+    ranks = own.ranks,
+    is_one_rank = own.is_one_rank,
+    local_rank = own.attachment and own.attachment.local_rank,
+    host = system.host(),
+    node = node_name(own.attachment),
+    machine = address.machine(),
+    ports = {},
+    has_mpi = own.mpi_module ~= nil,
   }
+  local self = { way = way, where = way.where, hello = hello, token = token, children = {}, closers = {} }
+  self.interface = run.launch.interface
+  return setmetatable(self, Rendezvous)
 end
 
----When mpirun or torchrun is killed, it leaves its processes running.
----@param parent integer
-local function end_with(parent)
-  local fd = net.exit_of(parent)
-  return fd and events.watch(fd, function()
-    events.close(fd)
-    events.orphan()
-  end)
-end
-
----@param runs jobrun.Run[]
----@param request jobrun.Request
----@param run_all fun(runs: jobrun.Run[], request: jobrun.Request, crew: jobrun.Crew): integer The leader's work.
----@param objection? string
----@return integer status
-function cluster.take_part(runs, request, run_all, objection)
-  local seat, launch, token = runs[1].seat, runs[1].launch, os.getenv("JOBRUN_TOKEN")
-  local place = meeting.of(seat, launch)
-  token = token ~= "" and token or nil
-  ---@type jobrun.Gathering
-  local self = {
-    runs = runs,
-    seat = seat,
-    launch = launch,
-    place = place,
-    objection = objection,
-    hello = hello_of(runs[1], place),
-    wiring = { leader_address = "127.0.0.1", token = token, own_token = token },
-    bind = place.host and address.is_loopback(place.host) and (place.host == "localhost" and "127.0.0.1" or place.host)
-      or "",
-  }
-  if seat.attachment and seat.attachment.is_parent then
-    end_with(request.parent)
-  end
-  local is_host = not place.host or seat.index <= 0 and is_this_machine(place.host)
-  local listener, reason
-  if seat.index == 0 or seat.index == -1 and is_host then
-    listener, reason = listen(self)
-  end
-  if seat.index == 0 and not (listener and is_host) then
-    check_for_rival(self)
-  end
-  if seat.index == 0 and not listener then
-    user_error.raise("cannot listen at %s: %s; choose another rendezvous", meeting.describe(place), reason)
-  end
-  listen_for_ranks(self)
-  local _ <close> = place.store == "pmix" and setmetatable({}, { __close = stores.leave_pmix })
-  local status = listener and lead(self, listener, function(crew)
-    return run_all(runs, request, crew)
-  end) or follow(self, request.args)
-  if place.store == "pmi" or launch.backend == "mpi" and seat.attachment and seat.attachment.store == "pmi" then
-    stores.leave_pmi()
-  end
-  return status
-end
-
-return cluster
+return rendezvous

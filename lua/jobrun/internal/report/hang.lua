@@ -1,9 +1,5 @@
--- Says from a survey who waits, and for whom.
-local lazy = require "jobrun.internal.base.lazy"
+-- Says from the ranks' states who waits, and for whom.
 local text = require "jobrun.internal.base.text"
-
-local log = lazy "jobrun.internal.base.log"
-local system = lazy "jobrun.internal.c.system"
 
 local hang = {}
 
@@ -29,7 +25,10 @@ local function grouped(ranks, key_of)
     table.insert(by_key[key].numbers, state.rank)
   end
   table.sort(groups, function(a, b)
-    return #a.numbers < #b.numbers or #a.numbers == #b.numbers and a.first.rank < b.first.rank
+    if #a.numbers ~= #b.numbers then
+      return #a.numbers < #b.numbers
+    end
+    return a.first.rank < b.first.rank
   end)
   return groups
 end
@@ -45,21 +44,25 @@ function hang.place(stack)
 end
 
 ---Those that are awaited, and wait for nobody themselves. A wait on a GPU names no rank.
----@param survey jobrun.Survey
+---@param states jobrun.RankStates
 ---@return jobrun.RankState[] absent
 ---@return jobrun.RankState[] waiting
-local function split_ranks(survey)
+local function split_ranks(states)
   local is_awaited, waiting, absent, others = {}, {}, {}, {}
-  for _, state in ipairs(survey.ranks) do
-    for _, rank in ipairs(state.state == "waiting" and state.awaited or {}) do
-      is_awaited[rank] = true
+  for _, state in ipairs(states.ranks) do
+    if state.state == "waiting" then
+      table.insert(waiting, state)
+      for _, rank in ipairs(state.awaited or {}) do
+        is_awaited[rank] = true
+      end
     end
   end
-  for _, state in ipairs(survey.ranks) do
-    local list = state.state == "waiting" and waiting
-      or is_awaited[state.rank] and absent
-      or state.state ~= "exited" and others
-    table.insert(list or {}, state)
+  for _, state in ipairs(states.ranks) do
+    if state.state ~= "waiting" and is_awaited[state.rank] then
+      table.insert(absent, state)
+    elseif state.state ~= "waiting" and state.state ~= "exited" then
+      table.insert(others, state)
+    end
   end
   return #absent > 0 and absent or others, waiting
 end
@@ -71,7 +74,9 @@ local function add_groups(lines, groups, describe)
   for index = 1, math.min(#groups, MOST_GROUPS) do
     lines[#lines + 1] = describe(groups[index])
   end
-  lines[#lines + 1] = #groups > MOST_GROUPS and ("and %d more groups of ranks"):format(#groups - MOST_GROUPS) or nil
+  if #groups > MOST_GROUPS then
+    table.insert(lines, ("and %d more groups of ranks"):format(#groups - MOST_GROUPS))
+  end
 end
 
 local CONDITIONS = { stopped = "stopped by a signal", exited = "exited", unreachable = "its node doesn't answer" }
@@ -79,12 +84,20 @@ local CONDITIONS = { stopped = "stopped by a signal", exited = "exited", unreach
 ---@param group jobrun.RankGroup
 ---@return string
 local function name_of(group)
-  local state, is_one = group.first, #group.numbers == 1
-  local facts = { is_one and state.pid and "pid " .. state.pid or nil }
-  facts[#facts + 1] = CONDITIONS[state.state]
-  return text.ranks(group.numbers)
-    .. (is_one and " on " .. state.host or "")
-    .. (#facts > 0 and (" (%s)"):format(table.concat(facts, ", ")) or "")
+  local state, name, facts = group.first, text.ranks(group.numbers), {}
+  if #group.numbers == 1 then
+    name = name .. " on " .. state.host
+    if state.pid then
+      table.insert(facts, "pid " .. state.pid)
+    end
+  end
+  if CONDITIONS[state.state] then
+    table.insert(facts, CONDITIONS[state.state])
+  end
+  if #facts == 0 then
+    return name
+  end
+  return ("%s (%s)"):format(name, table.concat(facts, ", "))
 end
 
 ---@param group jobrun.RankGroup
@@ -101,15 +114,17 @@ local function whereabouts(group, others_wait, most_frames)
     )
   elseif others_wait then
     return " never came"
+  elseif raised then
+    return " raised an error, and did not exit: " .. raised
   end
-  return raised and " raised an error, and did not exit: " .. raised or " gave no stack"
+  return " gave no stack"
 end
 
----@param survey jobrun.Survey
+---@param states jobrun.RankStates
 ---@return string[] lines
 ---@return jobrun.RankState? culprit
-function hang.explain(survey)
-  local absent, waiting = split_ranks(survey)
+function hang.explain(states)
+  local absent, waiting = split_ranks(states)
   local lines = {}
   local strays = grouped(absent, function(state)
     return state.state .. (state.raised or table.concat(state.stack or {}, "\n"))
@@ -121,7 +136,7 @@ function hang.explain(survey)
     lines,
     grouped(waiting, function(state)
       local place = hang.place(state.stack)
-      return state.waiting_in .. (place and " at " .. place or "")
+      return (state.waiting_in or "a call") .. (place and " at " .. place or "")
     end),
     function(group)
       return ("%s %s in %s"):format(text.ranks(group.numbers), #group.numbers == 1 and "waits" or "wait", group.key)
@@ -133,32 +148,29 @@ function hang.explain(survey)
     end
   end
   local stands_out = #waiting > 0 or #strays > 1 and #strays[1].numbers < #strays[2].numbers
-  return lines, stands_out and strays[1] and strays[1].first or nil
+  if stands_out and strays[1] then
+    return lines, strays[1].first
+  end
+  return lines
 end
 
-local last_warning
-
----@param survey jobrun.Survey
----@param launch table
-function hang.warn(survey, launch)
+---@param states jobrun.RankStates
+---@return number seconds
+function hang.longest_wait(states)
   local waited = 0
-  for _, state in ipairs(survey.ranks) do
+  for _, state in ipairs(states.ranks) do
     waited = math.max(waited, state.waited or 0)
   end
-  local lines, now = hang.explain(survey), system.clock()
-  -- Ranks that came to one wait at different times each find it overdue.
-  if waited > 0 and (not last_warning or now - waited > last_warning) then
-    last_warning = now
-    table.insert(
-      lines,
-      1,
-      ("warning: a collective has waited %s, and times out after %g s"):format(
-        text.elapsed(waited),
-        launch.collective_timeout
-      )
-    )
-    log.say(lines, "warning")
-  end
+  return waited
+end
+
+---@param states jobrun.RankStates
+---@param launch table
+---@return string[] lines
+function hang.warning(states, launch)
+  local lines, headline = hang.explain(states), "warning: a collective has waited %s, and times out after %g s"
+  table.insert(lines, 1, headline:format(text.elapsed(hang.longest_wait(states)), launch.collective_timeout))
+  return lines
 end
 
 return hang

@@ -1,98 +1,78 @@
--- Decides from how the ranks ended how the attempt ended. A failure's report is written elsewhere,
--- so that a job that succeeds never loads it.
+-- How an attempt or a run ended, and in what words. A job that succeeds loads nothing further.
 local lazy = require "jobrun.internal.base.lazy"
-local supervisor = require "jobrun.internal.c.supervisor"
-local system = require "jobrun.internal.c.system"
-local text = require "jobrun.internal.base.text"
 
-local closing = lazy "jobrun.internal.report.closing"
 local failure = lazy "jobrun.internal.report.failure"
+local remarks = lazy "jobrun.internal.report.remarks"
+local signal_name = lazy "jobrun.internal.report.signal_name"
+local teardown = lazy "jobrun.internal.report.teardown"
 
-local verdict = {}
+local results = {}
 
----@class jobrun.Verdict
+local KILL = 9
+
+---@class jobrun.Result
 ---@field state "succeeded"|"failed"|"stopped"
 ---@field code integer
 ---@field cause? jobrun.Cause
 ---@field lines string[] For the terminal.
 ---@field log? string The culprit's.
+---@field is_permanent? boolean A restart would not help.
 
----@param number integer
----@return string
-function verdict.signal_name(number)
-  local name = supervisor.signal_name(number)
-  return name and "SIG" .. name or "signal " .. number
+---@return jobrun.Result
+function results.success()
+  return { state = "succeeded", code = 0, lines = {} }
 end
 
 ---@param state "failed"|"stopped"
 ---@param code integer
+---@param kind jobrun.CauseKind
 ---@param message string
----@return jobrun.Verdict
-function verdict.without_culprit(state, code, message)
-  return { state = state, code = code, cause = { host = system.host(), message = message }, lines = { message } }
+---@return jobrun.Result
+function results.without_culprit(state, code, kind, message)
+  return { state = state, code = code, cause = { kind = kind, message = message }, lines = { message } }
 end
 
 ---@param signal integer
----@return jobrun.Verdict
-function verdict.stopped_by(signal)
-  return verdict.without_culprit(
-    "stopped",
-    128 + signal,
-    (signal == supervisor.signals.KILL and "jobrun was killed by " or "asked to stop by ")
-      .. verdict.signal_name(signal)
-  )
+---@return jobrun.Result
+function results.stopped_by(signal)
+  local how = signal == KILL and "jobrun was killed by " or "asked to stop by "
+  return results.without_culprit("stopped", 128 + signal, "signal", how .. signal_name(signal))
 end
 
 ---@param outcome jobrun.Outcome
----@param launch table
----@param lines string[]
-local function add_remarks(outcome, launch, lines)
-  local killed, unlogged, log_error = {}, {}, nil
-  for index, entry in ipairs(outcome.roster) do
-    local done = outcome.done[index - 1] or {}
-    for _, rank in ipairs(done.grace_ran_out and done.ranks or {}) do
-      killed[#killed + 1] = rank.was_killed and rank.rank or nil
-    end
-    for rank, reason in pairs(done.log_errors or {}) do
-      unlogged[#unlogged + 1], log_error = rank, reason
-    end
-    if done.left_processes then
-      table.insert(lines, 1, "warning: some of the job's processes could not be ended on " .. entry.host)
+---@return boolean
+local function has_remarks(outcome)
+  for _, done in pairs(outcome.done) do
+    if done.grace_ran_out or done.survivors[1] or next(done.log_errors) then
+      return true
     end
   end
-  if #killed > 0 then
-    table.insert(
-      lines,
-      1,
-      ("killed %s, still running after %s s; raise launch.grace to wait longer"):format(
-        text.ranks(killed),
-        launch.grace
-      )
-    )
-  end
-  if log_error then
-    table.sort(unlogged)
-    table.insert(lines, 1, ("warning: the log of %s is incomplete: %s"):format(text.ranks(unlogged), log_error))
-  end
+  return false
 end
 
 ---@param outcome jobrun.Outcome
+---@param finding? jobrun.Finding
 ---@param launch table
 ---@param dir? string Where the logs are.
----@return jobrun.Verdict
-function verdict.of(outcome, launch, dir)
-  local stop = outcome.stop_signal
-  local result = (outcome.failure or outcome.stalled or outcome.trouble)
-      and stop ~= supervisor.signals.KILL
-      and failure.of(outcome, launch, dir)
-    or stop and verdict.stopped_by(stop)
-    or { state = "succeeded", code = 0, lines = {} }
-  if result.state ~= "succeeded" and not outcome.runs_programs then
-    closing.add_deaths(outcome, result)
-    closing.add_errors(outcome, result)
+---@return jobrun.Result
+function results.of(outcome, finding, launch, dir)
+  local result = results.success()
+  if finding and finding.kind == "stop" then
+    result = results.stopped_by(finding.signal)
+  elseif finding then
+    result = failure.describe(finding, outcome.layout, launch)
   end
-  add_remarks(outcome, launch, result.lines)
+  if dir and result.cause and result.cause.rank then
+    result.log = ("%s/rank%d.log"):format(dir, result.cause.rank)
+  end
+  if finding then
+    teardown.add_lines(outcome, result)
+  end
+  if has_remarks(outcome) then
+    local lines = remarks(outcome, launch)
+    result.lines = table.move(result.lines, 1, #result.lines, #lines + 1, lines)
+  end
   return result
 end
 
-return verdict
+return results

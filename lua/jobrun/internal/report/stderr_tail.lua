@@ -1,10 +1,7 @@
 -- What a program last wrote to stderr, as far as it explains a failure.
-local lazy = require "jobrun.internal.base.lazy"
-local supervisor = require "jobrun.internal.c.supervisor"
+local text = require "jobrun.internal.base.text"
 
-local text_module = lazy "jobrun.internal.base.text"
-
-local last_words = {}
+local stderr_tail = {}
 
 local TRACEBACK = "Traceback (most recent call last)"
 local MOST_PLAIN_LINES = 5
@@ -27,82 +24,97 @@ local LOST_PEER = {
   "socket closed",
 }
 
----@class jobrun.LastWords
----@field lines string[]
+---@class jobrun.StderrTail
+---@field text string
 ---@field has_traceback boolean
 ---@field is_secondary boolean It only lost a peer.
 
----@param text string
+---@param written string
 ---@return string[]
-function last_words.lines(text)
+local function lines_of(written)
   local lines = {}
-  for line in text:gmatch("[^\n]+") do
+  for line in written:gmatch("[^\n]+") do
     -- A progress bar's last state, and without the label that PyTorch adds.
     line = line:gsub("\r+$", ""):gsub("^.*\r", ""):gsub("^%[rank%d+%]: ?", "")
-    lines[#lines + 1] = line:find("%S") and not line:find("^[ ~^]+$") and line or nil
+    if line:find("%S") and not line:find("^[ ~^]+$") then
+      table.insert(lines, line)
+    end
   end
   return lines
 end
 
+---@class jobrun.Traceback
+---@field first integer
+---@field last integer Its exception's line.
+---@field origin integer The first line of the traceback that its chain of exceptions began with.
+
 ---@param lines string[]
----@return integer? first Of the last traceback.
----@return integer? last Its exception's line.
----@return integer? origin Of the traceback that its chain of exceptions began with.
+---@return jobrun.Traceback? traceback The last.
 local function find_traceback(lines)
   local first, origin
   for index, line in ipairs(lines) do
     if line:find(TRACEBACK, 1, true) then
-      first, origin = index, (lines[index - 1] or ""):find("the above exception") and origin or index
+      first = index
+      if not origin or not (lines[index - 1] or ""):find("the above exception") then
+        origin = index
+      end
     end
   end
-  local last = first and first + 1
-  while last and lines[last + 1] and lines[last]:find("^%s") do
+  if not first then
+    return nil
+  end
+  local last = first + 1
+  while lines[last + 1] and lines[last]:find("^%s") do
     last = last + 1
   end
-  return last and #lines - last <= MOST_LINES_AFTER and first or nil, last, origin
+  if #lines - last <= MOST_LINES_AFTER then
+    return { first = first, last = last, origin = origin }
+  end
 end
 
----@param text string
----@return jobrun.LastWords
-function last_words.read(text)
-  local lines = last_words.lines(text)
-  local first, last, origin = find_traceback(lines)
-  local from = first or math.max(1, #lines - MOST_PLAIN_LINES + 1)
-  local cause = table.concat(lines, "\n", first and origin or from):lower():gsub("the above exception.*", "")
-  local is_secondary = false
+---@param lines string[]
+---@param from integer
+---@return boolean
+local function tells_of_lost_peer(lines, from)
+  local cause = table.concat(lines, "\n", from):lower():gsub("the above exception.*", "")
   for _, sign in ipairs(LOST_PEER) do
-    is_secondary = is_secondary or cause:find(sign, 1, true) ~= nil
+    if cause:find(sign, 1, true) then
+      return true
+    end
   end
+  return false
+end
+
+---@param written string
+---@return jobrun.StderrTail
+function stderr_tail.read(written)
+  local lines = lines_of(written)
+  local traceback = find_traceback(lines)
+  if not traceback then
+    local from = math.max(1, #lines - MOST_PLAIN_LINES + 1)
+    local shown = table.concat(lines, "\n", from)
+    return { text = shown, has_traceback = false, is_secondary = tells_of_lost_peer(lines, from) }
+  end
+  local first, last = traceback.first, traceback.last
   -- An exception's text may go on for a line or two; warnings at exit are no part of it.
-  while
-    first
-    and lines[last + 1]
-    and last < #lines
-    and not lines[last + 1]:find("^%[")
-    and last - first < 200
-    and #lines - last <= 3
-  do
+  while last < #lines and #lines - last <= 3 and last - first < 200 and not lines[last + 1]:find("^%[") do
     last = last + 1
   end
   return {
-    lines = table.move(lines, from, first and math.min(last or 0, #lines) or #lines, 1, {}),
-    has_traceback = first ~= nil,
-    is_secondary = is_secondary,
+    text = table.concat(lines, "\n", first, math.min(last, #lines)),
+    has_traceback = true,
+    is_secondary = tells_of_lost_peer(lines, traceback.origin),
   }
 end
 
----@param rank integer One of this supervisor's.
----@return jobrun.LastWords
-function last_words.of(rank)
-  return last_words.read(supervisor.last_words(rank))
+---@param written string
+---@return string? line The one that ends the last traceback.
+function stderr_tail.exception(written)
+  local lines = lines_of(written)
+  local traceback = find_traceback(lines)
+  if traceback and lines[traceback.last] then
+    return text.excerpt(lines[traceback.last], LONGEST_EXCEPTION)
+  end
 end
 
----@param rank integer One of this supervisor's.
----@return string? line The one that ends its last traceback.
-function last_words.exception_of(rank)
-  local lines = last_words.lines(supervisor.last_words(rank))
-  local first, last = find_traceback(lines)
-  return first and lines[last] and text_module.excerpt(lines[last], LONGEST_EXCEPTION)
-end
-
-return last_words
+return stderr_tail

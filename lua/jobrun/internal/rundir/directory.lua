@@ -3,7 +3,6 @@ local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
 local plain = require "jobrun.internal.data.plain"
-local record = require "jobrun.internal.plan.record"
 local status_file = require "jobrun.internal.rundir.status_file"
 local stored_description = require "jobrun.internal.rundir.stored_description"
 local system = require "jobrun.internal.c.system"
@@ -15,18 +14,18 @@ local net = lazy "jobrun.internal.c.net"
 
 local directory = {}
 
+---@class jobrun.OpenDirectory
+---@field status jobrun.Status Not yet stored.
+---@field locks integer[] Descriptors, which keep other jobs out until they are closed.
+---@field is_private boolean Its description is its owner's alone.
+
 local TAKEN = "%s already holds a run; give another --dir, or go on with `jobrun resume`"
 local UNWRITABLE = "cannot write in the run directory %s: %s; choose another with --dir"
-
----@return string
-function directory.timestamp()
-  return os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]]
-end
 
 ---@param run jobrun.Run
 ---@return string[] names The files that describe it.
 function directory.files_of(run)
-  return { "config.yaml", "config.templates.yaml", run.runs_programs and "config.json" or nil }
+  return { "config.yaml", "config.templates.yaml", run.traits.reads_config_json and "config.json" or nil }
 end
 
 ---@param run jobrun.Run
@@ -46,11 +45,7 @@ end
 ---Of two jobs that want one directory, exactly one gets it.
 ---@param dir string
 local function claim(dir)
-  local done, reason = fs.make_folders(dir)
-  local code
-  if done then
-    done, reason, code = system.create_exclusively(dir .. "/config.yaml")
-  end
+  local done, reason, code = fs.claim(dir .. "/config.yaml")
   if not done then
     user_error.raise(code == system.EEXIST and TAKEN or UNWRITABLE, dir, reason)
   end
@@ -113,7 +108,7 @@ end
 ---@param run jobrun.Run
 ---@param request jobrun.Request
 ---@param locks integer[]
----@return jobrun.Status
+---@return jobrun.OpenDirectory
 local function occupy(run, request, locks)
   local earlier = run.earlier
   if earlier and earlier.state == "running" then
@@ -125,29 +120,34 @@ local function occupy(run, request, locks)
     user_error.raise("another jobrun has resumed %s meanwhile; look at it with `jobrun status`", run.dir)
   end
   local status = directory.origin_of(run, request) --[[@as jobrun.Status]]
-  local kept
-  kept, run.is_private = stored_description.write {
+  local kept, is_private = stored_description.write {
     dir = run.dir,
     tree = run.tree,
     origin = status,
-    templates = record.to_node(run.record),
-    for_programs = run.runs_programs and run.tree or nil,
+    templates = run.templates,
+    for_programs = run.traits.reads_config_json and run.tree or nil,
     is_private = run.is_private,
     attempts = earlier and earlier.attempts,
   }
   if kept and not run.launch.quiet then
-    local also = run.reworked and run.reworked[1] and ", also those to " .. text.series(run.reworked) or ""
+    local also = ""
+    if run.reworked and run.reworked[1] then
+      also = ", also those to " .. text.series(run.reworked)
+    end
     log.say { ("the changes stay in config.yaml%s; the earlier description is %s"):format(also, kept) }
   end
   status.state, status.attempts, status.dir = "running", earlier and earlier.attempts or 0, fs.absolute(run.dir)
   status.name, status.seed = run.tree.fields.name.value, run.tree.fields.seed.value
   status.host, status.pid = system.host(), system.pid()
   status.slurm_restarts = status.slurm_job and math.tointeger(tonumber(os.getenv("SLURM_RESTART_COUNT")))
-  status.started = earlier and earlier.attempts ~= 0 and earlier.started or directory.timestamp()
+  status.started = status_file.timestamp()
   if earlier then
+    if earlier.attempts ~= 0 and earlier.started then
+      status.started = earlier.started
+    end
     keep_replaced_args(status, earlier)
   end
-  return status
+  return { status = status, locks = locks, is_private = is_private }
 end
 
 ---@param locks integer[]
@@ -155,6 +155,13 @@ function directory.unlock(locks)
   for _, fd in ipairs(locks) do
     net.close(fd)
   end
+end
+
+---A rank may have made a new folder of its name since, for a checkpoint.
+---@param dir string One that was opened, and has had a status.
+---@return boolean
+function directory.was_deleted(dir)
+  return fs.look(dir .. "/status.json") == false and fs.look(dir .. "/config.yaml") == false
 end
 
 ---Removes what `open` wrote for a new run, which must never have started.
@@ -171,23 +178,22 @@ end
 
 ---@param run jobrun.Run
 ---@param request jobrun.Request
----@return jobrun.Status status
----@return integer[] locks Descriptors, which keep other jobs out until they are closed.
+---@return jobrun.OpenDirectory
 function directory.open(run, request)
   if not run.earlier then
     directory.check_free(run)
     claim(run.dir)
   end
   local locks = {}
-  local status, problem = user_error.catch(occupy, run, request, locks)
-  if not status then
+  local opened, problem = user_error.catch(occupy, run, request, locks)
+  if not opened then
     if not run.earlier then
       directory.withdraw(run)
     end
     directory.unlock(locks)
     user_error.raise("%s", problem)
   end
-  return assert(status), locks
+  return assert(opened)
 end
 
 return directory

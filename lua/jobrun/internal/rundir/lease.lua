@@ -1,6 +1,6 @@
 -- A supervisor's hold on its run, as other hosts see it: it keeps touching status.json. If it was silent for so long
 -- that another jobrun has taken the run over, it gives way.
-local events = require "jobrun.internal.loop"
+local loop = require "jobrun.internal.loop"
 local fs = require "jobrun.internal.base.fs"
 local log = require "jobrun.internal.base.log"
 local status_file = require "jobrun.internal.rundir.status_file"
@@ -42,14 +42,14 @@ function Lease:check()
       text.excerpt(tostring(found.host)),
       own.dir
     )
-    events.orphan()
+    loop.orphan()
   end
 end
 
 ---The thread is started here, so a short run never has one; and started again after ranks were forked.
 ---@package
 function Lease:schedule()
-  self.timer = events.after(self.beat, function()
+  self.timer = loop.after(self.beat, function()
     local _, reason = supervisor.heartbeat(self.status.dir .. "/status.json", self.beat)
     if reason and not self.has_warned then
       self.has_warned = true
@@ -74,7 +74,7 @@ function Lease:write_status()
 end
 
 function Lease:__close()
-  self.timer.action = nil
+  self.timer:cancel()
   supervisor.heartbeat()
 end
 

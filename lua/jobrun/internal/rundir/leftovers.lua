@@ -68,20 +68,27 @@ local function remove_drafts(folder, probe)
       table.insert(others, name)
     elseif path ~= probe then
       local _, reason, code = fs.remove(path)
-      warn_if(path, not fs.means_absent(code) and reason or nil)
+      if not fs.means_absent(code) then
+        warn_if(path, reason)
+      end
     end
   end
   return others
 end
 
 ---@param dir string
----@param runs_programs boolean Their logs are their own affair.
+---@param traits jobrun.Traits
 ---@param probe? string It is named as a draft, and still in use.
-function leftovers.tidy(dir, runs_programs, probe)
+function leftovers.tidy(dir, traits, probe)
   warn_if(dir .. "/metrics.jsonl", end_last_line(dir .. "/metrics.jsonl"))
   for _, name in ipairs(remove_drafts(dir, probe)) do
     local path = dir .. "/" .. name
-    if not runs_programs and name:find("%.log$") and not name:find("^rank%d+%.log$") and fs.kind(path) == "file" then
+    if
+      not traits.keeps_own_logs
+      and name:find("%.log$")
+      and not name:find("^rank%d+%.log$")
+      and fs.kind(path) == "file"
+    then
       set_aside_if_mlperfs(path)
     end
   end

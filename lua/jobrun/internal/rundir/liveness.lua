@@ -1,6 +1,6 @@
 -- Whether another supervisor still has a run. A lock that is held proves so. One that is free proves nothing of
 -- another host, whose locks some network disks don't show; so a supervisor also keeps touching status.json.
-local events = require "jobrun.internal.loop"
+local loop = require "jobrun.internal.loop"
 local fs = require "jobrun.internal.base.fs"
 local lease = require "jobrun.internal.rundir.lease"
 local log = require "jobrun.internal.base.log"
@@ -47,7 +47,10 @@ local function proof(dir, status)
     return true
   elseif status.host == system.host() and (not status.boot or status.boot == lease.boot()) then
     -- A copy of a live run names the original's socket.
-    local fd = status.dir == fs.absolute(dir) and liveness.connect(status) or nil
+    if status.dir ~= fs.absolute(dir) then
+      return false
+    end
+    local fd = liveness.connect(status)
     if fd then
       net.close(fd)
     end
@@ -74,7 +77,9 @@ end
 ---@param status jobrun.Status
 ---@return number? seconds
 local function beat_of(status)
-  return type(status.heartbeat) == "number" and math.min(status.heartbeat, lease.LONGEST_SECONDS / lease.BEATS) or nil
+  if type(status.heartbeat) == "number" then
+    return math.min(status.heartbeat, lease.LONGEST_SECONDS / lease.BEATS)
+  end
 end
 
 ---@param dir string
@@ -90,7 +95,7 @@ function liveness.has_died(dir, status)
   return beat ~= nil and silence > lease.BEATS * beat, silence
 end
 
----Refuses a run that is still going.
+---In a task. Refuses a run that is still going.
 ---@param dir string
 ---@param status jobrun.Status It says "running".
 function liveness.await_death(dir, status)
@@ -102,7 +107,7 @@ function liveness.await_death(dir, status)
     local deadline = system.clock() + seconds
     log.say { ("the run may still be going on %s; watching it for up to %s"):format(host, text.elapsed(seconds)) }
     repeat
-      if events.pause(POLL_SECONDS) then
+      if loop.pause(POLL_SECONDS) then
         user_error.raise("asked to stop while watching %s", dir)
       end
       is_live = last_sign(dir) ~= sign

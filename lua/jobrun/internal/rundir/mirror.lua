@@ -4,7 +4,6 @@ local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local leftovers = require "jobrun.internal.rundir.leftovers"
 local log = require "jobrun.internal.base.log"
-local record = require "jobrun.internal.plan.record"
 local stored_description = require "jobrun.internal.rundir.stored_description"
 local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
@@ -17,11 +16,7 @@ local mirror = {}
 ---@param start jobrun.Start
 ---@return boolean keeps_copy The disk is another, and this supervisor is the first on it.
 local function claim_disk(start)
-  local done, reason = fs.make_folders(start.dir)
-  local code
-  if done then
-    done, reason, code = system.create_exclusively(start.probe)
-  end
+  local done, reason, code = fs.claim(start.probe)
   if not done and code ~= system.EEXIST then
     user_error.raise("cannot write in %s: %s", start.dir, reason)
   end
@@ -31,7 +26,10 @@ end
 ---@param run jobrun.Run
 ---@param dir string
 local function check_is_jobruns(run, dir)
-  for _, name in ipairs(stored_description.origin(dir) and {} or directory.files_of(run)) do
+  if stored_description.origin(dir) then
+    return
+  end
+  for _, name in ipairs(directory.files_of(run)) do
     -- Looked at again, since another supervisor on this disk may just have written both.
     if fs.exists(dir .. "/" .. name, true) and not stored_description.origin(dir) then
       user_error.raise("%s holds a %s that is not jobrun's", dir, name)
@@ -47,8 +45,8 @@ local function store(run, start)
     dir = start.dir,
     tree = run.tree,
     origin = directory.origin_of(run, run.description.request),
-    templates = record.to_node(run.record),
-    for_programs = run.runs_programs and run.shown or nil,
+    templates = run.templates,
+    for_programs = run.traits.reads_config_json and run.shown or nil,
     is_private = start.is_private or run.is_private,
     attempts = 1,
   }
@@ -103,19 +101,19 @@ function mirror.update(run, start, probes)
     end
     problem = select(2, user_error.catch(store, run, start))
     if start.resumed then
-      leftovers.tidy(start.dir, run.runs_programs, start.probe)
+      leftovers.tidy(start.dir, run.traits, start.probe)
     end
     if start.is_afresh then
       leftovers.set_checkpoints_aside(start.dir)
     end
   end
-  if run.runs_programs then
+  if run.traits.reads_config_json then
     check_values_for_programs(run, start)
   end
   if problem then
     log.warn("this node has no copy of the run's description: %s", problem)
   end
-  return keeps_copy and not problem or false
+  return keeps_copy == true and not problem
 end
 
 ---@param dir string

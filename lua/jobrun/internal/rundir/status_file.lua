@@ -22,9 +22,12 @@ local KEYS = {
 -- What the system gave, and must get back byte for byte.
 local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir" }
 
+---@alias jobrun.CauseKind "error"|"exit"|"signal"|"memory"|"timeout"|"node"|"hook"
+
 ---@class jobrun.Cause
+---@field kind jobrun.CauseKind
 ---@field rank? integer
----@field host string
+---@field host? string Where none is given, that of the run is stored.
 ---@field pid? integer
 ---@field message string
 
@@ -123,6 +126,24 @@ function status_file.text(status)
   return json_writer.encode(plain.ordered(KEYS, status_file.pack(status)), "  ") .. "\n"
 end
 
+---@return string
+function status_file.timestamp()
+  return os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]]
+end
+
+---@param status jobrun.Status It is changed, and not stored.
+---@param result jobrun.Result
+function status_file.conclude(status, result)
+  status.state, status.exit_code, status.cause = result.state, result.code, result.cause
+  status.ended, status.socket, status.heartbeat, status.report = status_file.timestamp(), nil, nil, nil
+  if result.cause then
+    result.cause.host = result.cause.host or status.host
+  end
+  if #result.lines > 0 then
+    status.report = result.lines
+  end
+end
+
 ---On a full disk the old file's own block still has room for the result, if that is kept short.
 ---@param path string
 ---@param status jobrun.Status
@@ -134,10 +155,12 @@ local function overwrite(path, status)
   end
   local brief = {}
   for key, value in pairs(status) do
-    brief[key] = key ~= "report" and value or nil
+    brief[key] = value
   end
+  brief.report = nil
   local cause = status.cause
-  brief.cause = cause and { rank = cause.rank, host = cause.host, message = cause.message:match("^[^\n]*") }
+  brief.cause = cause
+    and { kind = cause.kind, rank = cause.rank, host = cause.host, message = cause.message:match("^[^\n]*") }
   local content, size = status_file.text(brief), file:seek("end")
   local is_written = size and file:seek("set") and file:write(content, (" "):rep(size - #content))
   return file:close() and is_written and true or false

@@ -51,7 +51,11 @@ function agreement.replaced(description, status)
       table.insert(replaced, { topic = topic, value = value })
     end
   end
-  for _, earlier in ipairs(status.attempts > 1 and stored_description.earlier(status.dir) or {}) do
+  local descriptions = {}
+  if status.attempts > 1 then
+    descriptions = stored_description.earlier(status.dir)
+  end
+  for _, earlier in ipairs(descriptions) do
     local code = code_of(earlier)
     for _, topics in ipairs { code, current } do
       for topic in pairs(topics) do
@@ -101,7 +105,9 @@ function agreement.check(own, adopted, start)
   their_code[ARGS] = start.args_text
   for _, topics in ipairs { code, their_code } do
     for topic in pairs(topics) do
-      differing[text.excerpt(topic)] = code[topic] ~= their_code[topic] or nil
+      if code[topic] ~= their_code[topic] then
+        differing[text.excerpt(topic)] = true
+      end
     end
   end
   if next(differing) then

@@ -1,117 +1,190 @@
--- Runs a job. The process that the user started stays in front; a supervisor plans and does the work.
+-- The supervisor's process: it makes the plan, and then turns the loop while it leads the job or follows its leader.
+local descriptors = require "jobrun.internal.agent.descriptors"
+local directory = require "jobrun.internal.rundir.directory"
 local lazy = require "jobrun.internal.base.lazy"
+local log = require "jobrun.internal.base.log"
+local loop = require "jobrun.internal.loop"
+local plan = require "jobrun.internal.plan"
+local status_file = require "jobrun.internal.rundir.status_file"
+local stored_description = require "jobrun.internal.rundir.stored_description"
 local supervisor = require "jobrun.internal.c.supervisor"
+local terminal = require "jobrun.internal.rank.terminal"
 local user_error = require "jobrun.internal.base.user_error"
 
-local directory = lazy "jobrun.internal.rundir.directory"
-local log = lazy "jobrun.internal.base.log"
-local loop = lazy "jobrun.internal.loop"
-local process = lazy "jobrun.internal.c.process"
+local follower = lazy "jobrun.internal.supervisor.follower"
+local leaders = lazy "jobrun.internal.supervisor.leader"
+local led_runs = lazy "jobrun.internal.supervisor.run"
+local net = lazy "jobrun.internal.c.net"
 local rendezvous = lazy "jobrun.internal.rendezvous"
 local resumption = lazy "jobrun.internal.plan.resumption"
-local run_module = lazy "jobrun.internal.supervisor.run"
-local status_file = lazy "jobrun.internal.rundir.status_file"
-local stored_description = lazy "jobrun.internal.rundir.stored_description"
 local sweep = lazy "jobrun.internal.supervisor.sweep"
-local terminal = lazy "jobrun.internal.rank.terminal"
-local verdict = lazy "jobrun.internal.report.result"
-
-local launcher = {}
 
 local BAD_INPUT = 2
 local SECONDS_TO_DRAIN_AFTER_STOP = 1
 
----The supervisor was killed, and could not say so itself.
----@param ending jobrun.SupervisorEnd
-local function report_lost_supervisor(ending)
-  local message = "the supervisor was killed by " .. verdict.signal_name(assert(ending.signal))
-  io.stderr:write("jobrun: ", message, "; its ranks were ended\n")
-  local status, problem
-  if ending.dir ~= "" then
-    status, problem = user_error.catch(status_file.read, ending.dir)
-  end
-  if status and status.state == "running" and status.pid == ending.pid then
-    status.dir = ending.dir
-    run_module.conclude(status, verdict.without_culprit("failed", ending.code, message))
-    problem = status_file.write(status)
-  end
-  if problem then
-    io.stderr:write("jobrun: ", problem, "\n")
-  end
-end
-
----@param runs jobrun.Run[]
----@param request jobrun.Request
----@param crew jobrun.Crew
----@return integer status
-local function lead(runs, request, crew)
-  if #runs[1].combination > 0 then
-    return sweep.run(runs, request, crew)
-  end
-  return run_module.run(runs[1], request, crew).code
-end
+---@class jobrun.Ending
+---@field code integer
+---@field was_stopped? boolean
 
 ---@param run jobrun.Run A new one.
 ---@return boolean is_lost Its directory holds a run, and a status.json that is damaged.
 local function has_lost_its_status(run)
   return #run.combination == 0
     and not run.earlier
-    and run.seat.index == 0
+    and run.identity.index == 0
     and select(2, status_file.read(run.dir)) == "damaged"
     and stored_description.origin(run.dir)
 end
 
----@param runs jobrun.Run[]
-local function check_all_free(runs)
-  for _, run in ipairs(runs[1].seat.index == 0 and runs or {}) do
-    directory.check_free(run)
-  end
-end
-
 ---@param request jobrun.Request
 ---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
----@return integer status
-local function supervise(request, make_plan)
-  terminal.remember()
+---@return jobrun.Run[]
+local function final_plan(request, make_plan)
   local runs = make_plan(request)
   if user_error.catch(has_lost_its_status, runs[1]) then
     runs = { resumption.recover(request, runs[1].dir) }
   end
-  local seat = runs[1].seat
-  if seat.size > 1 then
-    return rendezvous.take_part(runs, request, lead, select(2, user_error.catch(check_all_free, runs)))
+  return plan.freeze(runs)
+end
+
+---What keeps this supervisor from its part, before anything has started.
+---@param runs jobrun.Run[]
+---@return string? problem
+---@return integer? code
+local function find_objection(runs)
+  local own, ranks, sockets = runs[1].identity, 0, 0
+  for _, run in ipairs(runs) do
+    ranks = math.max(ranks, run.identity.ranks)
+    local problem = own.index == 0 and select(2, user_error.catch(directory.check_free, run))
+    if problem then
+      return problem, BAD_INPUT
+    end
   end
-  check_all_free(runs)
+  if own.size > 1 then
+    sockets = ranks + (own.index > 0 and 1 or own.size - 1)
+  end
+  return descriptors.check(ranks, sockets), 1
+end
+
+---@param runs jobrun.Run[]
+---@param request jobrun.Request
+---@param leader jobrun.Leader
+---@return integer status
+local function lead_runs(runs, request, leader)
+  if #runs[1].combination > 0 then
+    return sweep.lead(runs, request, leader)
+  end
+  return led_runs.lead(runs[1], request, leader).result.code
+end
+
+---@param runs jobrun.Run[]
+---@param request jobrun.Request
+---@return jobrun.Ending
+local function run_alone(runs, request)
   supervisor.take_over()
-  return lead(runs, request, run_module.crew_of_one(seat.ranks))
+  local problem, code = find_objection(runs)
+  if problem then
+    log.say({ problem }, "bad")
+    return { code = code }
+  end
+  local leader <close> = leaders.alone {}
+  return { code = lead_runs(runs, request, leader), was_stopped = leader.stop_signal ~= nil }
+end
+
+---@param runs jobrun.Run[]
+---@param request jobrun.Request
+---@param met jobrun.Rendezvous
+---@param objection? {problem: string, code: integer}
+---@return jobrun.Ending
+local function lead_several(runs, request, met, objection)
+  local leader <close> = leaders.of_several(met, runs[1])
+  local code, problem
+  if objection then
+    code, problem = objection.code, objection.problem
+  else
+    local gathered = leader:gather(led_runs.policy_of(runs[1]))
+    if gathered.cause then
+      code, problem = gathered.code, gathered.cause.message
+    else
+      code, problem = user_error.catch(lead_runs, runs, request, leader)
+    end
+  end
+  log.say({ problem }, "bad")
+  leader:dismiss(code or BAD_INPUT, problem, objection ~= nil)
+  return { code = code or BAD_INPUT, was_stopped = leader.stop_signal ~= nil }
+end
+
+---When mpirun or torchrun is killed, it leaves its processes running.
+---@param parent integer
+local function end_with(parent)
+  local fd = net.exit_of(parent)
+  if fd then
+    loop.watch(fd, function()
+      loop.close(fd)
+      loop.orphan()
+    end)
+  end
+end
+
+---@param runs jobrun.Run[]
+---@param request jobrun.Request
+---@return jobrun.Ending
+local function take_part(runs, request)
+  local met <close> = rendezvous.new(runs[1])
+  local own, has_collectives = runs[1].identity, false
+  local problem, code = find_objection(runs)
+  -- Only a leader can tell the others.
+  if problem and own.index ~= 0 then
+    log.say({ problem }, "bad")
+    return { code = code }
+  end
+  if own.attachment and own.attachment.is_parent then
+    end_with(request.parent)
+  end
+  for _, run in ipairs(runs) do
+    has_collectives = has_collectives or run.traits.has_collectives
+  end
+  met:meet(has_collectives and not problem)
+  supervisor.take_over()
+  local ending = {}
+  if met.listener then
+    ending = lead_several(runs, request, met, problem and { problem = problem, code = code })
+  else
+    ending.code, ending.was_stopped = follower.follow(runs, request.args, met)
+  end
+  met:leave(runs[1])
+  return ending
+end
+
+---@param request jobrun.Request
+---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
+---@return jobrun.Ending
+local function supervise(request, make_plan)
+  terminal.remember()
+  -- Outside the loop, since a job's own code must not run in a task.
+  local runs = final_plan(request, make_plan)
+  return loop.run(function()
+    if runs[1].identity.size > 1 then
+      return take_part(runs, request)
+    end
+    return run_alone(runs, request)
+  end)
 end
 
 ---@param request jobrun.Request
 ---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
 ---@return integer status
-function launcher.launch(request, make_plan)
-  request.parent = process.parent()
-  -- Before any of the job's code runs, so that what a config starts is ended too.
-  local ending, problem = supervisor.split()
-  if problem then
-    io.stderr:write("jobrun: ", problem, "\n")
-    return 1
-  elseif ending then
-    if ending.signal then
-      report_lost_supervisor(ending)
-    end
-    return ending.code
-  end
-  local status
-  status, problem = user_error.catch(supervise, request, make_plan)
-  if not status then
+return function(request, make_plan)
+  local ending, problem = user_error.catch(supervise, request, make_plan)
+  if not ending then
     supervisor.take_over()
     log.say({ problem }, "bad")
+    ending = { code = BAD_INPUT }
   end
-  status = status or BAD_INPUT
-  local was_stopped = loop.stop_signal
+  local was_stopped = ending.was_stopped or loop.stop_signal()
   local signal = supervisor.drain(was_stopped and SECONDS_TO_DRAIN_AFTER_STOP or math.huge)
-  return status == 0 and signal and 128 + signal or status
+  if ending.code == 0 and signal then
+    return 128 + signal
+  end
+  return ending.code
 end
-
-return launcher

@@ -1,55 +1,55 @@
 -- Answers `jobrun status` about the run, for its own user on this machine.
-local events = require "jobrun.internal.loop"
 local lazy = require "jobrun.internal.base.lazy"
+local loop = require "jobrun.internal.loop"
 local net = require "jobrun.internal.c.net"
 local system = require "jobrun.internal.c.system"
 
-local coordinator = lazy "jobrun.internal.supervisor.coordinator"
-local link_module = lazy "jobrun.internal.wire.link"
+local link = lazy "jobrun.internal.wire.link"
 local process = lazy "jobrun.internal.c.process"
 
-local inquiries = {}
+local status_server = {}
 
 local SECONDS_TO_ASK = 10
 
+---@param leader jobrun.Leader
 ---@param fd integer
-local function answer(fd)
+local function serve(leader, fd)
   local user = net.ends(fd).peer_user
-  local link = link_module.new(fd, "status")
   if user ~= 0 and user ~= process.user() then
-    return link:close()
+    return net.close(fd)
   end
-  events.after(SECONDS_TO_ASK, function()
-    link:close()
+  local connection = link.new(fd, "status_server")
+  loop.after(SECONDS_TO_ASK, function()
+    connection:close()
   end)
-  function link.on_message(question)
-    local current = coordinator.current
-    if not current or not current.work.log_dir then
-      return link:send { kind = "ranks", ranks = {} }
-    end
-    current:survey(question.stacks and "stacks" or "state", function(survey)
-      link:send { kind = "ranks", ranks = survey.ranks }
-    end)
+  function connection.on_message(question)
+    leader:feed { kind = "inspect", ticket = connection, depth = question.stacks and "stacks" or "state" }
   end
 end
 
+---@param leader jobrun.Leader
 ---@return {name: string?} closable The name is that of an abstract socket.
-function inquiries.open()
+function status_server.open(leader)
   local name = ("@jobrun-status-%08x%08x"):format(system.random(), system.random())
   local listener = net.listen(name)
-  if listener then
-    events.watch(listener, function()
-      local fd = net.accept(listener)
-      if fd then
-        answer(fd)
-      end
-    end)
+  if not listener then
+    return setmetatable({}, { __close = function() end })
   end
-  return setmetatable({ name = listener and name }, {
+  loop.watch(listener, function()
+    local fd = net.accept(listener)
+    if fd then
+      serve(leader, fd)
+    end
+  end)
+  local answers = leader:subscribe("inspected", function(order)
+    order.ticket:send { kind = "ranks", ranks = order.ranks }
+  end)
+  return setmetatable({ name = name }, {
     __close = function()
-      return listener and events.close(listener)
+      answers:cancel()
+      loop.close(listener)
     end,
   })
 end
 
-return inquiries
+return status_server

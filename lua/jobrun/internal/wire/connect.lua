@@ -1,85 +1,91 @@
--- A follower's side of the handshake. Each side signs both challenges with the token; the follower
--- goes first, so that a stranger gets no signature to guess the token from.
-local events = require "jobrun.internal.loop"
-local lazy = require "jobrun.internal.base.lazy"
+-- A follower's side of the handshake.
+local handshake = require "jobrun.internal.wire.handshake"
 local link = require "jobrun.internal.wire.link"
+local loop = require "jobrun.internal.loop"
 local net = require "jobrun.internal.c.net"
 local secret = require "jobrun.internal.wire.secret"
 local text = require "jobrun.internal.base.text"
 
-local process = lazy "jobrun.internal.c.process"
-
-local visit = {}
+local connect = {}
 
 local SECONDS_TO_ANSWER = 5
 
----@class jobrun.Visit
----@field link? jobrun.Link Set if the leader let us in, as are the next two.
----@field index? integer
----@field heartbeat_timeout? number
----@field inbox table[] What it has sent since.
----@field reason? string Otherwise.
----@field is_refusal? boolean A jobrun said so.
----@field is_final? boolean Trying again is pointless.
+---Where a leader may be.
+---@class jobrun.Endpoint
+---@field address string
+---@field port? integer
+---@field token? string
 
----@param role "leader"|"follower"
+---@class jobrun.Welcome
+---@field link jobrun.Link
+---@field index integer
+---@field heartbeat_timeout number
+---@field ends jobrun.Ends
+---@field inbox table[] What the leader has sent since.
+
+---@class jobrun.ConnectFailure
+---@field reason string
+---@field kind? string That of a jobrun.Refusal. Absent if no jobrun has answered.
+---@field is_final? boolean
+
+---@param own jobrun.Hello
 ---@param challenge string
----@param hello table
----@return string
-function visit.transcript(role, challenge, hello)
-  return ("<s4s4s4s4i8"):pack(role, challenge, hello.nonce, hello.id, hello.index)
+---@param token? string
+---@return jobrun.Hello
+local function signed(own, challenge, token)
+  local hello = { kind = "hello", nonce = secret.draw(), has_token = token ~= nil }
+  for key, value in pairs(own) do
+    hello[key] = value
+  end
+  hello.proof = net.sign(token or "", handshake.transcript("follower", challenge, hello))
+  return hello
 end
 
----@param address string
----@param port? integer
----@param hello table
----@param token? string
----@return jobrun.Visit
-function visit.pay(address, port, hello, token)
-  local fd, reason = net.connect(address, port)
-  local result = { reason = reason, inbox = {} }
+---In a task.
+---@param endpoint jobrun.Endpoint
+---@param own jobrun.Hello
+---@return jobrun.Welcome? welcome
+---@return jobrun.ConnectFailure? failure
+function connect.to(endpoint, own)
+  local fd, reason = net.connect(endpoint.address, endpoint.port)
   if not fd then
-    return result
+    return nil, { reason = reason or "" }
+  elseif handshake.is_another_users(fd) then
+    net.close(fd)
+    return nil, { reason = "the socket belongs to another user" }
   end
-  local connection, challenge = link.new(fd, "visitor"), nil
-  local user = net.ends(fd).peer_user
-  if user and user ~= process.user() then
-    result.reason = "the socket belongs to another user"
-  end
+  local connection, token = link.new(fd, "connector"), endpoint.token
+  local welcome, failure, expected_proof
   function connection.on_message(message)
-    if result.link then
-      table.insert(result.inbox, message)
+    if welcome then
+      table.insert(welcome.inbox, message)
     elseif message.kind == "refusal" then
-      result.reason, result.is_refusal, result.is_final = text.excerpt(message.reason, 500), true, message.is_final
-    elseif message.kind == "challenge" and message.version ~= hello.version then
-      result.reason = ("it runs jobrun %s, and this is %s; use one version"):format(
-        text.excerpt(message.version),
-        hello.version
-      )
-      result.is_refusal, result.is_final = true, true
-    elseif message.kind == "challenge" and not challenge then
-      challenge, hello.nonce, hello.has_token = message.nonce, secret.draw(), token ~= nil
-      hello.proof = net.sign(token or "", visit.transcript("follower", challenge, hello))
-      connection:send(hello)
-    elseif
-      challenge
-      and message.proof
-      and net.verify(token or "", visit.transcript("leader", challenge, hello), message.proof)
-    then
-      result.link, result.index, result.heartbeat_timeout = connection, message.index, message.heartbeat_timeout
-      connection.reader = "follower"
+      local kind = message.refusal_kind or "version"
+      failure = { kind = kind, reason = text.excerpt(message.reason, 500), is_final = message.is_final }
+    elseif message.kind == "challenge" and not expected_proof then
+      failure = handshake.check_versions(message, own)
+      if not failure then
+        local hello = signed(own, message.nonce, token)
+        expected_proof = handshake.transcript("leader", message.nonce, hello)
+        connection:send(hello)
+      end
+    elseif expected_proof and message.kind == "welcome" and net.verify(token or "", expected_proof, message.proof) then
+      connection.reader = "agent"
+      local timeout = message.heartbeat_timeout
+      welcome =
+        { link = connection, index = message.index, heartbeat_timeout = timeout, ends = net.ends(fd), inbox = {} }
     else
-      result.reason, result.is_refusal = "it could not prove that it has the job's token", true
+      failure = { kind = "token", reason = "it could not prove that it has the job's token" }
     end
   end
-  events.wait_until(function()
-    return result.link or result.reason or connection.reason or events.stop_signal
+  loop.wait_until(function()
+    return welcome or failure or connection.reason or loop.stop_signal()
   end, SECONDS_TO_ANSWER)
-  if not result.link then
-    connection:close()
-    result.reason = result.reason or connection.reason or "no answer"
+  if welcome then
+    return welcome
   end
-  return result
+  connection:close()
+  return nil, failure or { reason = connection.reason or "no answer" }
 end
 
-return visit
+return connect

@@ -1,19 +1,25 @@
 -- A connection that carries messages: each is a 32-bit length and then plain data.
-local events = require "jobrun.internal.loop"
+local loop = require "jobrun.internal.loop"
 local net = require "jobrun.internal.c.net"
-local protocol = require "jobrun.internal.wire.messages"
+local messages = require "jobrun.internal.wire.messages"
 local values = require "jobrun.internal.data.values"
 
 local link = {}
 
 local MIB = 1024 * 1024
-local LONGEST_FRAME =
-  { doorkeeper = 16384, visitor = 16384, status = 1024, leader = 32 * MIB, follower = 128 * MIB, inquirer = 128 * MIB }
+local LONGEST_FRAME = {
+  acceptor = 16384,
+  connector = 16384,
+  coordinator = 32 * MIB,
+  agent = 128 * MIB,
+  status_server = 1024,
+  status_client = 128 * MIB,
+}
 local BEATS_PER_TIMEOUT = 5
 
 ---@class jobrun.Link
 ---@field fd? integer Nil once it is closed.
----@field reader string Which messages it takes; see protocol.lua.
+---@field reader string Which messages it takes; see messages.lua.
 ---@field on_message? fun(message: table)
 ---@field on_close? fun(reason: string) Not after `close`.
 ---@field reason? string Why it ended.
@@ -22,13 +28,14 @@ local BEATS_PER_TIMEOUT = 5
 ---@field package needed integer
 ---@field package outbox string[]
 ---@field package sent integer Of the first frame there.
+---@field package is_blocked? boolean
 ---@field package silent_beats integer
 local Link = {}
 Link.__index = Link
 
 function Link:close()
   if self.fd then
-    events.close(self.fd)
+    loop.close(self.fd)
   end
   self.fd, self.outbox = nil, {}
 end
@@ -39,13 +46,10 @@ function Link:fail(reason)
   if self.fd then
     self:close()
     self.reason = reason
-    return self.on_close and self.on_close(reason)
+    if self.on_close then
+      self.on_close(reason)
+    end
   end
-end
-
----@return boolean
-function Link:is_flushed()
-  return #self.outbox == 0
 end
 
 ---A failure here is left for the reader to find, after the messages that came before it.
@@ -63,7 +67,7 @@ function Link:flush()
   end
   if self.fd and self.is_blocked ~= (#outbox > 0) then
     self.is_blocked = #outbox > 0
-    events.watch(self.fd, function()
+    loop.watch(self.fd, function()
       self:flush()
       self:receive()
     end, self.is_blocked)
@@ -79,7 +83,10 @@ end
 ---@param message table|string A message, or its frame.
 function Link:send(message)
   if self.fd then
-    table.insert(self.outbox, type(message) == "table" and link.frame(message) or message)
+    if type(message) == "table" then
+      message = link.frame(message)
+    end
+    table.insert(self.outbox, message)
     self:flush()
   end
 end
@@ -90,14 +97,17 @@ end
 function Link:take_frames(bytes)
   local at = 1
   while self.fd do
-    local length = #bytes - at >= 3 and (">I4"):unpack(bytes, at) or 0
+    local length = 0
+    if #bytes - at >= 3 then
+      length = (">I4"):unpack(bytes, at)
+    end
     self.needed = length + 4
     if length > LONGEST_FRAME[self.reader] then
       self:fail "it sent a message past the size limit"
     elseif #bytes - at + 1 < self.needed then
       break
     else
-      local message = protocol.decode(self.reader, bytes:sub(at + 4, at + 3 + length))
+      local message = messages.decode(self.reader, bytes:sub(at + 4, at + 3 + length))
       at = at + self.needed
       if not message then
         self:fail "it sent something that is no message of this jobrun's"
@@ -119,7 +129,9 @@ function Link:receive()
     return self:fail(reason or "")
   end
   self.pieces[#self.pieces + 1], self.held = bytes, self.held + #bytes
-  self.silent_beats = #bytes > 0 and 0 or self.silent_beats
+  if #bytes > 0 then
+    self.silent_beats = 0
+  end
   if self.held >= self.needed then
     bytes = table.concat(self.pieces)
     bytes = bytes:sub(self:take_frames(bytes) + 1)
@@ -127,18 +139,31 @@ function Link:receive()
   end
 end
 
----Counted in beats, so that time spent suspended is nobody's fault.
+---Counted in beats, so that time spent suspended or blocked is nobody's fault.
+---@package
 ---@param timeout number
-function Link:keep_alive(timeout)
-  events.after(timeout / BEATS_PER_TIMEOUT, function()
+function Link:count_silence(timeout)
+  loop.after(timeout / BEATS_PER_TIMEOUT, function()
     self.silent_beats = self.silent_beats + 1
     if self.silent_beats > BEATS_PER_TIMEOUT then
       self:fail(("nothing was heard of it for %g s (launch.heartbeat_timeout)"):format(timeout))
     elseif self.fd then
-      self:send { kind = "beat" }
-      self:keep_alive(timeout)
+      self:count_silence(timeout)
     end
   end)
+end
+
+---Sends heartbeats, from a thread, and expects the other side's.
+---@param timeout number
+function Link:keep_alive(timeout)
+  if not self.fd then
+    return
+  end
+  local _, reason = net.keep_alive(self.fd, link.frame { kind = "beat" }, timeout / BEATS_PER_TIMEOUT)
+  if reason then
+    return self:fail(("heartbeats can't be sent to it: %s; check `ulimit -u`"):format(reason))
+  end
+  self:count_silence(timeout)
 end
 
 ---@param fd integer

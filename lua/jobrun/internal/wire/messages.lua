@@ -1,18 +1,32 @@
--- Every message between supervisors, by its reader. One that doesn't fit ends its connection.
--- A field is a type, with "?" if it may be absent; { list = field }; { by_rank = field }; or a table of fields.
-local protocol = {}
+-- Every message between supervisors, in full, by its reader. One that doesn't fit ends its connection.
+-- A field is a type, with "?" if it may be absent; { list = field }; { by_rank = field }; { one_of = set }; or a table of
+-- fields.
+local supervisor = require "jobrun.internal.c.supervisor"
+local values = require "jobrun.internal.data.values"
 
-local MOST_RANKS = require("jobrun.internal.c.supervisor").max_world_size
-local lazy = require "jobrun.internal.base.lazy"
+local messages = {}
 
-local values = lazy "jobrun.internal.data.values"
+---Raised whenever a message changes. The handshake's messages only ever gain fields that may be absent.
+messages.PROTOCOL = 2
+
+---@param words string
+---@param optional? boolean
+---@return table field
+local function one_of(words, optional)
+  local set = {}
+  for word in words:gmatch("%S+") do
+    set[word] = true
+  end
+  return { one_of = set, optional = optional }
+end
 
 local RANKS = { list = "rank", optional = true }
-local TEXTS = { list = "string", optional = true }
+local FAILURE_KINDS = "error exit signal memory timeout"
 
-local STATE = {
+-- jobrun.RankState
+local RANK_STATE = {
   rank = "rank",
-  state = "string",
+  state = one_of "running waiting stopped exited unreachable",
   host = "string?",
   pid = "integer?",
   memory_kib = "integer?",
@@ -22,43 +36,62 @@ local STATE = {
   last_call = "string?",
   calls = "integer?",
   step = "integer?",
-  stack = TEXTS,
+  stack = { list = "string", optional = true },
   raised = "string?",
   kept_others_waiting = "number?",
 }
 
-local OUTCOME = {
+-- jobrun.ExitInfo
+local EXIT_INFO = {
   rank = "rank",
   pid = "integer",
   code = "byte",
   age = "number",
+  failure_kind = one_of(FAILURE_KINDS, true),
+  suspicion = one_of("own raised secondary", true),
+  is_permanent = "boolean?",
   signal = "byte?",
   peak_kib = "integer?",
   report = "string?",
   reported_code = "byte?",
+  fault = one_of("mismatch deadlock peer_exited", true),
+  exited_peer = "rank?",
   stack = "string?",
-  words = "string?",
-  closing_errors = "string?",
   waiting_in = "string?",
   awaited = RANKS,
+  stderr_tail = "string?",
+  has_traceback = "boolean?",
+  was_signalled = "boolean?",
+  was_spared = "boolean?",
+  was_killed = "boolean?",
+  teardown = one_of("begun hurried unheard not_begun", true),
+  closing_errors = "string?",
 }
 
-local ENTRY = {
+-- jobrun.LayoutEntry
+local LAYOUT_ENTRY = {
   ranks = "rank",
   host = "string",
   node = "rank",
   domain = "rank",
   local_rank = "rank?",
   address = "string?",
-  ports = { list = "rank", optional = true },
+  ports = RANKS,
 }
 
-local STOP = { signal = "byte", at_once = "boolean?" }
+---@param fields table
+---@param attempt "integer"|"integer?" The second where it holds whichever attempt is running.
+---@return table fields
+local function from_agent(fields, attempt)
+  fields.origin, fields.attempt = "rank", attempt
+  return fields
+end
 
-protocol.readers = {
-  doorkeeper = {
+messages.readers = {
+  acceptor = {
     hello = {
       version = "string",
+      protocol = "integer?",
       nonce = "string",
       proof = "string",
       has_token = "boolean",
@@ -76,33 +109,53 @@ protocol.readers = {
       has_mpi = "boolean",
     },
   },
-  visitor = {
-    challenge = { nonce = "string", version = "string" },
-    refusal = { reason = "string", is_final = "boolean" },
+  connector = {
+    challenge = { nonce = "string", version = "string", protocol = "integer?" },
+    refusal = {
+      refusal_kind = one_of("version job token id size ranks index duplicate full", true),
+      reason = "string",
+      is_final = "boolean",
+    },
     welcome = { proof = "string", index = "rank", heartbeat_timeout = "number" },
   },
-  leader = {
+  coordinator = {
     beat = {},
-    failed = { rank = "rank", age = "number", reported_code = "byte?" },
-    left = { rank = "rank", only_hook = "boolean?" },
-    stop = STOP,
-    kill = {},
-    overdue = {},
-    surveyed = { id = "integer", ranks = { list = STATE }, silence = "number", awaited = { by_rank = "number" } },
-    done = { ranks = { list = OUTCOME }, problem = "string?", log_errors = { by_rank = "string" } },
+    failed = from_agent(
+      { rank = "rank", age = "number", failure_kind = one_of(FAILURE_KINDS), is_secondary = "boolean?" },
+      "integer"
+    ),
+    left = from_agent({ rank = "rank", only_hook = "boolean?" }, "integer"),
+    overdue = from_agent({}, "integer"),
+    paused = from_agent({ is_paused = "boolean" }, "integer"),
+    surveyed = from_agent(
+      { id = "integer", ranks = { list = RANK_STATE }, silence = "number", awaited = { by_rank = "number" } },
+      "integer"
+    ),
+    done = from_agent({
+      ranks = { list = EXIT_INFO },
+      problem = "string?",
+      grace_ran_out = "boolean?",
+      survivors = { list = { pid = "integer", rank = "rank?" } },
+      log_errors = { by_rank = "string" },
+    }, "integer"),
+    stop = from_agent({ signal = "byte", at_once = "boolean?" }, "integer?"),
+    kill = from_agent({}, "integer?"),
+    orphaned = from_agent({}, "integer?"),
+    idle = from_agent({}, "integer?"),
   },
-  follower = {
+  -- These all come from the coordinator.
+  agent = {
     beat = {},
-    waiting = { line = "string" },
     start = {
-      roster = { list = ENTRY },
+      attempt = "integer",
+      layout = { list = LAYOUT_ENTRY },
       run = "integer",
       dir = "string",
-      number = "integer",
+      restarts = "integer",
       resumed = "boolean",
       nonce = "string",
       port = "rank",
-      device = "string",
+      device = one_of "cpu cuda",
       uses_mpi = "boolean",
       description = "string",
       args_text = "string",
@@ -111,66 +164,118 @@ protocol.readers = {
       is_private = "boolean",
       is_afresh = "boolean",
     },
-    ["end"] = { rank = "rank?", patience = "number?" },
-    stop = STOP,
-    kill = {},
-    left = { ranks = { list = "rank" }, cut_short = RANKS },
-    survey = { id = "integer", depth = "string" },
+    ["end"] = { attempt = "integer", rank = "rank?", patience = "number?" },
+    stop = { attempt = "integer", signal = "byte", at_once = "boolean?" },
+    kill = { attempt = "integer" },
+    left = { attempt = "integer", ranks = { list = "rank" }, cut_short = { list = "rank" } },
+    pause = { attempt = "integer", is_paused = "boolean" },
+    survey = { attempt = "integer", id = "integer", depth = one_of "state stacks final" },
+    waiting = { line = "string" },
     result = { lines = { list = "string" }, status = "string?" },
     farewell = { code = "byte", reason = "string?" },
   },
-  status = { ask = { stacks = "boolean" } },
-  inquirer = { ranks = { ranks = { list = STATE } } },
+  status_server = { ask = { stacks = "boolean" } },
+  status_client = { ranks = { ranks = { list = RANK_STATE } } },
 }
 
----@param value any
----@param kind string
----@return boolean
-local function is_of_type(value, kind)
-  if kind == "integer" or kind == "rank" or kind == "byte" then
-    return math.type(value) == "integer"
-      and (kind == "integer" or value >= 0 and value < (kind == "byte" and 256 or MOST_RANKS))
-  end
-  return type(value) == kind and value == value
-end
+local INTEGER_LIMITS = { byte = 256, rank = supervisor.max_world_size }
 
 ---@param value any
----@param field string|table
+---@param name string
 ---@return boolean
-local function fits(value, field)
-  if type(field) == "string" then
-    local kind, optional = field:match("^(%a+)(%??)$")
-    return value == nil and optional == "?" or is_of_type(value, kind)
-  elseif type(value) ~= "table" then
-    return value == nil and field.optional == true
+local function is_of_type(value, name)
+  if name == "integer" then
+    return math.type(value) == "integer"
+  elseif INTEGER_LIMITS[name] then
+    return math.type(value) == "integer" and value >= 0 and value < INTEGER_LIMITS[name]
   end
-  local item, count = field.list or field.by_rank, 0
-  for key, other in pairs(item and value or field) do
+  return type(value) == name and value == value
+end
+
+local fits
+
+---@param value table
+---@param item string|table
+---@return boolean
+local function fits_list(value, item)
+  local count = 0
+  for _ in pairs(value) do
     count = count + 1
-    if
-      not (
-        item and is_of_type(key, field.list and "integer" or "rank") and fits(other, item)
-        or not item and fits(value[key], other)
-      )
-    then
-      return false
-    end
   end
-  for index = 1, field.list and count or 0 do
-    if value[index] == nil then
+  for index = 1, count do
+    if value[index] == nil or not fits(value[index], item) then
       return false
     end
   end
   return true
 end
 
+---@param value table
+---@param item string|table
+---@return boolean
+local function fits_by_rank(value, item)
+  for rank, other in pairs(value) do
+    if not is_of_type(rank, "rank") or not fits(other, item) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param value table
+---@param fields table
+---@return boolean
+local function fits_fields(value, fields)
+  for key in pairs(value) do
+    if not fields[key] and key ~= "kind" then
+      return false
+    end
+  end
+  for key, field in pairs(fields) do
+    if not fits(value[key], field) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param value any
+---@param field string|table
+---@return boolean
+function fits(value, field)
+  if type(field) == "string" then
+    local name, optional = field:match("^(%a+)(%??)$")
+    return is_of_type(value, name) or value == nil and optional == "?"
+  elseif value == nil then
+    return field.optional == true
+  elseif field.one_of then
+    return field.one_of[value] == true
+  elseif type(value) ~= "table" then
+    return false
+  elseif field.list then
+    return fits_list(value, field.list)
+  elseif field.by_rank then
+    return fits_by_rank(value, field.by_rank)
+  end
+  return fits_fields(value, field)
+end
+
+---@param reader string
+---@param message any
+---@return boolean
+function messages.is_declared(reader, message)
+  local fields = type(message) == "table" and messages.readers[reader][message.kind]
+  return fields and fits(message, fields) or false
+end
+
 ---@param reader string
 ---@param bytes string
 ---@return table? message
-function protocol.decode(reader, bytes)
+function messages.decode(reader, bytes)
   local ok, message = pcall(values.decode, bytes, 1)
-  local fields = ok and type(message) == "table" and protocol.readers[reader][message.kind]
-  return fields and fits(message, fields) and message or nil
+  if ok and messages.is_declared(reader, message) then
+    return message
+  end
 end
 
-return protocol
+return messages

@@ -16,7 +16,7 @@ local net = lazy "jobrun.internal.c.net"
 local parse = lazy "jobrun.internal.cli.exec.parse"
 local plan = lazy "jobrun.internal.plan"
 local spark = lazy "jobrun.internal.cli.exec.spark"
-local supervisor = lazy "jobrun.internal.supervisor"
+local front = lazy "jobrun.internal.supervisor.front"
 local tree = lazy "jobrun.internal.data.tree"
 
 local DEFAULT_PORTS = { static = 29500, c10d = 29400, spark = 30001 }
@@ -41,26 +41,28 @@ end
 ---@param written? string
 ---@return integer?
 local function nodes_of(written)
-  local least, most = (written or ""):match("^(%d+):(%d+)$")
+  if not written then
+    return nil
+  end
+  local least, most = written:match("^(%d+):(%d+)$")
   if least ~= most then
     user_error.raise("--nnodes %s asks for an elastic job, and jobrun's have a fixed size; give one number", written)
   end
-  return written
-    and (
-      math.tointeger(tonumber(least or written))
-      or user_error.raise("--nnodes takes a number, found %s", text.quote(written))
-    )
+  local nodes = math.tointeger(tonumber(least or written))
+  if not nodes then
+    user_error.raise("--nnodes takes a number, found %s", text.quote(written))
+  end
+  return nodes
 end
 
 ---@param written? string
 ---@return integer?
 local function port_of(written)
   local port = math.tointeger(tonumber(written))
-  return written
-    and (
-      port and port >= 0 and port <= 65535 and port
-      or user_error.raise("--master-port takes a port, found %s", text.quote(written))
-    )
+  if written and not (port and port >= 0 and port <= 65535) then
+    user_error.raise("--master-port takes a port, found %s", text.quote(written))
+  end
+  return port
 end
 
 ---@param given table<string, string>
@@ -73,7 +75,9 @@ local function rendezvous_of(given, is_attached)
   local host, port = given["master-addr"], port_of(given["master-port"])
   if endpoint and endpoint ~= "" then
     host, port = address.split(endpoint)
-    host = host or user_error.raise("--rdzv-endpoint takes HOST:PORT, found %s", text.quote(endpoint))
+    if not host then
+      user_error.raise("--rdzv-endpoint takes HOST:PORT, found %s", text.quote(endpoint))
+    end
   elseif not host and (is_attached or not port and (os.getenv("MASTER_ADDR") or os.getenv("SLURM_JOB_ID"))) then
     return nil
   end
@@ -96,19 +100,25 @@ end
 ---@return string?
 local function dir_of(given, name)
   local parent = given["log-dir"]
-    or not fs.is_writable(fs.kind("runs") and "runs" or ".") and (os.getenv("TMPDIR") or "/tmp")
-  return parent and ("%s/%s-%s-%06x"):format(parent, name, os.date("%Y%m%d-%H%M%S"), system.random() >> 8) or nil
+  if not parent and fs.is_writable(fs.kind("runs") and "runs" or ".") then
+    return nil
+  end
+  parent = parent or os.getenv("TMPDIR") or "/tmp"
+  return ("%s/%s-%s-%06x"):format(parent, name, os.date("%Y%m%d-%H%M%S"), system.random() >> 8)
 end
 
 ---@param host? string
 ---@return string?
 local function interface_of(host)
-  local found = host and (net.resolve(host) or {})[1]
-  return host
-    and (
-      found and address.interface_of(found)
-      or user_error.raise("--local-addr %s is no address of this machine", text.quote(host))
-    )
+  if not host then
+    return nil
+  end
+  local found = (net.resolve(host) or {})[1]
+  local interface = found and address.interface_of(found)
+  if not interface then
+    user_error.raise("--local-addr %s is no address of this machine", text.quote(host))
+  end
+  return interface
 end
 
 ---@param line jobrun.ExecLine
@@ -116,21 +126,29 @@ end
 ---@return jobrun.Node
 local function describe(line, request)
   local given, name = line.given, text.excerpt((fs.stem(assert(line.program))))
-  local attachment = not table.concat(line.own, " "):find("--attach=never", 1, true)
-      and identity.attachment(request.parent)
-    or nil
-  local nodes = not given.standalone and nodes_of(given.nnodes) or nil
+  local attachment, nodes, rendezvous, master_address
+  if not table.concat(line.own, " "):find("--attach=never", 1, true) then
+    attachment = identity.attachment(request.parent)
+  end
+  if not given.standalone then
+    nodes = nodes_of(given.nnodes)
+  end
+  if (nodes or 1) > 1 then
+    rendezvous = rendezvous_of(given, attachment ~= nil)
+  elseif (nodes or 1) == 1 and not attachment then
+    master_address = given["master-addr"]
+  end
   local launch = {
     print = "all",
     ranks_per_node = ranks_of(given, attachment),
     nodes = nodes,
-    rendezvous = (nodes or 1) > 1 and rendezvous_of(given, attachment ~= nil) or nil,
+    rendezvous = rendezvous,
     id = given["rdzv-id"] or name,
     grace = given["shutdown-timeout"] or os.getenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT"),
     join_timeout = ("," .. (given["rdzv-conf"] or "")):gsub(",join_", ","):match(",%s*timeout=([^,]+)"),
     interface = interface_of(given["local-addr"]),
     dir = dir_of(given, name),
-    env = { ROLE_NAME = given.role, MASTER_ADDR = (nodes or 1) == 1 and not attachment and given["master-addr"] or nil },
+    env = { ROLE_NAME = given.role, MASTER_ADDR = master_address },
   }
   local source = { name = "command line", layer = 1, is_word = true }
   local root = plain.to_node({ name = name, command = command_of(line), launch = launch }, {
@@ -141,7 +159,10 @@ local function describe(line, request)
   })
   local spelling = given["pass-local-rank"] or given["main-py-relpath"] and "underscore"
   if spelling then
-    local flag = LOCAL_RANK_FLAGS[spelling] or user_error.raise("--pass-local-rank takes hyphen or underscore")
+    local flag = LOCAL_RANK_FLAGS[spelling]
+    if not flag then
+      user_error.raise("--pass-local-rank takes hyphen or underscore")
+    end
     root = tree.copy(root)
     root.fields.command = tree.copy(root.fields.command)
     table.insert(root.fields.command.items, { value = flag .. "=${rank:local}", source = source })
@@ -159,16 +180,17 @@ local function plan_run(line, request)
   end
   request.root = describe(line, request)
   request.args = given["main-py-relpath"] and spark.complete(line.args) or line.args
-  local run = plan.runs(description.read(request))[1]
-  run.adjust_member = display(given)
+  request.is_exec, request.adjust_output, request.leaves_node_rank_open = true, display(given), backend == "c10d"
   local port = port_of(given["master-port"])
-  if backend == "c10d" and run.seat.size > 1 and not run.seat.attachment then
-    run.seat.index = -1
-  elseif run.seat.size == 1 and not given.standalone and (port or 0) > 0 then
-    local _, reason = system.free_port(port)
-    run.master_port = reason
-        and user_error.raise("--master-port %d: %s; leave the flag out to get a free port", port, reason)
-      or port
+  if not given.standalone and port ~= 0 then
+    request.master_port = port
+  end
+  local run = plan.runs(description.read(request))[1]
+  if run.master_port then
+    local _, reason = system.free_port(run.master_port)
+    if reason then
+      user_error.raise("--master-port %d: %s; leave the flag out to get a free port", run.master_port, reason)
+    end
   end
   return run
 end
@@ -182,7 +204,7 @@ return function(words)
     return arguments.answer_help(request) or 0
   end
   request.command = "run"
-  return supervisor.launch(request, function()
+  return front.launch(request, function()
     return { plan_run(line, request) }
   end)
 end

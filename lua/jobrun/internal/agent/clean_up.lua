@@ -1,0 +1,90 @@
+-- Once an attempt's ranks are gone: ends what they started, completes their logs, and gives their handles back.
+local log = require "jobrun.internal.base.log"
+local loop = require "jobrun.internal.loop"
+local supervisor = require "jobrun.internal.c.supervisor"
+local system = require "jobrun.internal.c.system"
+
+local clean_up = {}
+
+---From SIGKILL until a process is left to itself.
+clean_up.SECONDS_TO_DIE = 3
+
+local SHORTEST_PAUSE = 0.0002
+local SECONDS_TO_WARN, SECONDS_BETWEEN_LOOKS = 2, 0.1
+-- Even in a hurry, a disk that works gets the last lines.
+local LEAST_SECONDS_FOR_LOGS = 1
+
+---A process that SIGKILL has not ended.
+---@class jobrun.Survivor
+---@field pid integer
+---@field rank? integer
+
+---Each round's orphans become this process's children, for the next.
+---@param surviving_ranks table<integer, integer> By pid. They have had their time.
+---@param children table<integer, true>
+---@param began number
+---@param on_done fun(survivors: jobrun.Survivor[])
+local function end_descendants(surviving_ranks, children, began, on_done)
+  local survivors, is_worth_waiting = {}, false
+  for index, pid in ipairs(supervisor.kill_children(children)) do
+    survivors[index] = { pid = pid, rank = surviving_ranks[pid] }
+    is_worth_waiting = is_worth_waiting or not surviving_ranks[pid]
+  end
+  local waited = system.clock() - began
+  if not is_worth_waiting or waited > clean_up.SECONDS_TO_DIE then
+    return on_done(survivors)
+  end
+  loop.after(SHORTEST_PAUSE + waited / 16, function()
+    end_descendants(surviving_ranks, children, began, on_done)
+  end)
+end
+
+---A stalled disk is waited for, unless the job was asked to stop.
+---@param attempt jobrun.Attempt
+---@param on_done fun(log_errors: table<integer, string>)
+local function complete_logs(attempt, on_done)
+  local processes, began, has_warned = attempt.processes, system.clock(), false
+  local news, timer
+  local function look()
+    local is_closed, waited = processes:logs_are_closed(), system.clock() - began
+    local gives_up = attempt.gives_up_at and system.clock() > attempt.gives_up_at and waited > LEAST_SECONDS_FOR_LOGS
+    if timer then
+      timer:cancel()
+    end
+    if is_closed or gives_up then
+      news:cancel()
+      local errors = processes:log_errors()
+      if not is_closed then
+        for _, rank in ipairs(attempt.ranks) do
+          errors[rank.rank] = errors[rank.rank] or "the disk did not answer"
+        end
+      end
+      return on_done(errors)
+    elseif waited > SECONDS_TO_WARN and not has_warned then
+      has_warned = true
+      log.warn("the ranks have ended, and their logs in %s still wait for the disk", attempt.work.log_dir)
+      attempt:pause_for("disk", true)
+    end
+    timer = loop.after(SECONDS_BETWEEN_LOOKS, look)
+  end
+  news = loop.subscribe("news", look)
+  look()
+end
+
+---@param attempt jobrun.Attempt
+---@param surviving_ranks table<integer, integer> By pid.
+---@param children table<integer, true> By pid: those to leave alone.
+---@param on_done fun(survivors: jobrun.Survivor[], log_errors: table<integer, string>)
+function clean_up.run(attempt, surviving_ranks, children, on_done)
+  attempt.processes:disown()
+  end_descendants(surviving_ranks, children, system.clock(), function(survivors)
+    attempt.processes:end_output()
+    attempt.control:close()
+    complete_logs(attempt, function(log_errors)
+      attempt.processes:close()
+      on_done(survivors, log_errors)
+    end)
+  end)
+end
+
+return clean_up

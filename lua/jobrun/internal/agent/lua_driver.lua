@@ -1,0 +1,97 @@
+-- The driver of a rank that runs Lua hooks. It learns of stops from the control block, and leaves its report there.
+local lazy = require "jobrun.internal.base.lazy"
+local supervisor = require "jobrun.internal.c.supervisor"
+local worker = require "jobrun.internal.rank.worker"
+
+local frames = lazy "jobrun.internal.report.frames"
+
+local SIGNALS = supervisor.signals
+local TIMED_OUT = 124
+-- A rank that is stuck in C or in a coroutine can't hear an interrupt.
+local SECONDS_TO_HEAR = 2
+
+---@class jobrun.LuaDriver: jobrun.Driver
+local driver = { hears_stop_signal = true, gives_stacks = { stacks = true, final = true }, enter = worker.enter }
+
+---It leaves its hook, and the programs that it runs get TERM. One that is already closing is left to finish.
+function driver.interrupt(attempt, rank)
+  local processes = attempt.processes
+  if attempt.control:rank(rank.rank).closing then
+    return false
+  end
+  -- Held meanwhile, or a program that its teardown has just started would get the TERM too.
+  processes:signal(rank.rank, SIGNALS.STOP)
+  if attempt.control:rank(rank.rank).closing then
+    processes:signal(rank.rank, SIGNALS.CONT)
+    return false
+  end
+  processes:signal(rank.rank, SIGNALS.INTERRUPT)
+  processes:signal(rank.rank, SIGNALS.TERM, true)
+  processes:signal(rank.rank, SIGNALS.CONT, true)
+  return true
+end
+
+---Kills the ranks that have not heard. One that is taking leave of MPI waits for the others' teardown; that is in vain
+---once one of them has come to harm, which may happen at any time.
+function driver.after_interrupts(attempt)
+  local control = attempt.control
+  attempt:after("unheard", SECONDS_TO_HEAR, function()
+    local culprit, is_orderly = control:read().first_failed, control:is_orderly()
+    attempt:kill(function(rank)
+      local cell = control:rank(rank.rank)
+      local is_leaving, is_dumping_core = cell.ended and is_orderly, rank.rank == culprit and not cell.report
+      if cell.closing or is_leaving or is_dumping_core then
+        return false
+      elseif not cell.ended then
+        rank.teardown = rank.teardown or "unheard"
+      end
+      return true
+    end)
+    driver.after_interrupts(attempt)
+  end)
+end
+
+---The first failure is announced from the control block. A later one lets down the peers that are in teardown.
+function driver.after_bad_exit(attempt, rank)
+  if attempt.is_ending then
+    attempt.control:mark_cut_short(rank.rank)
+    attempt:announce_cut_short(rank)
+  end
+end
+
+function driver.first_impression(_, rank, cell)
+  if cell.reported_code == TIMED_OUT then
+    return "timeout"
+  elseif cell.reported_code then
+    return "error"
+  elseif rank.exit and not rank.exit.signal then
+    return "exit"
+  end
+  return "signal"
+end
+
+function driver.explain_exit(attempt, rank, cell, info)
+  info.teardown = rank.teardown or (cell.closing and "begun" or "not_begun")
+  if cell.report then
+    info.failure_kind = driver.first_impression(attempt, rank, cell)
+  end
+end
+
+function driver.ask_for_stack(attempt, rank, state)
+  -- One that has failed has left the stack that matters.
+  if attempt.control:rank(rank.rank).report then
+    return false
+  end
+  attempt.processes:ask_stack(rank.rank, state.state == "stopped")
+  return true
+end
+
+function driver.has_answered(attempt, rank)
+  return attempt.control:rank(rank.rank, true).stack ~= nil
+end
+
+function driver.add_stack(attempt, state)
+  state.stack = frames.of_lua(attempt.control:rank(state.rank, true).stack)
+end
+
+return driver

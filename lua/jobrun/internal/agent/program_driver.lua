@@ -1,0 +1,118 @@
+-- The driver of a rank that is any program. It gets signals, and its stderr is all that it tells.
+local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
+local program = require "jobrun.internal.rank.program"
+local supervisor = require "jobrun.internal.c.supervisor"
+local system = require "jobrun.internal.c.system"
+local user_error = require "jobrun.internal.base.user_error"
+
+local frames = lazy "jobrun.internal.report.frames"
+local json_reader = lazy "jobrun.internal.data.json_reader"
+local keypath = lazy "jobrun.internal.data.keypath"
+local process = lazy "jobrun.internal.c.process"
+local stderr_tail = lazy "jobrun.internal.report.stderr_tail"
+
+local SIGNALS = supervisor.signals
+local LONGEST_ERROR_FILE = 1024 * 1024
+
+---@class jobrun.ProgramDriver: jobrun.Driver
+local driver = { hears_stop_signal = false, gives_stacks = { final = true }, enter = program.enter }
+
+function driver.interrupt(attempt, rank, signal)
+  attempt.processes:signal(rank.rank, signal, true)
+  attempt.processes:signal(rank.rank, SIGNALS.CONT, true)
+  return true
+end
+
+---It has until the grace runs out.
+function driver.after_interrupts() end
+
+---Each is announced, since the first to exit is often not the first to fail.
+function driver.after_bad_exit(attempt, rank)
+  if not rank.was_signalled and not attempt.is_stopping then
+    attempt:announce_failure(rank)
+  end
+end
+
+function driver.first_impression(attempt, rank)
+  local kind = rank.exit and rank.exit.signal and "signal" or "exit"
+  return kind, stderr_tail.read(attempt.processes:stderr_tail(rank.rank)).is_secondary
+end
+
+---@param path string
+---@return string? traceback As PyTorch's `@record` wrote it.
+local function take_recorded_error(path)
+  local content = fs.kind(path) == "file" and fs.read(path, LONGEST_ERROR_FILE)
+  if not content then
+    return nil
+  end
+  os.remove(path)
+  local node = user_error.catch(json_reader.read, content, { name = path, layer = 0 })
+  local stack = node and keypath.get(node, "message.extraInfo.py_callstack")
+  if stack and type(stack.value) == "string" then
+    return stack.value
+  end
+end
+
+function driver.explain_exit(attempt, rank, cell, info)
+  local recorded = take_recorded_error(program.error_file(assert(attempt.work.log_dir), rank.rank))
+  local tail = stderr_tail.read(recorded or attempt.processes:stderr_tail(rank.rank))
+  local was_sigkill = info.signal == SIGNALS.KILL
+  local is_secondary = tail.is_secondary and not was_sigkill
+  info.stderr_tail, info.has_traceback = tail.text, tail.has_traceback
+  if not rank.was_signalled then
+    info.suspicion = is_secondary and "secondary" or "own"
+  elseif rank.was_spared and tail.has_traceback and not is_secondary then
+    info.suspicion = "raised"
+  end
+  if info.suspicion == "raised" or tail.has_traceback and not info.signal then
+    info.failure_kind = "error"
+  end
+  -- jobrun reports for a program only when it can't be started.
+  if cell.report then
+    info.is_permanent = true
+  end
+end
+
+---@param pid integer|string
+---@return integer? pid The first Python at or below this process.
+local function find_python(pid)
+  if (system.read_link(("/proc/%s/exe"):format(pid)) or ""):find("/python[^/]*$") then
+    return math.tointeger(tonumber(pid))
+  end
+  for child in (fs.read(("/proc/%s/task/%s/children"):format(pid, pid)) or ""):gmatch("%d+") do
+    local found = find_python(child)
+    if found then
+      return found
+    end
+  end
+end
+
+---A Python prints its stack only as it dies.
+function driver.ask_for_stack(attempt, rank)
+  local python = not rank.exit and find_python(rank.pid)
+  if not python then
+    return false
+  end
+  attempt.control:interrupt()
+  rank.was_signalled = true
+  attempt.processes:hide_stderr(rank.rank)
+  process.abort(python)
+  return true
+end
+
+---It has said all only once it has ended.
+function driver.has_answered()
+  return false
+end
+
+function driver.add_stack(attempt, state)
+  local written = attempt.processes:stderr_tail(state.rank)
+  state.stack = frames.of_python(written)
+  -- A Python that hangs while it shuts down has no stack left to give.
+  if not state.stack and state.state ~= "exited" then
+    state.raised = stderr_tail.exception(written)
+  end
+end
+
+return driver

@@ -1,0 +1,94 @@
+-- What an agent's ranks are to do in one attempt.
+local drivers = require "jobrun.internal.agent.driver"
+local layout = require "jobrun.internal.plan.layout"
+local lazy = require "jobrun.internal.base.lazy"
+
+local net = lazy "jobrun.internal.c.net"
+local worker = lazy "jobrun.internal.rank.worker"
+
+local work = {}
+
+---How this agent is connected with the others.
+---@class jobrun.Wiring
+---@field leader_address string As it is reached from here.
+---@field interface? string The one that reaches it.
+---@field token? string
+---@field rank_listeners? integer[]
+
+---@class jobrun.Work
+---@field launch table
+---@field assignment jobrun.Assignment
+---@field wiring jobrun.Wiring
+---@field driver jobrun.Driver
+---@field log_dir? string
+---@field output_of fun(rank: integer): jobrun.RankOutput
+---@field before_fork fun()
+---@field enter fun(rank: integer): integer In the new process; returns its exit status.
+
+---@param run jobrun.Run
+---@param start jobrun.Start
+---@param agent integer
+---@param wiring jobrun.Wiring
+---@param args string[]
+---@return jobrun.Work
+function work.of_run(run, start, agent, wiring, args)
+  local assignment, launch, driver = layout.assignment(start.layout, agent), run.launch, drivers[run.traits.driver]
+  -- Taken now, so that the driver is loaded once, and not in each rank.
+  local enter = driver.enter
+  ---@type jobrun.RankLaunch
+  local launched = { run = run, start = start, assignment = assignment, wiring = wiring, args = args }
+  ---@type jobrun.Work
+  return {
+    launch = launch,
+    assignment = assignment,
+    wiring = wiring,
+    driver = driver,
+    log_dir = start.dir,
+    output_of = function(rank)
+      local output = {
+        rank = rank,
+        label = ("[rank %d] "):format(rank),
+        reads_stdin = rank == launch.stdin,
+        shows_stdout = launch.print == "all" or rank == 0,
+        labels_stdout = launch.print == "all",
+        shows_stderr = true,
+      }
+      if run.adjust_output then
+        run.adjust_output(output, layout.local_rank(assignment, rank), assignment)
+      end
+      return output
+    end,
+    before_fork = function()
+      for number, listener in ipairs(wiring.rank_listeners or {}) do
+        net.pass_to_rank(listener, number <= assignment.count and assignment.first + number - 1 or -1)
+      end
+    end,
+    enter = function(rank)
+      return enter(launched, rank)
+    end,
+  }
+end
+
+---One hook, in a process that is supervised as a rank is.
+---@param launch table
+---@param start jobrun.Start For one agent and one rank.
+---@param call fun()
+---@return jobrun.Work
+function work.of_hook(launch, start, call)
+  ---@type jobrun.Work
+  return {
+    launch = launch,
+    assignment = layout.assignment(start.layout, 0),
+    wiring = { leader_address = "127.0.0.1" },
+    driver = drivers.lua,
+    output_of = function(rank)
+      return { rank = rank, reads_stdin = true, shows_stdout = true, shows_stderr = true }
+    end,
+    before_fork = function() end,
+    enter = function()
+      return worker.call_alone(call)
+    end,
+  }
+end
+
+return work

@@ -1,0 +1,34 @@
+-- What every kind of rank does first, in its new process.
+local environment = require "jobrun.internal.rank.environment"
+local layout = require "jobrun.internal.plan.layout"
+local lazy = require "jobrun.internal.base.lazy"
+local rank_command = require "jobrun.internal.plan.rank_command"
+
+local binding = lazy "jobrun.internal.rank.binding"
+
+local process = {}
+
+---All that an agent's ranks are started with.
+---@class jobrun.RankLaunch
+---@field run jobrun.Run
+---@field start jobrun.Start
+---@field assignment jobrun.Assignment
+---@field wiring jobrun.Wiring
+---@field args string[]
+
+---Sets its variables, and binds it to its cores.
+---@param launched jobrun.RankLaunch
+---@param rank integer
+---@param defaults? table<string, any> Further variables, which `launch.env` may replace.
+---@return string[]? command
+function process.set_up(launched, rank, defaults)
+  local run, assignment = launched.run, launched.assignment
+  local command, variables = rank_command.for_rank(run.description, run, rank, layout.local_rank(assignment, rank))
+  environment.export(launched, rank, defaults or {}, variables)
+  if run.launch.bind == "cores" then
+    binding(rank - assignment.first, assignment.count)
+  end
+  return command
+end
+
+return process

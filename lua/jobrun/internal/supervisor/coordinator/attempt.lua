@@ -1,0 +1,367 @@
+-- The coordinator's side of one attempt: it hears of failures, stops and hangs, and gives the orders that follow.
+local lazy = require "jobrun.internal.base.lazy"
+
+local hang = lazy "jobrun.internal.report.hang"
+local survey = lazy "jobrun.internal.supervisor.coordinator.survey"
+
+local attempt = {}
+
+local KILL = 9
+-- Ranks often meet one Lua error together; this lets each reach it, and run on_error.
+local SETTLE_SECONDS = 0.05
+-- A program that lost its connection is seldom the cause, which may still be on its way out.
+local SECONDS_TO_FIND_CAUSE = 3
+-- How recent a program's traceback must be to earn it time to finish.
+local RECENT_SECONDS, RECENT_IF_UNEXPLAINED = 2, 60
+local SECONDS_TO_ANSWER = 2
+local SECONDS_TO_BATCH = 0.05
+
+---@class jobrun.EndedRank: jobrun.ExitInfo
+---@field host string
+---@field at number When it failed or ended, by the coordinator's clock.
+
+---An agent's last message.
+---@class jobrun.Done
+---@field ranks jobrun.EndedRank[]
+---@field problem? string Its own.
+---@field grace_ran_out? boolean
+---@field survivors jobrun.Survivor[]
+---@field log_errors table<integer, string>
+
+---@class jobrun.Announcement
+---@field rank integer
+---@field agent integer
+---@field at number
+---@field was_lost? boolean Its agent was, afterwards.
+
+---What went wrong with an agent itself.
+---@class jobrun.Trouble
+---@field agent integer
+---@field message string
+---@field was_lost? boolean
+
+---All that is known of an attempt once it is over.
+---@class jobrun.Outcome
+---@field layout jobrun.LayoutEntry[]
+---@field done table<integer, jobrun.Done> By agent.
+---@field failure? jobrun.Announcement The earliest.
+---@field trouble? jobrun.Trouble If that came before any failure.
+---@field vanished? jobrun.Trouble The first agent that was lost without a word.
+---@field stop_signal? integer
+---@field hang? jobrun.RankStates
+---@field has_stalled? boolean
+
+---@class jobrun.CoordinatedAttempt: jobrun.Outcome
+---@field id integer
+---@field package agenda jobrun.Agenda
+---@field package launch table
+---@field package first_ranks integer[] Agent a's is item a + 1; the world size comes last.
+---@field package pending integer Agents that are not done.
+---@field package orphans table<integer, true>
+---@field package paused table<integer, true>
+---@field package resumed_at number
+---@field package surveys table<integer, {survey: jobrun.Survey, conclude: fun()}>
+---@field package survey_count integer
+---@field package timers table<string, jobrun.Timer>
+---@field package left? table The order that is being batched.
+---@field package warned_at? number
+---@field package is_ending? boolean
+---@field package is_surveying? boolean Before it ends the ranks.
+---@field package is_stopping_at_once? boolean
+---@field package is_killing? boolean
+local Attempt = {}
+Attempt.__index = Attempt
+
+---To every agent.
+---@package
+---@param order table
+function Attempt:order(order)
+  order.attempt = self.id
+  self.agenda:order(order)
+end
+
+---Replaces an earlier timer of that name.
+---@package
+---@param name string
+---@param seconds number
+---@param action fun()
+function Attempt:after(name, seconds, action)
+  if self.timers[name] then
+    self.timers[name]:cancel()
+  end
+  self.timers[name] = self.agenda:after(seconds, action)
+end
+
+---@param depth "state"|"stacks"|"final" The last may end the ranks to get their stacks.
+---@param on_result fun(states: jobrun.RankStates)
+function Attempt:survey(depth, on_result)
+  self.survey_count = self.survey_count + 1
+  local id, round, timer = self.survey_count, survey.new(self.layout, self.done), nil
+  local function conclude()
+    self.surveys[id] = nil
+    assert(timer):cancel()
+    on_result(round:result())
+  end
+  timer = self.agenda:after(SECONDS_TO_ANSWER, conclude)
+  self.surveys[id] = { survey = round, conclude = conclude }
+  self:order { kind = "survey", id = id, depth = depth }
+end
+
+---@package
+---@param id integer
+---@param agent integer
+---@param answer? table
+function Attempt:take_answer(id, agent, answer)
+  local open = self.surveys[id]
+  if open then
+    open.survey:take(agent, answer)
+    if open.survey:is_complete() then
+      open.conclude()
+    end
+  end
+end
+
+---@package
+---@return integer[] ids Oldest first.
+function Attempt:open_surveys()
+  local ids = {}
+  for id in pairs(self.surveys) do
+    table.insert(ids, id)
+  end
+  table.sort(ids)
+  return ids
+end
+
+---@package
+---@param patience? number
+function Attempt:end_ranks(patience)
+  if not self.is_ending then
+    self.is_ending = true
+    self:order { kind = "end", rank = self.failure and self.failure.rank, patience = patience }
+  end
+end
+
+---@package
+---@param depth "stacks"|"final"
+function Attempt:end_after_survey(depth)
+  self.is_surveying = true
+  self:survey(depth, function(states)
+    self.hang, self.is_surveying = states, false
+    self:end_ranks()
+  end)
+end
+
+---@package
+---@param message {origin: integer, rank: integer}
+---@return boolean
+function Attempt:is_about_own_rank(message)
+  return message.rank >= self.first_ranks[message.origin + 1] and message.rank < self.first_ranks[message.origin + 2]
+end
+
+---@package
+---@param message table
+function Attempt:take_failure(message)
+  if self.trouble or self.has_stalled or self.is_surveying or not self:is_about_own_rank(message) then
+    return
+  end
+  local at, is_first = self.agenda.now - message.age, not self.failure
+  if is_first or at < self.failure.at and not self.hang then
+    self.failure = { rank = message.rank, agent = message.origin, at = at }
+  end
+  local may_have_company = message.is_secondary or message.failure_kind == "error"
+  if is_first and message.failure_kind == "timeout" then
+    self:end_after_survey "stacks"
+  elseif is_first and may_have_company then
+    self:after("end", message.is_secondary and SECONDS_TO_FIND_CAUSE or SETTLE_SECONDS, function()
+      self:end_ranks(RECENT_IF_UNEXPLAINED)
+    end)
+  elseif not may_have_company then
+    self:end_ranks(RECENT_SECONDS)
+  end
+end
+
+---@package
+---@param agent integer
+---@param is_paused boolean
+function Attempt:take_pause(agent, is_paused)
+  local was_paused = next(self.paused) ~= nil
+  self.paused[agent] = is_paused or nil
+  if was_paused ~= (next(self.paused) ~= nil) then
+    self.resumed_at = self.agenda.now
+    self:order { kind = "pause", is_paused = not was_paused }
+  end
+end
+
+---@package
+---@param agent integer
+---@param done jobrun.Done
+---@param trouble? jobrun.Trouble
+function Attempt:take_done(agent, done, trouble)
+  for _, rank in ipairs(done.ranks) do
+    rank.host, rank.at = self.layout[agent + 1].host, self.agenda.now - rank.age
+  end
+  self.done[agent], self.pending = done, self.pending - 1
+  if trouble and not self.failure then
+    self.trouble = self.trouble or trouble
+  end
+  self:take_pause(agent, false)
+  for _, id in ipairs(self:open_surveys()) do
+    self:take_answer(id, agent)
+  end
+  if trouble then
+    self:end_ranks()
+  end
+end
+
+---@package
+---@param agent integer
+---@param reason string
+function Attempt:take_loss(agent, reason)
+  local trouble = { agent = agent, message = reason, was_lost = true }
+  if not self.orphans[agent] then
+    self.vanished = self.vanished or trouble
+    -- The orphan was most likely killed by its launcher, because of this one.
+    if self.trouble and self.orphans[self.trouble.agent] then
+      self.trouble = trouble
+    end
+  end
+  if self.failure and self.failure.agent == agent then
+    self.failure.was_lost = true
+  end
+  self:take_done(agent, { ranks = {}, survivors = {}, log_errors = {} }, trouble)
+end
+
+---Batched, or a job's end would cost the square of its nodes.
+---@package
+---@param message {origin: integer, rank: integer, only_hook: boolean?}
+function Attempt:take_leaving(message)
+  if not self:is_about_own_rank(message) then
+    return
+  elseif not self.left then
+    self.left = { kind = "left", ranks = {}, cut_short = {} }
+    self:after("left", SECONDS_TO_BATCH, function()
+      self:order(assert(self.left))
+      self.left = nil
+    end)
+  end
+  table.insert(message.only_hook and self.left.cut_short or self.left.ranks, message.rank)
+end
+
+---@package
+function Attempt:warn_of_hang()
+  self:survey("stacks", function(states)
+    local waited, now = hang.longest_wait(states), self.agenda.now
+    -- Ranks that came to one wait at different times each find it overdue.
+    local is_known = self.warned_at and now - waited <= self.warned_at
+    if waited > 0 and not is_known and not self.failure and not self.is_ending then
+      self.warned_at = now
+      self.agenda:order { kind = "log", lines = hang.warning(states, self.launch), tone = "warning" }
+    end
+  end)
+end
+
+---@package
+---@param seconds number
+function Attempt:watch_for_stall(seconds)
+  local timeout = self.launch.stall_timeout
+  self:after("stall", seconds, function()
+    self:survey("state", function(states)
+      if self.failure or self.stop_signal or self.is_ending or self.pending == 0 then
+        return
+      elseif not states.silence or next(self.paused) then
+        return self:watch_for_stall(math.min(timeout, SECONDS_TO_ANSWER))
+      end
+      local silence = math.min(states.silence, self.agenda.now - self.resumed_at)
+      if silence < timeout then
+        return self:watch_for_stall(timeout - silence)
+      end
+      self.has_stalled = true
+      self:end_after_survey "final"
+    end)
+  end)
+end
+
+---@param signal integer
+---@param at_once? boolean Some agent's ranks will not stop by themselves.
+function Attempt:stop(signal, at_once)
+  if not self.stop_signal or at_once and not self.is_stopping_at_once then
+    self.stop_signal, self.is_stopping_at_once = self.stop_signal or signal, at_once
+    self:order { kind = "stop", signal = signal, at_once = at_once }
+  end
+end
+
+function Attempt:kill()
+  if not self.is_killing then
+    self.is_killing = true
+    self:order { kind = "kill" }
+  end
+end
+
+---@param agent integer Its front process was killed.
+function Attempt:take_orphan(agent)
+  self.orphans[agent] = true
+  if agent == 0 then
+    self.stop_signal = KILL
+  end
+end
+
+---@param message table From an agent of this attempt, or the news that it was lost.
+function Attempt:hear(message)
+  local kind, agent = message.kind, message.origin
+  if self.done[agent] then
+    return
+  elseif kind == "done" then
+    self:take_done(agent, message, message.problem and { agent = agent, message = message.problem })
+  elseif kind == "lost" then
+    self:take_loss(agent, message.reason)
+  elseif kind == "failed" then
+    self:take_failure(message)
+  elseif kind == "left" then
+    self:take_leaving(message)
+  elseif kind == "paused" then
+    self:take_pause(agent, message.is_paused)
+  elseif kind == "surveyed" then
+    self:take_answer(message.id, agent, message)
+  elseif kind == "overdue" then
+    self:after("overdue", SECONDS_TO_BATCH, function()
+      self:warn_of_hang()
+    end)
+  end
+end
+
+---A leader that was killed waits for nobody else.
+---@return boolean
+function Attempt:is_over()
+  return self.pending == 0 or self.orphans[0] and self.done[0] ~= nil or false
+end
+
+---Nothing more comes of it.
+function Attempt:close()
+  self.is_ending = true
+  for _, id in ipairs(self:open_surveys()) do
+    self.surveys[id].conclude()
+  end
+  for _, timer in pairs(self.timers) do
+    timer:cancel()
+  end
+end
+
+---@param id integer
+---@param layout jobrun.LayoutEntry[]
+---@param launch table
+---@param agenda jobrun.Agenda
+---@return jobrun.CoordinatedAttempt
+function attempt.new(id, layout, launch, agenda)
+  local self = setmetatable({ id = id, layout = layout, launch = launch, agenda = agenda, pending = #layout }, Attempt)
+  self.done, self.orphans, self.paused, self.surveys, self.timers, self.first_ranks = {}, {}, {}, {}, {}, { 0 }
+  self.survey_count, self.resumed_at = 0, -math.huge
+  for index, entry in ipairs(layout) do
+    self.first_ranks[index + 1] = self.first_ranks[index] + entry.ranks
+  end
+  if (launch.stall_timeout or 0) > 0 then
+    self:watch_for_stall(launch.stall_timeout)
+  end
+  return self
+end
+
+return attempt

@@ -1,0 +1,359 @@
+-- Decides for the whole job: who belongs to it, when an attempt starts and ends, whether another follows, and who is to
+-- blame. Events go in and orders come out. It does no I/O and reads no clock; docs/architecture.md lists both kinds.
+local agenda = require "jobrun.internal.supervisor.coordinator.agenda"
+local attempt = require "jobrun.internal.supervisor.coordinator.attempt"
+local blame = require "jobrun.internal.supervisor.coordinator.blame"
+local membership = require "jobrun.internal.supervisor.coordinator.membership"
+local results = require "jobrun.internal.report.result"
+local text = require "jobrun.internal.base.text"
+
+local coordinator = {}
+
+local KILL, TIMED_OUT = 9, 124
+local FIRST_REMINDER_SECONDS, LONGEST_REMINDER_SECONDS = 2, 60
+local FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.1, 10
+local SECONDS_TO_PART = 2
+
+---What it needs to know of one run.
+---@class jobrun.Policy
+---@field launch table The run's settings.
+---@field ranks integer The leader's own.
+---@field has_collectives boolean
+---@field told_world_size? integer What a template was told.
+---@field dir? string Where the logs are.
+
+---@class jobrun.Coordinator
+---@field package phase "idle"|"gathering"|"preparing"|"running"|"backing_off"|"dismissing"
+---@field package shape jobrun.JobShape
+---@field package agenda jobrun.Agenda
+---@field package members jobrun.Membership
+---@field package busy table<integer, integer[]> By agent: ranks of an earlier attempt that have not ended.
+---@field package stop_signal? integer It holds for all later runs.
+---@field package policy? jobrun.Policy
+---@field package only_gathers? boolean
+---@field package has_gathered? boolean
+---@field package arrangement? jobrun.Arrangement
+---@field package attempt? jobrun.CoordinatedAttempt
+---@field package attempts integer Of all runs.
+---@field package restarts integer Of this run.
+---@field package last_failure? jobrun.Result Of this run.
+---@field package timers jobrun.Timer[] This phase's.
+---@field package farewell? {order: table, untold: integer}
+local Coordinator = {}
+Coordinator.__index = Coordinator
+
+---@package
+---@param phase string
+function Coordinator:enter(phase)
+  for _, timer in ipairs(self.timers) do
+    timer:cancel()
+  end
+  self.phase, self.timers = phase, {}
+end
+
+---Unless the phase ends first.
+---@package
+---@param seconds number
+---@param action fun()
+function Coordinator:after(seconds, action)
+  table.insert(self.timers, self.agenda:after(seconds, action))
+end
+
+---@package
+---@param result jobrun.Result
+---@param lacks_agents? boolean
+function Coordinator:conclude(result, lacks_agents)
+  self:enter "idle"
+  self.agenda:order {
+    kind = "conclude",
+    result = result,
+    stop_signal = self.stop_signal,
+    lacks_agents = lacks_agents or not self.members:is_complete(),
+  }
+end
+
+---@package
+---@return string
+function Coordinator:survivors()
+  local ranks = {}
+  for _, own in pairs(self.busy) do
+    table.move(own, 1, #own, #ranks + 1, ranks)
+  end
+  table.sort(ranks)
+  return text.ranks(ranks)
+end
+
+---Goes on once every agent is there, and free.
+---@package
+function Coordinator:check_gathering()
+  if self.phase ~= "gathering" then
+    return
+  elseif self.stop_signal and self.only_gathers and not self.members:is_complete() then
+    local message = "asked to stop while waiting for " .. self.members:absentees()
+    return self:conclude(results.without_culprit("stopped", 128 + self.stop_signal, "signal", message))
+  elseif self.stop_signal then
+    return self:conclude(results.stopped_by(self.stop_signal))
+  elseif not self.members:is_complete() or next(self.busy) then
+    return
+  end
+  local arrangement, problem = self.members:arrange(self.policy)
+  self.has_gathered, self.arrangement = true, arrangement
+  if not arrangement then
+    self:conclude(results.without_culprit("failed", 1, "node", assert(problem)))
+  elseif self.only_gathers then
+    self:conclude(results.success())
+  else
+    self:enter "preparing"
+    self.agenda:order { kind = "prepare", restarts = self.restarts, arrangement = arrangement }
+  end
+end
+
+---@package
+---@param seconds number
+function Coordinator:remind_after(seconds)
+  self:after(seconds, function()
+    if not self.members:is_complete() then
+      local line = "waiting for " .. self.members:absentees()
+      self.agenda:order { kind = "log", lines = { line } }
+      self.agenda:order { kind = "waiting", line = line }
+    end
+    self:remind_after(math.min(4 * seconds, LONGEST_REMINDER_SECONDS))
+  end)
+end
+
+---A node never runs two attempts at once.
+---@package
+function Coordinator:give_up_on_survivors()
+  local line = ("cannot start again while %s can't be ended"):format(self:survivors())
+  local result = self.last_failure or results.without_culprit("failed", 1, "node", line)
+  if result == self.last_failure then
+    table.insert(result.lines, line)
+  end
+  self:conclude(result, true)
+end
+
+---@package
+function Coordinator:gather()
+  local launch = self.policy.launch
+  self:enter "gathering"
+  self:check_gathering()
+  if self.phase ~= "gathering" then
+    return
+  end
+  self:after(launch.join_timeout, function()
+    if self.members:is_complete() then
+      return self:give_up_on_survivors()
+    end
+    local message = "gave up waiting for %s after %g s (launch.join_timeout)"
+    message = message:format(self.members:absentees(), launch.join_timeout)
+    self:conclude(results.without_culprit("failed", TIMED_OUT, "timeout", message))
+  end)
+  self:after(launch.grace, function()
+    if next(self.busy) then
+      self:give_up_on_survivors()
+    end
+  end)
+  self:remind_after(FIRST_REMINDER_SECONDS)
+end
+
+---@package
+---@param failure jobrun.Result
+function Coordinator:restart(failure)
+  local lines = table.move(failure.lines, 1, #failure.lines, 1, {})
+  table.insert(lines, ("restart %d of %d"):format(self.restarts + 1, self.policy.launch.max_restarts))
+  self.agenda:order { kind = "log", lines = lines, tone = "warning" }
+  self.agenda:order { kind = "result", lines = lines }
+  self:enter "backing_off"
+  self:after(math.min(FIRST_BACK_OFF * 2.0 ^ self.restarts, LONGEST_BACK_OFF), function()
+    self.restarts, self.last_failure = self.restarts + 1, failure
+    self:gather()
+  end)
+end
+
+---@package
+function Coordinator:check_attempt()
+  local current, policy = self.attempt, self.policy
+  if not (current and policy and current:is_over()) then
+    return
+  end
+  current:close()
+  self.attempt = nil
+  self.agenda:order { kind = "ended", attempt = current.id }
+  local result = results.of(current, blame.find(current), policy.launch, policy.dir)
+  local may_help = result.state == "failed" and not result.is_permanent and not self.stop_signal
+  if may_help and self.restarts < policy.launch.max_restarts then
+    self:restart(result)
+  else
+    self:conclude(result)
+  end
+end
+
+---Followers exit only when they are told to, since a launcher may kill every task once one has failed.
+---@package
+function Coordinator:check_dismissal()
+  if self.phase == "dismissing" and self.members.count == 1 and self.farewell.untold <= 0 then
+    self:enter "idle"
+    self.agenda:order { kind = "dismissed" }
+  end
+end
+
+---@package
+---@param signal integer
+function Coordinator:note_stop(signal)
+  self.stop_signal = self.stop_signal or signal
+  if self.phase == "backing_off" then
+    self:conclude(results.stopped_by(self.stop_signal))
+  end
+end
+
+---What it does on each kind of event. Any other kind is an agent's message about the attempt.
+---@type table<string, fun(self: jobrun.Coordinator, event: table)>
+local on = {}
+
+function on.tick() end
+
+function on.join(self, event)
+  local launch = self.policy and self.policy.launch
+  local expects_returns = self.has_gathered and (launch.max_restarts > 0 or self.shape.is_attached) or false
+  local index, refusal = self.members:admit(event.member, expects_returns)
+  if not index then
+    return self.agenda:order { kind = "refuse", ticket = event.ticket, refusal = refusal }
+  end
+  self.agenda:order { kind = "admit", ticket = event.ticket, agent = index }
+  if self.phase == "dismissing" then
+    self.farewell.untold = self.farewell.untold - 1
+    self.agenda:order(self.farewell.order)
+  end
+end
+
+function on.lost(self, event)
+  self.members:remove(event.origin)
+  self.busy[event.origin] = nil
+  if self.attempt then
+    self.attempt:hear(event)
+  end
+end
+
+function on.gather(self, event)
+  self.policy, self.only_gathers = event.policy, true
+  self:gather()
+end
+
+function on.run(self, event)
+  self.policy, self.only_gathers, self.restarts, self.last_failure = event.policy, false, 0, nil
+  self:gather()
+end
+
+function on.prepared(self, event)
+  if self.stop_signal then
+    return self:conclude(results.stopped_by(self.stop_signal))
+  elseif event.problem then
+    return self:conclude(results.without_culprit("failed", 1, "node", event.problem))
+  end
+  local arrangement, start = assert(self.arrangement), event.start
+  -- An agent may have been lost meanwhile, and another may have come in its place.
+  if self.members.changes ~= arrangement.changes then
+    return self:gather()
+  end
+  self:enter "running"
+  self.attempts = self.attempts + 1
+  start.kind, start.attempt, start.restarts = "start", self.attempts, self.restarts
+  start.layout, start.uses_mpi = arrangement.layout, arrangement.uses_mpi
+  self.agenda:order(start)
+  self.attempt = attempt.new(self.attempts, arrangement.layout, self.policy.launch, self.agenda)
+end
+
+function on.stop(self, event)
+  self:note_stop(event.signal)
+  if self.attempt then
+    self.attempt:stop(event.signal, event.attempt == self.attempt.id and event.at_once or nil)
+  end
+end
+
+function on.kill(self)
+  if self.attempt then
+    self.attempt:kill()
+  end
+end
+
+function on.orphaned(self, event)
+  if self.attempt then
+    self.attempt:take_orphan(event.origin)
+  end
+  if event.origin == 0 then
+    self:note_stop(KILL)
+  end
+end
+
+function on.done(self, event)
+  if not (self.attempt and event.attempt == self.attempt.id) then
+    return
+  end
+  for _, survivor in ipairs(event.survivors) do
+    if survivor.rank then
+      self.busy[event.origin] = self.busy[event.origin] or {}
+      table.insert(self.busy[event.origin], survivor.rank)
+    end
+  end
+  self.attempt:hear(event)
+end
+
+function on.idle(self, event)
+  self.busy[event.origin] = nil
+end
+
+function on.inspect(self, event)
+  local function answer(states)
+    self.agenda:order { kind = "inspected", ticket = event.ticket, ranks = states.ranks }
+  end
+  if self.attempt then
+    self.attempt:survey(event.depth, answer)
+  else
+    answer { ranks = {} }
+  end
+end
+
+function on.dismiss(self, event)
+  self:enter "dismissing"
+  self.farewell = { order = { kind = "farewell", code = event.code, reason = event.reason }, untold = 0 }
+  if event.tells_latecomers then
+    self.farewell.untold = self.shape.size - self.members.count
+  end
+  self.agenda:order(self.farewell.order)
+  self:after(SECONDS_TO_PART, function()
+    self:enter "idle"
+    self.agenda:order { kind = "dismissed" }
+  end)
+end
+
+---@param event {kind: string, origin: integer?, attempt: integer?}
+---@param now number Seconds, on any clock that doesn't go back.
+---@return table[] orders
+function Coordinator:step(event, now)
+  self.agenda:advance(now)
+  if on[event.kind] then
+    on[event.kind](self, event)
+  elseif self.attempt and event.attempt == self.attempt.id then
+    self.attempt:hear(event)
+  end
+  self:check_attempt()
+  self:check_gathering()
+  self:check_dismissal()
+  return self.agenda:take_orders()
+end
+
+---@return number at When it wants a `tick`, if nothing else comes first; perhaps infinity.
+function Coordinator:deadline()
+  return self.agenda:deadline()
+end
+
+---@param shape jobrun.JobShape
+---@param own jobrun.Hello The leader's.
+---@return jobrun.Coordinator
+function coordinator.new(shape, own)
+  local self = { phase = "idle", shape = shape, agenda = agenda.new(), members = membership.new(shape, own) }
+  self.busy, self.timers, self.attempts, self.restarts = {}, {}, 0, 0
+  return setmetatable(self, Coordinator)
+end
+
+return coordinator
