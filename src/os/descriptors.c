@@ -1,6 +1,7 @@
 #include "os/descriptors.h"
 
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -52,12 +53,31 @@ long jr_descriptors_limit(void)
     return sysconf(_SC_OPEN_MAX);
 }
 
+static bool is_left_behind(int fd, int rank)
+{
+    if ((size_t)fd >= owners.length / sizeof(int))
+        return false;
+    int owner = ((const int *)owners.data)[fd];
+    return owner == NO_OWNER || (owner != NOT_PRIVATE && owner != rank);
+}
+
+/* Linux has the call from 5.9 on. */
+static void close_all(int first, int last)
+{
+    if (syscall(SYS_close_range, first, last, 0) != 0) {
+        for (int fd = first; fd <= last; fd++)
+            close(fd);
+    }
+}
+
 void jr_descriptors_leave_behind(int rank)
 {
-    const int *owner = (const int *)owners.data;
     for (int fd = 0; (size_t)fd < owners.length / sizeof(int); fd++) {
-        if (owner[fd] != NOT_PRIVATE && (owner[fd] == NO_OWNER || owner[fd] != rank))
-            close(fd);
+        int first = fd;
+        while (is_left_behind(fd, rank))
+            fd++;
+        if (fd > first)
+            close_all(first, fd - 1);
     }
     owners.length = 0;
     if (inherited_limit.rlim_max != 0)

@@ -12,6 +12,7 @@
 /* Waking a sleeper takes tens of microseconds, so a short wait only offers its core. */
 #define YIELD_SECONDS 1e-3
 #define POLL_SECONDS 0.1
+#define RANKS_AT_FULL_RATE 64.0
 /* What a rank sent before it exited may still be on its way. */
 #define IN_FLIGHT_SECONDS 1.0
 #define LATEST_WARNING_SECONDS 60.0
@@ -94,33 +95,52 @@ static bool fail_deadlocked(struct jr_error *err)
     return jr_self_note_fault(JR_FAULT_DEADLOCK, JR_NO_RANK, err);
 }
 
-static bool fail_timed_out(const struct jr_rank_cell *cell, struct jr_error *err)
+static bool fail_timed_out(const struct jr_wait *wait, const struct jr_rank_cell *cell,
+                           struct jr_error *err)
 {
     jr_self.timed_out = true;
     jr_error_set(err, "%s timed out after %g s", cell->waiting_in, jr_self.timeout);
-    for (int i = 0; i < cell->awaited_count && i < JR_MOST_AWAITED; i++)
+    for (int i = 0; i < cell->awaited_count; i++)
         jr_error_append(err, "%s rank %d", i > 0 ? "," : ", waiting for", cell->awaited[i]);
-    if (cell->awaited_count > JR_MOST_AWAITED)
-        jr_error_append(err, " and %d more", cell->awaited_count - JR_MOST_AWAITED);
+    int unlisted = 0;
+    if (cell->awaited_count == JR_MOST_AWAITED) {
+        for (int rank = cell->awaited[JR_MOST_AWAITED - 1];
+             (rank = wait->next_absent(wait, rank + 1)) != JR_NO_RANK;)
+            unlisted++;
+    }
+    if (unlisted > 0)
+        jr_error_append(err, " and %d more", unlisted);
     jr_error_append(err, "; if that is no fault, raise launch.collective_timeout");
     return false;
 }
 
-/* Returns one of them that will never come, if there is one. */
+/* Lists the first few. Returns one of them all that will never come, if there is one. */
 static int list_absent(const struct jr_wait *wait, struct jr_rank_cell *cell)
 {
+    bool any_has_ended = jr_self.control->ended_count > 0;
     int count = 0;
     int gone = JR_NO_RANK;
     for (int rank = wait->next_absent(wait, 0); rank != JR_NO_RANK;
          rank = wait->next_absent(wait, rank + 1)) {
-        if (count++ < JR_MOST_AWAITED)
-            cell->awaited[count - 1] = rank;
+        if (count < JR_MOST_AWAITED)
+            cell->awaited[count++] = rank;
         /* Asked again, since it may have come and gone after the first look. */
         if (gone == JR_NO_RANK && has_ended(rank) && wait->next_absent(wait, rank) == rank)
             gone = rank;
+        if (count == JR_MOST_AWAITED && (gone != JR_NO_RANK || !any_has_ended))
+            break;
     }
     cell->awaited_count = count;
     return gone;
+}
+
+/* A look costs as much as there are ranks, so each of many looks less often. Within a domain that
+ * delays only time-outs and the finding of a deadlock: all else wakes the rank. */
+static double poll_seconds(const struct jr_wait *wait)
+{
+    if (wait->sleep != NULL)
+        return POLL_SECONDS;
+    return POLL_SECONDS * fmax(1, jr_self.control->size / RANKS_AT_FULL_RATE);
 }
 
 static double sleep_once(struct jr_wait *wait, struct jr_rank_cell *cell, double seconds)
@@ -132,7 +152,7 @@ static double sleep_once(struct jr_wait *wait, struct jr_rank_cell *cell, double
         jr_futex_wait(&cell->asleep, 1, seconds);
     }
     /* Time spent suspended, as by Ctrl-Z, is nobody's fault. */
-    double slept = fmin(jr_clock() - start, 2 * POLL_SECONDS);
+    double slept = fmin(jr_clock() - start, 2 * poll_seconds(wait));
     for (int i = 0; i < cell->awaited_count && i < JR_MOST_AWAITED; i++)
         charge(cell->awaited[i], slept);
     return jr_control_stops_clocks(jr_self.control) ? 0 : slept;
@@ -163,7 +183,7 @@ static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct 
             return jr_self_note_fault(JR_FAULT_PEER_EXITED, gone, err);
         }
         if (waited >= timeout)
-            return fail_timed_out(cell, err);
+            return fail_timed_out(wait, cell, err);
         if (waited >= warn_at) {
             warn_at = INFINITY;
             jr_self.control->overdue++;
@@ -171,7 +191,7 @@ static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct 
         }
         if (is_local && waited >= POLL_SECONDS && is_deadlocked(seen))
             return fail_deadlocked(err);
-        double slept = sleep_once(wait, cell, fmin(timeout - waited, POLL_SECONDS));
+        double slept = sleep_once(wait, cell, fmin(fmin(timeout, warn_at) - waited, poll_seconds(wait)));
         waited += slept;
         bereft += gone != JR_NO_RANK ? slept : 0;
     }
