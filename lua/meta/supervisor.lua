@@ -8,7 +8,7 @@
 ---@field dir string What it last gave to `note`.
 
 ---@class jobrun.ProcessEvent
----@field kind "signal"|"exit"|"news"|"traceback"|"ready"
+---@field kind "signal"|"exit"|"news"|"traceback"|"slow_disk"|"ready"
 ---@field number integer A signal, a rank or a descriptor.
 ---@field owner? integer The id of that rank's jobrun.LocalRanks.
 ---@field from_front? boolean

@@ -191,7 +191,8 @@ static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct 
         }
         if (is_local && waited >= POLL_SECONDS && is_deadlocked(seen))
             return fail_deadlocked(err);
-        double slept = sleep_once(wait, cell, fmin(fmin(timeout, warn_at) - waited, poll_seconds(wait)));
+        double slept =
+            sleep_once(wait, cell, fmin(fmin(timeout, warn_at) - waited, poll_seconds(wait)));
         waited += slept;
         bereft += gone != JR_NO_RANK ? slept : 0;
     }

@@ -168,7 +168,8 @@ static int supervisor_descriptor_limit(lua_State *L)
 
 static void add_event(const struct jr_event *event, void *context)
 {
-    static const char *const kinds[] = {"signal", "exit", "news", "traceback", "ready"};
+    static const char *const kinds[] = {"signal",    "exit",      "news",
+                                        "traceback", "slow_disk", "ready"};
     lua_State *L = context;
     lua_newtable(L);
     jr_set_string(L, "kind", kinds[event->kind]);

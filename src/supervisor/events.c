@@ -15,10 +15,12 @@
 
 /* How long a bar or a prompt waits for the rest of its line. */
 #define LIVE_TEXT_SECONDS 0.05
+#define SLOW_DISK_SECONDS 0.25
 
 static int signal_fd = -1;
 static int watch_fd = -1;
 static double live_text_at = INFINITY;
+static double disk_check_at = INFINITY;
 
 struct round {
     jr_event_sink sink;
@@ -93,14 +95,31 @@ static void show_live_text(struct jr_local_ranks *local)
     }
 }
 
-static bool any_logs_are_full(void)
+static bool any_logs(bool (*are_so)(const struct jr_logs *))
 {
     for (const struct jr_local_ranks *local = jr_running_ranks; local != NULL;
          local = local->next) {
-        if (local->logs != NULL && jr_logs_are_full(local->logs))
+        if (local->logs != NULL && are_so(local->logs))
             return true;
     }
     return false;
+}
+
+static bool wait_for_slow_disk(const struct jr_logs *logs)
+{
+    return jr_logs_disk_wait(logs) > SLOW_DISK_SECONDS;
+}
+
+/* Only while logs are being written, so that an idle supervisor sleeps. */
+static void watch_disk(struct round *round)
+{
+    if (disk_check_at <= jr_clock()) {
+        disk_check_at = INFINITY;
+        if (any_logs(wait_for_slow_disk))
+            report(round, (struct jr_event){.kind = JR_EVENT_SLOW_DISK});
+    }
+    if (disk_check_at == INFINITY && any_logs(jr_logs_are_busy))
+        disk_check_at = jr_clock() + SLOW_DISK_SECONDS;
 }
 
 static struct jr_local_rank *find_rank(pid_t pid)
@@ -176,8 +195,9 @@ void jr_events_wait(double seconds, jr_event_sink sink, void *context)
             signal_fd =
                 jr_descriptor_keep_private(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
         }
+        watch_disk(&round);
         double paused_until = jr_console_paused_until();
-        bool holds_output = paused_until != 0 || any_logs_are_full();
+        bool holds_output = paused_until != 0 || any_logs(jr_logs_are_full);
         struct pollfd watched[3 + JR_CHANNELS] = {
             {.fd = holds_output ? -1 : jr_output_fd, .events = POLLIN},
             {.fd = signal_fd, .events = POLLIN},
@@ -186,6 +206,7 @@ void jr_events_wait(double seconds, jr_event_sink sink, void *context)
         jr_console_watch(&watched[3]);
         double wake_at =
             fmin(fmin(deadline, live_text_at), paused_until != 0 ? paused_until : deadline);
+        wake_at = round.has_reported ? 0 : fmin(wake_at, disk_check_at);
         struct timespec timeout = jr_timespec(wake_at - jr_clock());
         jr_guard_note_idle(true);
         ppoll(watched, JR_LENGTH(watched), &timeout, NULL);

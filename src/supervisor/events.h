@@ -9,6 +9,7 @@ enum jr_event_kind {
     JR_EVENT_EXIT,      /* of a rank */
     JR_EVENT_NEWS,      /* a control block has changed, or logs have caught up */
     JR_EVENT_TRACEBACK, /* a rank began to print one */
+    JR_EVENT_SLOW_DISK, /* logs wait for it; repeated while they do */
     JR_EVENT_READY      /* a watched descriptor */
 };
 

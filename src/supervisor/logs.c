@@ -116,6 +116,7 @@ struct jr_logs *jr_logs_open(const char *dir, int first_rank, int count)
     snprintf(logs->dir, sizeof logs->dir, "%s", dir);
     logs->first_rank = first_rank;
     logs->count = count;
+    logs->in_call_since = jr_clock();
     if (jr_thread_start(&logs->thread, keep_logs, logs))
         return logs;
     int cause = errno;
@@ -149,6 +150,11 @@ int jr_logs_error(const struct jr_logs *logs, int index)
 bool jr_logs_are_full(const struct jr_logs *logs)
 {
     return logs->waiting_bytes > MOST_WAITING_BYTES;
+}
+
+bool jr_logs_are_busy(const struct jr_logs *logs)
+{
+    return logs->waiting_bytes > 0 || logs->in_call_since != 0;
 }
 
 double jr_logs_disk_wait(const struct jr_logs *logs)

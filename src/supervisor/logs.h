@@ -22,6 +22,9 @@ int jr_logs_error(const struct jr_logs *logs, int index);
 /* So much is waiting that no more output should be read. */
 bool jr_logs_are_full(const struct jr_logs *logs);
 
+/* Some work is waiting, or under way. */
+bool jr_logs_are_busy(const struct jr_logs *logs);
+
 /* How long the thread has been in its current call to the disk. */
 double jr_logs_disk_wait(const struct jr_logs *logs);
 

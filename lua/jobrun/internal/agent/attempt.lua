@@ -1,4 +1,4 @@
--- An agent's ranks in one attempt: starts them, follows them, and ends them when it is told to.
+-- An agent's ranks in one attempt: starts them, tells the coordinator what becomes of them, and takes its orders.
 local clean_up = require "jobrun.internal.agent.clean_up"
 local exit_info = require "jobrun.internal.agent.exit_info"
 local lazy = require "jobrun.internal.base.lazy"
@@ -10,14 +10,12 @@ local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
 local disk_watch = lazy "jobrun.internal.agent.disk_watch"
+local ending = lazy "jobrun.internal.agent.ending"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
 
 local attempt = {}
 
 local SIGNALS = supervisor.signals
--- How long a program that has just printed a traceback may take to exit by itself.
-local SECONDS_AFTER_TRACEBACK = 10
-local SECONDS_BETWEEN_DISK_CHECKS = 0.25
 
 ---@class jobrun.LocalRank: jobrun.RankOutput
 ---@field pid integer
@@ -53,7 +51,7 @@ local SECONDS_BETWEEN_DISK_CHECKS = 0.25
 ---@field private pauses table<string, true>
 ---@field private timers table<string, jobrun.Timer>
 ---@field private subscriptions jobrun.Subscription[]
----@field private grace_ran_out? boolean
+---@field grace_ran_out? boolean
 local Attempt = {}
 Attempt.__index = Attempt
 
@@ -68,6 +66,17 @@ function Attempt:after(name, seconds, action)
   self.timers[name] = loop.after(seconds, action)
 end
 
+---@param name string
+---@return boolean has_timer One of that name was set, and may have run.
+function Attempt:has_timer(name)
+  return self.timers[name] ~= nil
+end
+
+---@param seconds number
+function Attempt:give_up_on_disk_after(seconds)
+  self.gives_up_at = math.min(self.gives_up_at or math.huge, system.clock() + seconds)
+end
+
 ---@return boolean
 function Attempt:is_running()
   return self.phase == "running"
@@ -77,99 +86,6 @@ end
 ---@return boolean
 function Attempt:is_stop_signal(number)
   return self.work.driver.hears_stop_signal and number == SIGNALS[self.work.launch.stop_signal]
-end
-
----Goes on without ranks that SIGKILL can't end, as in a wedged driver. Each exit gives the others more time.
----@private
-function Attempt:watch_for_survivors()
-  self:after("survivors", clean_up.SECONDS_TO_DIE, function()
-    for _, rank in ipairs(self.ranks) do
-      if not rank.exit and not rank.was_killed then
-        return
-      end
-    end
-    self:close()
-  end)
-end
-
----@param is_wanted? fun(rank: jobrun.LocalRank): boolean
----@return boolean any
-function Attempt:kill(is_wanted)
-  local any, is_new = false, false
-  self.is_ending = true
-  self.control:interrupt()
-  for _, rank in ipairs(self.ranks) do
-    if not rank.exit and (not is_wanted or is_wanted(rank)) then
-      any, is_new = true, is_new or not rank.was_killed
-      rank.was_signalled, rank.was_killed = true, true
-      self.processes:signal(rank.rank, SIGNALS.KILL)
-    end
-  end
-  if is_new then
-    self:watch_for_survivors()
-  end
-  return any
-end
-
----@private
-function Attempt:start_grace()
-  if not self.timers.grace then
-    self:after("grace", self.work.launch.grace, function()
-      self.grace_ran_out = self:kill()
-    end)
-  end
-end
-
----@private
----@param rank jobrun.LocalRank
----@param signal integer
-function Attempt:interrupt(rank, signal)
-  if not rank.exit and not rank.was_signalled then
-    rank.was_signalled = self.work.driver.interrupt(self, rank, signal)
-  end
-end
-
----@private
----@param signal integer
----@param patience? number A traceback this recent earns its rank time to finish.
-function Attempt:end_ranks(signal, patience)
-  if self.is_ending then
-    return
-  end
-  self.is_ending = true
-  self.control:interrupt()
-  self:start_grace()
-  for _, rank in ipairs(self.ranks) do
-    if rank.exit then
-      self:announce_leaving(rank)
-    end
-    if patience and rank.traceback_at and system.clock() - rank.traceback_at < patience then
-      rank.was_spared = true
-      self:after("spare " .. rank.rank, math.min(SECONDS_AFTER_TRACEBACK, self.work.launch.grace / 2), function()
-        self:interrupt(rank, signal)
-      end)
-    else
-      self:interrupt(rank, signal)
-    end
-  end
-  self.work.driver.after_interrupts(self)
-end
-
----@private
----@param signal integer
----@param at_once? boolean Another node's ranks will not stop by themselves.
-function Attempt:stop(signal, at_once)
-  self.gives_up_at = self.gives_up_at or system.clock() + self.work.launch.grace
-  self.control:request_stop(signal)
-  self:start_grace()
-  at_once = at_once or not self.control:read().polls_for_stop
-  if not self.is_stopping then
-    self.is_stopping = true
-    self.send { kind = "stop", signal = signal, at_once = at_once }
-  end
-  if at_once then
-    self:end_ranks(signal)
-  end
 end
 
 ---While any agent is paused, no time-out runs on any node.
@@ -207,7 +123,6 @@ function Attempt:has_other_domains()
   return self.work.assignment.domain_size < self.work.assignment.world_size
 end
 
----@private
 ---@param rank jobrun.LocalRank
 function Attempt:announce_leaving(rank)
   if not rank.has_left and self:has_other_domains() then
@@ -240,7 +155,7 @@ function Attempt:read_control()
   end
   -- Once we are ending them, the ranks pass our own TERM back as a request.
   if state.stop_signal and not self.is_stopping and not state.interrupted then
-    self:stop(state.stop_signal)
+    ending.stop(self, state.stop_signal)
   end
   if state.overdue > self.overdue then
     self.overdue = state.overdue
@@ -279,12 +194,12 @@ function Attempt:take_exit(rank, exit)
   self:read_control()
   if self.alive == 0 then
     self:close()
-  elseif self.timers.survivors then
-    self:watch_for_survivors()
+  elseif self:has_timer "survivors" then
+    ending.watch_for_survivors(self)
   end
 end
 
----@private
+---Once no rank is left that can be waited for.
 ---@param problem? string
 function Attempt:close(problem)
   self.phase = "closing"
@@ -335,15 +250,15 @@ on["end"] = function(self, order)
     self.control:blame(order.rank)
   end
   self.control:mark_failed()
-  self:end_ranks(SIGNALS.TERM, order.patience)
+  ending.end_ranks(self, SIGNALS.TERM, order.patience)
 end
 
 function on.stop(self, order)
-  self:stop(order.signal, order.at_once)
+  ending.stop(self, order.signal, order.at_once)
 end
 
 function on.kill(self)
-  self:kill(function(rank)
+  ending.kill(self, function(rank)
     if not self.control:rank(rank.rank).ended then
       rank.teardown = "hurried"
     end
@@ -369,7 +284,7 @@ function on.survey(self, order)
 end
 
 function on.abandon(self)
-  self:kill()
+  ending.kill(self)
 end
 
 function on.suspend(self, order)
@@ -390,9 +305,9 @@ end
 ---@param order table
 function Attempt:obey(order)
   if order.kind == "kill" or order.kind == "abandon" then
-    self.gives_up_at = system.clock()
+    self:give_up_on_disk_after(0)
   elseif order.kind == "stop" then
-    self.gives_up_at = self.gives_up_at or system.clock() + self.work.launch.grace
+    self:give_up_on_disk_after(self.work.launch.grace)
   end
   if self.phase == "starting" then
     table.insert(self.early_orders, order)
@@ -404,21 +319,14 @@ function Attempt:obey(order)
 end
 
 ---@private
-function Attempt:watch_disk()
-  self:after("disk", SECONDS_BETWEEN_DISK_CHECKS, function()
-    if self.pauses.disk or self.processes:disk_wait() > 0 then
-      disk_watch.check(self)
-    end
-    self:watch_disk()
-  end)
-end
-
----@private
 function Attempt:subscribe()
   local id = self.processes:id()
   self.subscriptions = {
     loop.subscribe("news", function()
       self:take_news()
+    end),
+    loop.subscribe("slow_disk", function()
+      disk_watch.check(self)
     end),
     loop.subscribe("traceback", function(event)
       if event.owner == id then
@@ -449,7 +357,6 @@ function Attempt:spawn(control)
     rank.pid = self.processes:pid(rank.rank)
   end
   self:subscribe()
-  self:watch_disk()
   for _, order in ipairs(self.early_orders) do
     self:obey(order)
   end

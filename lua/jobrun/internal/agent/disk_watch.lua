@@ -24,7 +24,13 @@ end
 ---@param attempt jobrun.Attempt
 function disk_watch.check(attempt)
   local waited, holds_output = attempt.processes:disk_wait()
-  attempt:pause_for("disk", waited > SECONDS_TO_PAUSE and (holds_output or any_rank_waits(attempt)))
+  local is_paused = waited > SECONDS_TO_PAUSE and (holds_output or any_rank_waits(attempt))
+  attempt:pause_for("disk", is_paused)
+  if is_paused then
+    attempt:after("disk", SECONDS_TO_PAUSE, function()
+      disk_watch.check(attempt)
+    end)
+  end
   if waited > SECONDS_TO_WARN and not has_warned[attempt] then
     has_warned[attempt] = true
     log.warn("the disk of %s has not answered for %s; the logs wait for it", attempt.work.log_dir, text.elapsed(waited))

@@ -3,6 +3,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local supervisor = require "jobrun.internal.c.supervisor"
 local worker = require "jobrun.internal.rank.worker"
 
+local ending = lazy "jobrun.internal.agent.ending"
 local frames = lazy "jobrun.internal.report.frames"
 
 local SIGNALS = supervisor.signals
@@ -37,7 +38,7 @@ function driver.after_interrupts(attempt)
   local control = attempt.control
   attempt:after("unheard", SECONDS_TO_HEAR, function()
     local culprit, is_orderly = control:read().first_failed, control:is_orderly()
-    attempt:kill(function(rank)
+    ending.kill(attempt, function(rank)
       local cell = control:rank(rank.rank)
       local is_leaving, is_dumping_core = cell.ended and is_orderly, rank.rank == culprit and not cell.report
       if cell.closing or is_leaving or is_dumping_core then
