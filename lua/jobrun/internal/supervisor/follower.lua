@@ -15,6 +15,7 @@ local yaml_reader = require "jobrun.internal.data.yaml_reader"
 local follower = {}
 
 local SHORTEST_HEARTBEAT_TIMEOUT = 0.05
+local SECONDS_TO_WAIT_AS_ORPHAN = 2
 
 ---A follower, for as long as one link to the leader lasts.
 ---@class jobrun.Follower
@@ -130,6 +131,12 @@ function Follower:serve()
     local is_over = self.exit_code or self.is_cut_off or loop.is_orphaned() or self.agent.is_impatient
     return is_over and not self.agent:is_in_attempt()
   end)
+  -- An orphan lets the leader close the link, so that it can be told from a supervisor that was killed too.
+  if loop.is_orphaned() then
+    loop.wait_until(function()
+      return self.is_cut_off
+    end, SECONDS_TO_WAIT_AS_ORPHAN)
+  end
   link:close()
   self:remove_probes()
 end
@@ -148,10 +155,6 @@ local function new(runs, args, rendezvous, joined)
     children = rendezvous.children,
     send = function(message)
       joined.link:send(message)
-      -- To the others, a jobrun that was killed is a node that has vanished.
-      if message.kind == "orphaned" then
-        joined.link:close()
-      end
     end,
     work_for = function(start)
       return self:work_for(start)

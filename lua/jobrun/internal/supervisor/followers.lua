@@ -1,9 +1,12 @@
--- The leader's links to the other agents. They carry messages, and decide nothing.
+-- The leader's links to the other agents. They carry messages, and tell when an agent is gone.
 local accept = require "jobrun.internal.wire.accept"
 local address = require "jobrun.internal.platform.address"
 local link = require "jobrun.internal.wire.link"
+local loop = require "jobrun.internal.loop"
 
 local followers = {}
+
+local SECONDS_TO_HOLD_ORPHAN = 0.25
 
 ---@class jobrun.Followers
 ---@field package links table<integer, jobrun.Link> By agent.
@@ -17,6 +20,20 @@ function Followers:send(message)
   for _, connection in pairs(self.links) do
     connection:send(frame)
   end
+end
+
+---An orphan leaves it to the leader to close their link. If it closes sooner, its supervisor was killed as well.
+---@param leader jobrun.Leader
+---@param index integer
+---@param connection jobrun.Link
+local function hold_orphan(leader, index, connection)
+  function connection.on_message() end
+  function connection.on_close(reason)
+    leader:feed { kind = "vanished", origin = index, reason = reason }
+  end
+  loop.after(SECONDS_TO_HOLD_ORPHAN, function()
+    connection:close()
+  end)
 end
 
 ---@package
@@ -33,11 +50,14 @@ function Followers:add(leader, index, connection)
   end
   self.links[index], connection.on_close = connection, lose
   function connection.on_message(message)
-    if message.origin == index then
-      leader:feed(message)
-    else
+    if message.origin ~= index then
       connection:close()
-      lose "it sent a message in another agent's name"
+      return lose "it sent a message in another agent's name"
+    end
+    leader:feed(message)
+    if message.kind == "orphaned" then
+      lose "its jobrun was killed"
+      hold_orphan(leader, index, connection)
     end
   end
 end

@@ -15,6 +15,7 @@ local SECONDS_TO_FIND_CAUSE = 3
 local RECENT_SECONDS, RECENT_IF_UNEXPLAINED = 2, 60
 local SECONDS_TO_ANSWER = 2
 local SECONDS_TO_BATCH = 0.05
+local SECONDS_TO_FIND_VANISHED = 0.2
 
 ---@class jobrun.EndedRank: jobrun.ExitInfo
 ---@field host string
@@ -46,7 +47,7 @@ local SECONDS_TO_BATCH = 0.05
 ---@field done table<integer, jobrun.Done> By agent.
 ---@field failure? jobrun.Announcement The earliest.
 ---@field trouble? jobrun.Trouble If that came before any failure.
----@field vanished? jobrun.Trouble The first agent that was lost without a word.
+---@field vanished? jobrun.Trouble The first agent whose supervisor was lost, and not just its front process.
 ---@field stop_signal? integer
 ---@field hang? jobrun.RankStates
 ---@field has_stalled? boolean
@@ -69,6 +70,7 @@ local SECONDS_TO_BATCH = 0.05
 ---@field package is_surveying? boolean Before it ends the ranks.
 ---@field package is_stopping_at_once? boolean
 ---@field package is_killing? boolean
+---@field package has_looked_for_vanished? boolean
 local Attempt = {}
 Attempt.__index = Attempt
 
@@ -213,17 +215,25 @@ function Attempt:take_done(agent, done, trouble)
   end
 end
 
+---Its supervisor is gone too, or can't be reached.
+---@param agent integer
+---@param reason string
+function Attempt:take_vanishing(agent, reason)
+  local trouble = { agent = agent, message = reason, was_lost = true }
+  -- A mere orphan was most likely killed by its launcher, because of this one.
+  if not self.vanished and self.trouble and self.orphans[self.trouble.agent] then
+    self.trouble = trouble
+  end
+  self.vanished = self.vanished or trouble
+end
+
 ---@package
 ---@param agent integer
 ---@param reason string
 function Attempt:take_loss(agent, reason)
   local trouble = { agent = agent, message = reason, was_lost = true }
   if not self.orphans[agent] then
-    self.vanished = self.vanished or trouble
-    -- The orphan was most likely killed by its launcher, because of this one.
-    if self.trouble and self.orphans[self.trouble.agent] then
-      self.trouble = trouble
-    end
+    self:take_vanishing(agent, reason)
   end
   if self.failure and self.failure.agent == agent then
     self.failure.was_lost = true
@@ -302,6 +312,9 @@ function Attempt:take_orphan(agent)
   self.orphans[agent] = true
   if agent == 0 then
     self.stop_signal = KILL
+    self:after("orphaned", SECONDS_TO_FIND_VANISHED, function()
+      self.has_looked_for_vanished = true
+    end)
   end
 end
 
@@ -329,10 +342,13 @@ function Attempt:hear(message)
   end
 end
 
----A leader that was killed waits for nobody else.
+---A leader that was killed waits for the others only a moment, to learn whether one of them is the reason.
 ---@return boolean
 function Attempt:is_over()
-  return self.pending == 0 or self.orphans[0] and self.done[0] ~= nil or false
+  if self.orphans[0] and #self.layout > 1 then
+    return self.done[0] ~= nil and (self.vanished ~= nil or self.has_looked_for_vanished == true)
+  end
+  return self.pending == 0
 end
 
 ---Nothing more comes of it.

@@ -78,7 +78,7 @@ end
 ---@return jobrun.Finding? finding Nil if it succeeded.
 function blame.find(outcome)
   if outcome.stop_signal == KILL and outcome.vanished then
-    -- A launcher kills all its tasks once one has died, and that one had no time to say anything.
+    -- A launcher kills all its tasks once one has died.
     return { kind = "agent", trouble = outcome.vanished }
   elseif outcome.stop_signal == KILL then
     return { kind = "stop", signal = KILL }

@@ -178,8 +178,8 @@ function Coordinator:check_attempt()
   end
   current:close()
   self.attempt = nil
-  self.agenda:order { kind = "ended", attempt = current.id }
   local result = results.of(current, blame.find(current), policy.launch, policy.dir)
+  self.agenda:order { kind = "ended", attempt = current.id, result = result }
   local may_help = result.state == "failed" and not result.is_permanent and not self.stop_signal
   if may_help and self.restarts < policy.launch.max_restarts then
     self:restart(result)
@@ -282,6 +282,12 @@ function on.orphaned(self, event)
   end
   if event.origin == 0 then
     self:note_stop(KILL)
+  end
+end
+
+function on.vanished(self, event)
+  if self.attempt then
+    self.attempt:take_vanishing(event.origin, event.reason)
   end
 end
 
