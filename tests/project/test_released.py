@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from cluster import free_port, own_disk
+from cluster import free_port, own_disk, start_nodes
 from harness import PEERS, RELEASED, needs, needs_root, needs_torch
 
 pytestmark = needs((RELEASED / ".commit").exists(), "the released commit, from `scripts/build-released`")
@@ -198,3 +198,13 @@ def test_its_flags_are_all_still_there(jobrun):
     for command in [], ["exec"], ["resume"], ["show"], ["submit"], ["status"]:
         old, new = (set(jobrun("complete", *command, "--", wrapper=each).out.split()) for each in (OLD, []))
         assert new >= old > {"--help"}
+
+
+@pytest.mark.parametrize("released", [0, 1])
+def test_a_node_of_the_release_is_told_to_use_one_version(jobrun, released):
+    wrappers = [[], []]
+    wrappers[released] = ["sh", "-c", f'shift; exec {RELEASED}/build/jobrun "$@"', "sh"]
+    leader, follower = start_nodes(jobrun, (1, 1), jobrun.job(""), wrappers=wrappers)
+    assert "use one version" in jobrun.finish(follower, 2).err
+    leader.terminate()
+    jobrun.finish(leader, 143)
