@@ -1,4 +1,4 @@
-/* Compiles nothing: the driver's double has the kernels. test_gpu_libraries.py uses the real one.
+/* Compiles nothing: the driver's double has the kernels. cuda/test_libraries.py uses the real one.
  */
 #include <string.h>
 
