@@ -12,17 +12,17 @@ local supervise = lazy "jobrun.internal.supervisor"
 local front = {}
 
 ---The supervisor was killed, and could not say so itself.
----@param ending jobrun.SupervisorEnd
-local function report_lost_supervisor(ending)
-  local message = "the supervisor was killed by " .. signal_name(assert(ending.signal))
+---@param exit jobrun.SupervisorEnd
+local function report_lost_supervisor(exit)
+  local message = "the supervisor was killed by " .. signal_name(assert(exit.signal))
   io.stderr:write("jobrun: ", message, "; its ranks were ended\n")
   local status, problem
-  if ending.dir ~= "" then
-    status, problem = user_error.catch(status_file.read, ending.dir)
+  if exit.dir ~= "" then
+    status, problem = user_error.catch(status_file.read, exit.dir)
   end
-  if status and status.state == "running" and status.pid == ending.pid then
-    status.dir = ending.dir
-    status_file.conclude(status, results.without_culprit("failed", ending.code, "node", message))
+  if status and status.state == "running" and status.pid == exit.pid then
+    status.dir = exit.dir
+    status_file.conclude(status, results.without_culprit("failed", exit.code, "node", message))
     problem = status_file.write(status)
   end
   if problem then
@@ -37,19 +37,19 @@ end
 function front.launch(request, make_plan)
   request.parent = process.parent()
   -- Before any of the job's code runs, so that what a config starts is ended too.
-  local ending, problem = supervisor.split()
+  local exit, problem = supervisor.split()
   if problem then
     io.stderr:write("jobrun: ", problem, "\n")
     return 1
-  elseif not ending then
+  elseif not exit then
     return supervise(request, make_plan)
-  elseif ending.was_abandoned then
+  elseif exit.was_abandoned then
     local message = "jobrun: killed the supervisor (pid %d), which was blocked; the run's result may not be stored\n"
-    io.stderr:write(message:format(ending.pid))
-  elseif ending.signal then
-    report_lost_supervisor(ending)
+    io.stderr:write(message:format(exit.pid))
+  elseif exit.signal then
+    report_lost_supervisor(exit)
   end
-  return ending.code
+  return exit.code
 end
 
 return front

@@ -22,7 +22,7 @@ local sweep = lazy "jobrun.internal.supervisor.sweep"
 local BAD_INPUT = 2
 local SECONDS_TO_DRAIN_AFTER_STOP = 1
 
----@class jobrun.Ending
+---@class jobrun.Exit
 ---@field code integer
 ---@field was_stopped? boolean
 
@@ -79,7 +79,7 @@ end
 
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
----@return jobrun.Ending
+---@return jobrun.Exit
 local function run_alone(runs, request)
   supervisor.take_over()
   local problem, code = find_objection(runs)
@@ -95,7 +95,7 @@ end
 ---@param request jobrun.Request
 ---@param met jobrun.Rendezvous
 ---@param objection? {problem: string, code: integer}
----@return jobrun.Ending
+---@return jobrun.Exit
 local function lead_several(runs, request, met, objection)
   local leader <close> = leaders.of_several(met, runs[1])
   local code, problem
@@ -128,7 +128,7 @@ end
 
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
----@return jobrun.Ending
+---@return jobrun.Exit
 local function take_part(runs, request)
   local met <close> = rendezvous.new(runs[1])
   local own, has_collectives = runs[1].identity, false
@@ -146,19 +146,19 @@ local function take_part(runs, request)
   end
   met:meet(has_collectives and not problem)
   supervisor.take_over()
-  local ending = {}
+  local exit = {}
   if met.listener then
-    ending = lead_several(runs, request, met, problem and { problem = problem, code = code })
+    exit = lead_several(runs, request, met, problem and { problem = problem, code = code })
   else
-    ending.code, ending.was_stopped = follower.follow(runs, request.args, met)
+    exit.code, exit.was_stopped = follower.follow(runs, request.args, met)
   end
   met:leave(runs[1])
-  return ending
+  return exit
 end
 
 ---@param request jobrun.Request
 ---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
----@return jobrun.Ending
+---@return jobrun.Exit
 local function supervise(request, make_plan)
   terminal.remember()
   -- Outside the loop, since a job's own code must not run in a task.
@@ -175,16 +175,16 @@ end
 ---@param make_plan fun(request: jobrun.Request): jobrun.Run[]
 ---@return integer status
 return function(request, make_plan)
-  local ending, problem = user_error.catch(supervise, request, make_plan)
-  if not ending then
+  local exit, problem = user_error.catch(supervise, request, make_plan)
+  if not exit then
     supervisor.take_over()
     log.say({ problem }, "bad")
-    ending = { code = BAD_INPUT }
+    exit = { code = BAD_INPUT }
   end
-  local was_stopped = ending.was_stopped or loop.stop_signal()
+  local was_stopped = exit.was_stopped or loop.stop_signal()
   local signal = supervisor.drain(was_stopped and SECONDS_TO_DRAIN_AFTER_STOP or math.huge)
-  if ending.code == 0 and signal then
+  if exit.code == 0 and signal then
     return 128 + signal
   end
-  return ending.code
+  return exit.code
 end

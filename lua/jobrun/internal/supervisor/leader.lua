@@ -9,9 +9,9 @@ local subscribers = require "jobrun.internal.loop.subscribers"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
-local followers = lazy "jobrun.internal.supervisor.followers"
+local follower_links = lazy "jobrun.internal.supervisor.follower_links"
 
-local leader = {}
+local leaders = {}
 
 -- The orders that go to every agent, and those that go only to the followers, for their own terminals.
 local FOR_AGENTS = { start = true, ["end"] = true, stop = true, kill = true, left = true, pause = true, survey = true }
@@ -29,7 +29,7 @@ local FOR_FOLLOWERS = { waiting = true, result = true, farewell = true }
 ---@field stop_signal? integer The job's, as of its last run.
 ---@field package coordinator jobrun.Coordinator
 ---@field package agent jobrun.Agent
----@field package followers? jobrun.Followers
+---@field package links? jobrun.FollowerLinks
 ---@field package subscribers jobrun.Subscribers
 ---@field package work_for? fun(start: jobrun.Start): jobrun.Work
 ---@field package tick? {at: number, timer: jobrun.Timer}
@@ -85,8 +85,8 @@ end
 ---@param message table
 function Leader:tell_followers(message)
   -- To them, a leader that was killed is a node that has vanished.
-  if self.followers and not loop.is_orphaned() then
-    self.followers:send(message)
+  if self.links and not loop.is_orphaned() then
+    self.links:send(message)
   end
 end
 
@@ -171,7 +171,7 @@ end
 
 ---@param children table<integer, true> As in jobrun.AgentSetup.
 ---@return jobrun.Leader closable It knows of no signal that came before it.
-function leader.alone(children)
+function leaders.alone(children)
   local own = { host = system.host(), node = "", machine = "", ports = {} } --[[@as jobrun.Hello]]
   return new({ size = 1, is_attached = false, where = "" }, own, children)
 end
@@ -179,11 +179,11 @@ end
 ---@param rendezvous jobrun.Rendezvous
 ---@param run jobrun.Run The first.
 ---@return jobrun.Leader closable
-function leader.of_several(rendezvous, run)
+function leaders.of_several(rendezvous, run)
   local shape = { size = run.identity.size, is_attached = run.identity.attachment ~= nil, where = rendezvous.where }
   local self = new(shape, rendezvous.hello, rendezvous.children)
   self.rendezvous = rendezvous
-  self.followers = followers.serve(self, rendezvous, run.launch.heartbeat_timeout)
+  self.links = follower_links.serve(self, rendezvous, run.launch.heartbeat_timeout)
   -- The launcher may have died during the rendezvous.
   if loop.is_orphaned() then
     self:feed { kind = "orphaned", origin = 0 }
@@ -191,4 +191,4 @@ function leader.of_several(rendezvous, run)
   return self
 end
 
-return leader
+return leaders

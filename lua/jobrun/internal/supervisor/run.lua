@@ -23,7 +23,7 @@ local leftovers = lazy "jobrun.internal.rundir.leftovers"
 local secret = lazy "jobrun.internal.wire.secret"
 local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 
-local runs = {}
+local led_runs = {}
 
 local TONES = { succeeded = "good", failed = "bad", stopped = "warning" }
 
@@ -43,7 +43,7 @@ LedRun.__index = LedRun
 ---@param run jobrun.Run
 ---@param dir? string
 ---@return jobrun.Policy
-function runs.policy_of(run, dir)
+function led_runs.policy_of(run, dir)
   return {
     launch = run.launch,
     ranks = run.identity.ranks,
@@ -144,7 +144,7 @@ function LedRun:run_attempts()
   local function work_for(start)
     return work.of_run(self.run, start, 0, self:wiring(), self.args)
   end
-  local conclusion = self.leader:run(runs.policy_of(self.run, self.status.dir), prepare, work_for)
+  local conclusion = self.leader:run(led_runs.policy_of(self.run, self.status.dir), prepare, work_for)
   self:remove_probe()
   return conclusion
 end
@@ -181,7 +181,7 @@ end
 ---@param request jobrun.Request
 ---@param leader jobrun.Leader
 ---@return jobrun.Conclusion
-function runs.lead(run, request, leader)
+function led_runs.lead(run, request, leader)
   local began = system.clock()
   local opened = directory.open(run, request)
   local status = opened.status
@@ -215,4 +215,4 @@ function runs.lead(run, request, leader)
   return { result = result, stop_signal = conclusion.stop_signal, lacks_agents = conclusion.lacks_agents }
 end
 
-return runs
+return led_runs

@@ -4,18 +4,18 @@ local address = require "jobrun.internal.platform.address"
 local link = require "jobrun.internal.wire.link"
 local loop = require "jobrun.internal.loop"
 
-local followers = {}
+local follower_links = {}
 
 local SECONDS_TO_HOLD_ORPHAN = 0.25
 
----@class jobrun.Followers
+---@class jobrun.FollowerLinks
 ---@field package links table<integer, jobrun.Link> By agent.
-local Followers = {}
-Followers.__index = Followers
+local FollowerLinks = {}
+FollowerLinks.__index = FollowerLinks
 
 ---To all that are connected.
 ---@param message table
-function Followers:send(message)
+function FollowerLinks:send(message)
   local frame = link.frame(message)
   for _, connection in pairs(self.links) do
     connection:send(frame)
@@ -40,7 +40,7 @@ end
 ---@param leader jobrun.Leader
 ---@param index integer
 ---@param connection jobrun.Link
-function Followers:add(leader, index, connection)
+function FollowerLinks:add(leader, index, connection)
   local function lose(reason)
     self.links[index] = nil
     leader:feed { kind = "lost", origin = index, reason = reason }
@@ -80,9 +80,9 @@ end
 ---@param leader jobrun.Leader
 ---@param rendezvous jobrun.Rendezvous
 ---@param heartbeat_timeout number
----@return jobrun.Followers
-function followers.serve(leader, rendezvous, heartbeat_timeout)
-  local self = setmetatable({ links = {} }, Followers)
+---@return jobrun.FollowerLinks
+function follower_links.serve(leader, rendezvous, heartbeat_timeout)
+  local self = setmetatable({ links = {} }, FollowerLinks)
   leader:subscribe("admit", function(order)
     self:add(leader, order.agent, order.ticket.welcome(order.agent))
   end)
@@ -101,4 +101,4 @@ function followers.serve(leader, rendezvous, heartbeat_timeout)
   return self
 end
 
-return followers
+return follower_links
