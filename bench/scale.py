@@ -20,7 +20,9 @@ def measure_coordinator(folder: Path) -> None:
     for phase in "start", "failure", "hang":
         for figure in "seconds", "kib":
             small, large = (statistics.median(cost[phase][figure] for cost in rounds) for rounds in costs.values())
-            report_limit(f"{phase}, {figure}: {small:.4g} at 512 nodes, {large:.4g} at 4096", large / small, 12, "times")
+            report_limit(
+                f"{phase}, {figure}: {small:.4g} at 512 nodes, {large:.4g} at 4096", large / small, 12, "times"
+            )
 
 
 def measure_ranks(folder: Path) -> None:

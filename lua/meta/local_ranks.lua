@@ -17,6 +17,7 @@
 ---@field stderr_tail fun(self, rank: integer): string
 ---@field silence fun(self): number Seconds since any of them wrote.
 ---@field disk_wait fun(self): number, boolean How long the logs have waited for the disk, and whether that holds up output.
+---@field touch_log fun(self) So that `disk_wait` shows a stall even if nothing is written.
 ---@field disown fun(self) They are signalled no more, and their exits are not reported.
 ---@field end_output fun(self) Takes what is left, and has the logs closed; "news" tells when they are.
 ---@field logs_are_closed fun(self): boolean

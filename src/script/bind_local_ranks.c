@@ -160,6 +160,14 @@ static int local_ranks_disk_wait(lua_State *L)
     return 2;
 }
 
+static int local_ranks_touch_log(lua_State *L)
+{
+    struct jr_logs *logs = check_local(L)->logs;
+    if (logs != NULL)
+        jr_logs_touch(logs);
+    return 0;
+}
+
 /* From now on they may be reaped unseen, so they are signalled no more. */
 static int local_ranks_disown(lua_State *L)
 {
@@ -216,6 +224,7 @@ int jr_open_local_ranks(lua_State *L)
         {"stderr_tail", local_ranks_stderr_tail},
         {"silence", local_ranks_silence},
         {"disk_wait", local_ranks_disk_wait},
+        {"touch_log", local_ranks_touch_log},
         {"disown", local_ranks_disown},
         {"end_output", local_ranks_end_output},
         {"logs_are_closed", local_ranks_logs_are_closed},

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -18,7 +19,7 @@
 
 #define MOST_WAITING_BYTES (4 * JR_MIB)
 
-/* In the queue, before its text. */
+/* In the queue, before its text. Without any, the file is only touched. */
 struct piece {
     size_t index;
     size_t length;
@@ -81,6 +82,8 @@ static void write_taken(struct jr_logs *logs)
         memcpy(&piece, logs->taken.data + at, sizeof piece);
         int fd = logs->files[piece.index].fd;
         logs->in_call_since = jr_clock();
+        if (fd >= 0 && piece.length == 0)
+            futimens(fd, NULL);
         if (fd >= 0 && !jr_write_all(fd, logs->taken.data + at + sizeof piece, piece.length))
             jr_logs_note_error(logs, (int)piece.index, errno);
     }
@@ -125,10 +128,8 @@ struct jr_logs *jr_logs_open(const char *dir, int first_rank, int count)
     return NULL;
 }
 
-void jr_logs_write(struct jr_logs *logs, int index, const char *text, size_t length)
+static void enqueue(struct jr_logs *logs, int index, const char *text, size_t length)
 {
-    if (length == 0)
-        return;
     struct piece piece = {(size_t)index, length};
     pthread_mutex_lock(&logs->lock);
     if (jr_buffer_reserve(&logs->queue, sizeof piece + length)) {
@@ -140,6 +141,17 @@ void jr_logs_write(struct jr_logs *logs, int index, const char *text, size_t len
     }
     pthread_mutex_unlock(&logs->lock);
     pthread_cond_signal(&logs->has_work);
+}
+
+void jr_logs_write(struct jr_logs *logs, int index, const char *text, size_t length)
+{
+    if (length > 0)
+        enqueue(logs, index, text, length);
+}
+
+void jr_logs_touch(struct jr_logs *logs)
+{
+    enqueue(logs, 0, "", 0);
 }
 
 int jr_logs_error(const struct jr_logs *logs, int index)

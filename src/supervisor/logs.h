@@ -13,6 +13,9 @@ struct jr_logs *jr_logs_open(const char *dir, int first_rank, int count);
 /* Never blocks. */
 void jr_logs_write(struct jr_logs *logs, int index, const char *text, size_t length);
 
+/* Has the thread make a call to the disk, with nothing to write. */
+void jr_logs_touch(struct jr_logs *logs);
+
 /* Only the first for each log is kept. */
 void jr_logs_note_error(struct jr_logs *logs, int index, int error);
 

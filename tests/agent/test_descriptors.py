@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from cluster import free_port, start_nodes
+from cluster import free_port, run_nodes, start_nodes
 
 
 def limited(files):
@@ -31,3 +31,9 @@ def test_a_leader_names_its_limit_and_blames_no_node(jobrun, is_raised):
     leader = start_nodes(jobrun, counts, job, only=[0], wrappers=wrappers, rendezvous=rendezvous)
     for node in *leader, *followers:
         assert ("raise `ulimit -n`" in jobrun.finish(node, 0 if is_raised else 1).err) != is_raised
+
+
+def test_a_followers_limit_is_named_on_every_node(jobrun):
+    for node in run_nodes(jobrun, (1, 20), "--dir", jobrun.dir, jobrun.job(""), wrappers=[[], limited(50)], status=1):
+        assert "for 20 ranks and 21 connections" in node.err
+    assert not jobrun.dir.exists()

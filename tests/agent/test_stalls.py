@@ -85,6 +85,22 @@ def test_a_frozen_disk_is_a_pause(jobrun, disk, writes):
 
 
 @needs_loop_disk
+@pytest.mark.parametrize("limit", ["--collective-timeout", "--stall-timeout"])
+def test_it_is_a_pause_for_a_job_that_prints_nothing(jobrun, disk, limit):
+    job = jobrun.job("""
+        print "ready"
+        repeat ctx:sleep(0.01) until ctx.comm:allreduce(io.open "frozen" and 1 or 0) > 0
+        ctx:log_metrics(1, { a = 1 }); ctx.comm:barrier()
+    """)
+    process = jobrun.start("-n", 2, "--dir", "disk/run", limit, 4, job, wrapper=disk.enter)
+    jobrun.wait_for_logs(2)
+    with disk.frozen():
+        jobrun.write("frozen", "")
+        read_until(process.stderr, "has not answered for")
+    jobrun.finish(process)
+
+
+@needs_loop_disk
 def test_a_leader_that_waits_for_its_disk_is_not_taken_for_lost(jobrun, disk):
     job = jobrun.job('print "ready"; repeat ctx:sleep(0.01) until io.open "enough"')
     nodes = start_nodes(jobrun, (1, 1), job, "--dir", "disk/run", "--heartbeat-timeout", 1, wrappers=[disk.enter] * 2)
@@ -131,6 +147,15 @@ def test_a_stop_waits_for_a_log_only_as_long_as_the_grace(jobrun):
     process.terminate()
     assert "is incomplete: the disk did not answer" in jobrun.finish(process, 143).err
     assert jobrun.status()["state"] == "stopped"
+
+
+def test_a_stop_after_the_ranks_have_succeeded_leaves_that_result(jobrun):
+    stall_log_of_rank_1(jobrun)
+    process = jobrun.start("-n", 2, "--dir", jobrun.dir, "--grace", 0, jobrun.job(""))
+    read_until(process.stderr, "the ranks have ended")
+    process.terminate()
+    jobrun.finish(process)
+    assert jobrun.status()["state"] == "succeeded"
 
 
 def test_ctrl_z_on_one_node_counts_toward_no_time_out_on_another(jobrun):

@@ -86,3 +86,16 @@ def test_a_hook_may_replace_any_field_of_ctx(jobrun, counts):
     assert jobrun.log(0) == jobrun.log(1) == "down\n"
     assert '"by": 0' in (jobrun.dir / "metrics.jsonl").read_text()
     assert (jobrun.dir / "result.json").read_text().split() == ["[", "false,", "false", "]"]
+
+
+def test_the_absent_rank_is_blamed_though_the_waiting_one_is_gone_before_the_survey(jobrun):
+    job = jobrun.job("""
+        os.execute "sleep 1000 &"
+        if ctx.is_main then ctx:sleep(1000) end
+        ctx.comm:barrier()
+    """)
+    for turn in range(4):
+        jobrun.dir = jobrun.folder / f"run{turn}"
+        err = run_nodes(jobrun, (1, 1), "--dir", jobrun.dir, "--collective-timeout", 1, job, status=124)[0].err
+        assert "rank 1 waits in barrier()" in err
+        assert jobrun.status()["cause"]["rank"] == 0

@@ -434,7 +434,7 @@ function cases.a_stop_is_passed_on_once_and_again_if_it_becomes_urgent()
     { 3, done(0) },
     { 3, done(1) },
     { 3, done(2), ENDED, conclude("stopped", 143, { kind = "signal" }, { "asked to stop by SIGTERM" }) },
-    { 4, run(), { kind = "conclude", stop_signal = 15, result = { state = "stopped" } } },
+    { 4, run(), conclude("stopped", 143) },
   })
 end
 
@@ -444,6 +444,14 @@ function cases.a_rank_that_died_of_the_stop_signal_has_not_failed()
     { 1, from(0, "stop", { signal = 15 }), { kind = "stop" } },
     { 1, done(0, nil, { code = 143, signal = 15, suspicion = "own" }), ENDED, conclude("stopped", 143) },
   })
+end
+
+function cases.a_stop_after_the_last_exit_leaves_the_result()
+  local function late()
+    return { kind = "stop", origin = 0, signal = 15, is_after_exits = true }
+  end
+  play(running(2), { { 1, done(1) }, { 1, late() }, { 1, done(0), ENDED, conclude("succeeded", 0) } })
+  play(running(2), { { 1, late(), { kind = "stop" } } })
 end
 
 function cases.a_followers_stop_ends_the_wait_for_nodes()

@@ -1,6 +1,10 @@
 """`configure` and `finish`, which run beside no rank, are under the time-out too."""
 
+import signal
+import time
+
 import pytest
+from cluster import start_nodes
 
 HANGS = ['os.execute "sleep 1000"', "while true do end", "while true do pcall(function() while true do end end) end"]
 
@@ -14,8 +18,9 @@ def test_a_configure_that_hangs_is_shown_and_ended(jobrun, hang):
     assert not jobrun.dir.exists()
 
 
-def test_a_configure_that_keeps_writing_may_take_longer(jobrun):
-    job = jobrun.job("", configure='os.execute "for i in $(seq 30); do echo $i; sleep 0.1; done"')
+@pytest.mark.parametrize("write", ['os.execute("echo " .. i)', 'io.write(i, "\\n")'])
+def test_a_configure_that_keeps_writing_may_take_longer(jobrun, write):
+    job = jobrun.job("", configure=f'for i = 1, 30 do {write}; os.execute "sleep 0.1" end')
     assert jobrun.run(1, job, "--stall-timeout", 2).out.endswith("30\n")
 
 
@@ -34,3 +39,17 @@ def test_a_stop_during_finish_leaves_a_run_that_has_succeeded_so(jobrun):
     assert "the finish hook was cut short: asked to stop by SIGTERM" in jobrun.finish(process).err
     assert jobrun.status()["state"] == "succeeded"
     assert "cause" not in jobrun.status()
+
+
+@pytest.mark.parametrize("node, number", [(0, signal.SIGUSR1), (0, signal.SIGTERM), (1, signal.SIGTERM)])
+def test_a_stop_during_finish_ends_a_sweep(jobrun, node, number):
+    job = jobrun.job("", "n = 0", finish='print "in"; repeat os.execute "sleep 0.01" until io.open "go"')
+    nodes = start_nodes(jobrun, (1, 1), job, "--dir", "sweep", "--sweep", "n=[1,2]")
+    nodes[0].stdout.readline()
+    nodes[node].send_signal(number)
+    if node == 1:
+        # Nothing shows when the leader has heard of it.
+        time.sleep(2)
+        jobrun.write("go", "")
+    assert jobrun.finish(nodes[0], 128 + number).err.endswith("1    1  succeeded\n2    2  not started\n")
+    jobrun.finish(nodes[1], 128 + number)

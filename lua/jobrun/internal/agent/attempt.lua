@@ -42,6 +42,7 @@ local SIGNALS = supervisor.signals
 ---@field is_stopping? boolean
 ---@field gives_up_at? number After a request to stop: when it no longer waits for the disk.
 ---@field memory_kills? integer The cgroup's, at the start.
+---@field exit_infos jobrun.ExitInfo[] Once it is closing.
 ---@field surveys table<function, true> Each answers one that is under way.
 ---@field private start_order jobrun.Start
 ---@field private children table<integer, true>
@@ -212,7 +213,7 @@ function Attempt:close(problem)
   for answer in pairs(self.surveys) do
     answer()
   end
-  local infos, survivors = {}, {}
+  local infos, survivors = self.exit_infos, {}
   for _, rank in ipairs(self.ranks) do
     if not rank.exit and not problem then
       -- Its children can't be found once it has been left.
@@ -374,6 +375,8 @@ function Attempt:start()
   shared_memory.acquire(self.start_order, self.work, is_cancelled, function(control, problem)
     if control then
       return self:spawn(control)
+    elseif is_cancelled() then
+      problem = nil
     end
     self.phase = "closing"
     self.send { kind = "done", ranks = {}, problem = problem, survivors = {}, log_errors = {} }
@@ -393,6 +396,7 @@ function attempt.new(start, work, children, send)
   local self = { id = start.attempt, phase = "starting", start_order = start, work = work, children = children }
   self.send, self.ranks, self.alive, self.overdue = send, ranks, #ranks, 0
   self.early_orders, self.timers, self.subscriptions, self.surveys, self.pauses = {}, {}, {}, {}, {}
+  self.exit_infos = {}
   return setmetatable(self, Attempt)
 end
 

@@ -150,7 +150,7 @@ end
 function Agent:request_stop(signal)
   -- Running ranks are asked first, since only they can tell whether they will stop by themselves.
   if not (self.attempt and self.attempt:is_running()) then
-    self:send { kind = "stop", signal = signal }
+    self:send { kind = "stop", signal = signal, is_after_exits = self.attempt and self.attempt.phase == "closing" }
   end
   self:obey { kind = "stop", signal = signal }
 end

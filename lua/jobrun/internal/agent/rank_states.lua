@@ -1,6 +1,8 @@
 -- Answers a survey: what each of the agent's ranks is doing now, for `jobrun status` and for hangs.
+local disk_watch = require "jobrun.internal.agent.disk_watch"
 local frames = require "jobrun.internal.report.frames"
 local fs = require "jobrun.internal.base.fs"
+local hang = require "jobrun.internal.report.hang"
 local loop = require "jobrun.internal.loop"
 local system = require "jobrun.internal.c.system"
 
@@ -90,7 +92,7 @@ end
 
 ---@param attempt jobrun.Attempt A running one.
 ---@param order {id: integer, depth: string}
-function rank_states.answer(attempt, order)
+local function answer_now(attempt, order)
   local answer = { kind = "surveyed", id = order.id, ranks = {}, awaited = {}, silence = attempt.processes:silence() }
   if attempt.work.assignment.makes_arena then
     answer.awaited = attempt.control:awaited()
@@ -105,12 +107,28 @@ function rank_states.answer(attempt, order)
   end
 end
 
+---A survey often means that somebody has waited long. If that is for the disk, the coordinator must hear of it first.
+---@param attempt jobrun.Attempt A running one.
+---@param order {id: integer, depth: string}
+function rank_states.answer(attempt, order)
+  local seconds = disk_watch.probe(attempt)
+  if not seconds then
+    return answer_now(attempt, order)
+  end
+  loop.after(seconds, function()
+    if attempt:is_running() then
+      disk_watch.check(attempt)
+      answer_now(attempt, order)
+    end
+  end)
+end
+
 ---@param attempt jobrun.Attempt One that is cleaning up.
 ---@param order {id: integer}
 function rank_states.answer_after_exits(attempt, order)
   local states = {}
-  for index, rank in ipairs(attempt.ranks) do
-    states[index] = { rank = rank.rank, pid = rank.pid, state = "exited" }
+  for index, info in ipairs(attempt.exit_infos) do
+    states[index] = hang.state_after_exit(info)
   end
   attempt.send { kind = "surveyed", id = order.id, ranks = states, awaited = {}, silence = 0 }
 end

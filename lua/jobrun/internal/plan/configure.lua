@@ -63,13 +63,17 @@ end
 ---It runs in this process, since the other hooks may rely on what it leaves in Lua's state.
 ---@param hook fun(opt: table): any
 ---@param opt table
+---@param is_supervised boolean A front process would end what it has started.
 ---@return boolean ok
 ---@return any result
-local function call(hook, opt)
+local function call(hook, opt, is_supervised)
   local timeout = opt.launch.stall_timeout
-  if not timeout or timeout <= 0 then
+  if not is_supervised or not timeout or timeout <= 0 then
     return xpcall(hook, traceback.handler, opt)
   end
+  -- So that what it writes is seen to be written.
+  io.stdout:flush()
+  io.stdout:setvbuf "no"
   local message =
     "jobrun: configure wrote nothing for %s s; if that is no fault, raise launch.stall_timeout. It is at:\n"
   supervisor.exit_on_stall(timeout, message:format(timeout))
@@ -81,10 +85,11 @@ end
 ---@param hook fun(opt: table): any
 ---@param before jobrun.Node
 ---@param problems jobrun.Problems
+---@param is_supervised boolean
 ---@return jobrun.Node? after
-function configure.run(hook, before, problems)
+function configure.run(hook, before, problems, is_supervised)
   local opt, source, is_sound = plain.from_node(before), source_of(hook), true
-  local ok, result = call(hook, opt)
+  local ok, result = call(hook, opt, is_supervised)
   if not ok then
     return problems:add("configure failed: " .. result)
   elseif type(result) == "table" and result ~= opt then

@@ -170,7 +170,7 @@ local function plan_run(job, combination, naming)
   end
   local resolved = resolve_all(job, resolver)
   if resolved and hooks.configure and #problems.errors == 0 then
-    local configured = configure.run(hooks.configure, resolved, problems)
+    local configured = configure.run(hooks.configure, resolved, problems, job.request.command == "run")
     resolved = false
     if configured then
       resolver = job:resolver(configured, job.own_declarations, input)

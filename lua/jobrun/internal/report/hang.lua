@@ -1,4 +1,5 @@
 -- Says from the ranks' states who waits, and for whom.
+local frames = require "jobrun.internal.report.frames"
 local text = require "jobrun.internal.base.text"
 
 local hang = {}
@@ -41,6 +42,20 @@ function hang.place(stack)
       return frame:match("^.-:%d+")
     end
   end
+end
+
+---One that has given up a wait still counts as waiting.
+---@param exit jobrun.ExitInfo
+---@return jobrun.RankState
+function hang.state_after_exit(exit)
+  return {
+    rank = exit.rank,
+    state = exit.waiting_in and "waiting" or "exited",
+    pid = exit.pid,
+    waiting_in = exit.waiting_in,
+    awaited = exit.awaited,
+    stack = frames.of_lua(exit.stack),
+  }
 end
 
 ---Those that are awaited, and wait for nobody themselves. A wait on a GPU names no rank.

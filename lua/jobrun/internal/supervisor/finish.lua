@@ -5,10 +5,10 @@ local work = require "jobrun.internal.agent.work"
 
 ---@param run jobrun.Run
 ---@param status jobrun.Status
----@param children table<integer, true>
+---@param job_leader jobrun.Leader
 ---@return jobrun.Result
-local function call_hook(run, status, children)
-  local leader <close> = leaders.alone(children)
+local function call_hook(run, status, job_leader)
+  local leader <close> = leaders.alone(job_leader.children)
   local launch = setmetatable({ max_restarts = 0 }, { __index = run.launch })
   local function prepare()
     return { nonce = "" }
@@ -18,17 +18,21 @@ local function call_hook(run, status, children)
       run.hooks.finish(plain.from_node(run.tree), status)
     end)
   end
-  return leader:run({ launch = launch, ranks = 1, has_collectives = false }, prepare, work_for).result
+  local result = leader:run({ launch = launch, ranks = 1, has_collectives = false }, prepare, work_for).result
+  if leader:stop_signal() then
+    job_leader:feed { kind = "stop", origin = 0, signal = leader:stop_signal() }
+  end
+  return result
 end
 
 ---In a task. An error in the hook fails a run that had succeeded. If the hook is cut short, the ranks' result stands.
 ---@param run jobrun.Run
 ---@param status jobrun.Status
 ---@param result jobrun.Result The ranks'.
----@param children table<integer, true> As in jobrun.AgentSetup.
+---@param leader jobrun.Leader The job's.
 ---@return jobrun.Result
-return function(run, status, result, children)
-  local own = call_hook(run, status, children)
+return function(run, status, result, leader)
+  local own = call_hook(run, status, leader)
   if own.state == "succeeded" then
     return result
   elseif own.state == "stopped" or own.cause.kind == "timeout" then

@@ -88,7 +88,7 @@ local function run_alone(runs, request)
     return { code = code }
   end
   local leader <close> = leaders.alone {}
-  return { code = lead_runs(runs, request, leader), was_stopped = leader.stop_signal ~= nil }
+  return { code = lead_runs(runs, request, leader), was_stopped = leader:stop_signal() ~= nil }
 end
 
 ---@param runs jobrun.Run[]
@@ -111,7 +111,7 @@ local function lead_several(runs, request, met, objection)
   end
   log.say({ problem }, "bad")
   leader:dismiss(code or BAD_INPUT, problem, objection ~= nil)
-  return { code = code or BAD_INPUT, was_stopped = leader.stop_signal ~= nil }
+  return { code = code or BAD_INPUT, was_stopped = leader:stop_signal() ~= nil }
 end
 
 ---When mpirun or torchrun is killed, it leaves its processes running.
@@ -133,11 +133,8 @@ local function take_part(runs, request)
   local met <close> = rendezvous.new(runs[1])
   local own, has_collectives = runs[1].identity, false
   local problem, code = find_objection(runs)
-  -- Only a leader can tell the others.
-  if problem and own.index ~= 0 then
-    log.say({ problem }, "bad")
-    return { code = code }
-  end
+  -- A follower joins even so, and the leader tells everyone.
+  met.hello.problem = problem
   if own.attachment and own.attachment.is_parent then
     end_with(request.parent)
   end

@@ -20,13 +20,11 @@ local FOR_FOLLOWERS = { waiting = true, result = true, farewell = true }
 ---The coordinator's last order in a run.
 ---@class jobrun.Conclusion
 ---@field result jobrun.Result
----@field stop_signal? integer
 ---@field lacks_agents boolean So no further run can start.
 
 ---@class jobrun.Leader
 ---@field rendezvous? jobrun.Rendezvous Absent if the job has one agent.
 ---@field children table<integer, true> As in jobrun.AgentSetup.
----@field stop_signal? integer The job's, as of its last run.
 ---@field package coordinator jobrun.Coordinator
 ---@field package agent jobrun.Agent
 ---@field package links? jobrun.FollowerLinks
@@ -82,6 +80,11 @@ function Leader:feed(event)
   end)
 end
 
+---@return integer? signal The first that has asked the job to stop, on any node.
+function Leader:stop_signal()
+  return self.coordinator.stop_signal
+end
+
 ---@param message table
 function Leader:tell_followers(message)
   -- To them, a leader that was killed is a node that has vanished.
@@ -110,9 +113,7 @@ end
 ---@param policy jobrun.Policy
 ---@return jobrun.Result result
 function Leader:gather(policy)
-  local conclusion = self:ask({ kind = "gather", policy = policy }, "conclude")
-  self.stop_signal = conclusion.stop_signal
-  return conclusion.result
+  return self:ask({ kind = "gather", policy = policy }, "conclude").result
 end
 
 ---Runs attempts until the coordinator has a result.
@@ -126,9 +127,7 @@ function Leader:run(policy, prepare, work_for)
     local start, problem = prepare(order)
     self:feed { kind = "prepared", start = start, problem = problem }
   end)
-  local conclusion = self:ask({ kind = "run", policy = policy }, "conclude")
-  self.stop_signal = conclusion.stop_signal
-  return conclusion
+  return self:ask({ kind = "run", policy = policy }, "conclude")
 end
 
 ---Lets the followers go.

@@ -203,7 +203,7 @@ function led_runs.lead(run, request, leader)
     -- It is stored again below, and a failure is reported then.
     status_file.conclude(status, result)
     held:write_status()
-    result = finish(run, status, result, leader.children)
+    result = finish(run, status, result, leader)
   end
   result = self:store(result)
   directory.unlock(opened.locks)
@@ -212,7 +212,7 @@ function led_runs.lead(run, request, leader)
   if leader.rendezvous then
     leader:tell_followers { kind = "result", lines = result.lines, status = status_file.text(status) }
   end
-  return { result = result, stop_signal = conclusion.stop_signal, lacks_agents = conclusion.lacks_agents }
+  return { result = result, lacks_agents = conclusion.lacks_agents }
 end
 
 return led_runs

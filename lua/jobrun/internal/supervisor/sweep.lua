@@ -91,7 +91,7 @@ local function put_off(runs, first, request, leader)
     end
   end
   local line =
-    "the sweep ends, since a node is missing; go on with each run that has not succeeded, as in: jobrun resume %s"
+    "the sweep ends, since a node is missing or still busy; go on with each run that has not succeeded, as in: jobrun resume %s"
   local lines = { line:format(text.shell_word(runs[first].dir)) }
   log.say(lines, "bad")
   leader:tell_followers { kind = "result", lines = lines }
@@ -122,7 +122,7 @@ function sweep.lead(runs, request, leader)
   local ended, status = {}, 0
   for number, run in ipairs(runs) do
     -- A pause of no length takes in the signals that have come.
-    if loop.pause(0) or leader.stop_signal then
+    if loop.pause(0) or leader:stop_signal() then
       break
     end
     log.say { ("run %d of %d: %s"):format(number, #runs, text.excerpt(sweep_axes.describe(run.combination), 400)) }
@@ -138,7 +138,7 @@ function sweep.lead(runs, request, leader)
   end
   log.say { "the sweep is in " .. fs.split(runs[1].dir) }
   supervisor.say(closing_table(runs, ended))
-  local stop_signal = leader.stop_signal or loop.stop_signal()
+  local stop_signal = leader:stop_signal() or loop.stop_signal()
   return stop_signal and 128 + stop_signal or status
 end
 

@@ -23,6 +23,7 @@ local handshake = {}
 ---@field machine string Equal for those that can share memory.
 ---@field ports integer[] Of its ranks.
 ---@field has_mpi boolean
+---@field problem? string Why it can't do its part.
 ---@field nonce? string These three are only on the wire.
 ---@field proof? string
 ---@field has_token? boolean

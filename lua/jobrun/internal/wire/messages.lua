@@ -107,6 +107,7 @@ messages.readers = {
       machine = "string",
       ports = { list = "rank" },
       has_mpi = "boolean",
+      problem = "string?",
     },
   },
   connector = {
@@ -138,7 +139,7 @@ messages.readers = {
       survivors = { list = { pid = "integer", rank = "rank?" } },
       log_errors = { by_rank = "string" },
     }, "integer"),
-    stop = from_agent({ signal = "byte", at_once = "boolean?" }, "integer?"),
+    stop = from_agent({ signal = "byte", at_once = "boolean?", is_after_exits = "boolean?" }, "integer?"),
     kill = from_agent({}, "integer?"),
     orphaned = from_agent({}, "integer?"),
     idle = from_agent({}, "integer?"),

@@ -300,6 +300,12 @@ function Attempt:stop(signal, at_once)
   end
 end
 
+---@param agent integer
+---@return boolean
+function Attempt:would_succeed_with(agent)
+  return self.pending == 1 and not self.done[agent] and not self.failure
+end
+
 function Attempt:kill()
   if not self.is_killing then
     self.is_killing = true

@@ -28,7 +28,7 @@ local SECONDS_TO_PART = 2
 ---@field package agenda jobrun.Agenda
 ---@field package members jobrun.Membership
 ---@field package busy table<integer, integer[]> By agent: ranks of an earlier attempt that have not ended.
----@field package stop_signal? integer It holds for all later runs.
+---@field stop_signal? integer It holds for all later runs.
 ---@field package policy? jobrun.Policy
 ---@field package only_gathers? boolean
 ---@field package has_gathered? boolean
@@ -67,7 +67,6 @@ function Coordinator:conclude(result, lacks_agents)
   self.agenda:order {
     kind = "conclude",
     result = result,
-    stop_signal = self.stop_signal,
     lacks_agents = lacks_agents or not self.members:is_complete(),
   }
 end
@@ -265,7 +264,8 @@ end
 
 function on.stop(self, event)
   self:note_stop(event.signal)
-  if self.attempt then
+  -- Once all ranks have exited, there is nothing left to stop, and their result stands.
+  if self.attempt and not (event.is_after_exits and self.attempt:would_succeed_with(event.origin)) then
     self.attempt:stop(event.signal, event.attempt == self.attempt.id and event.at_once or nil)
   end
 end

@@ -145,7 +145,9 @@ function Membership:arrange(policy)
     world_size, nodes = world_size + entry.ranks, math.max(nodes, entry.node + 1)
     domain_sizes[entry.domain] = (domain_sizes[entry.domain] or 0) + entry.ranks
     has_mpi = has_mpi and self.members[index - 1].hello.has_mpi
-    if domain_sizes[entry.domain] > shape.max_ranks or world_size >= shape.max_world_size then
+    if self.members[index - 1].hello.problem then
+      return nil, text.excerpt(self.members[index - 1].hello.problem, 1000)
+    elseif domain_sizes[entry.domain] > shape.max_ranks or world_size >= shape.max_world_size then
       return nil, ("the limit is %d ranks on a node, and %d in all"):format(shape.max_ranks, shape.max_world_size - 1)
     end
   end

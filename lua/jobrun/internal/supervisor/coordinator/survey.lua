@@ -1,5 +1,5 @@
 -- One round of asking every agent what its ranks are doing.
-local frames = require "jobrun.internal.report.frames"
+local hang = require "jobrun.internal.report.hang"
 
 local survey = {}
 
@@ -29,28 +29,16 @@ function Survey:is_complete()
   return self.missing == 0
 end
 
----@param exit? jobrun.ExitInfo
----@return table state
-local function state_after(exit)
-  if not exit then
-    return { state = "unreachable" }
-  end
-  return {
-    state = exit.waiting_in and "waiting" or "exited",
-    pid = exit.pid,
-    waiting_in = exit.waiting_in,
-    awaited = exit.awaited,
-    stack = frames.of_lua(exit.stack),
-  }
-end
-
 ---@return jobrun.RankStates
 function Survey:result()
   local ranks, awaited, silence = {}, {}, math.huge
   for index, entry in ipairs(self.layout) do
     local answer, done = self.answers[index - 1], self.done[index - 1]
     for number = 1, entry.ranks do
-      local state = answer and answer.ranks[number] or state_after(done and done.ranks[number])
+      local state, exit = answer and answer.ranks[number], done and done.ranks[number]
+      if not state then
+        state = exit and hang.state_after_exit(exit) or { state = "unreachable" }
+      end
       state.rank, state.host = #ranks, entry.host
       table.insert(ranks, state)
     end
