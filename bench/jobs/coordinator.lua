@@ -16,7 +16,7 @@ end
 ---@return table[] events
 local function start(nodes)
   local launch = { join_timeout = 600, grace = 30, max_restarts = 0, collective_timeout = 600, stdin = 0 }
-  local events = { { kind = "run", policy = { launch = launch, ranks = RANKS, has_collectives = true } } }
+  local events = { { kind = "run", policy = { launch = launch, ranks = RANKS, has_collectives = true, hooks = {} } } }
   for index = 1, nodes - 1 do
     table.insert(events, { kind = "join", ticket = index, member = { hello = hello(index) } })
   end

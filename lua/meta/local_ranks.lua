@@ -2,6 +2,7 @@
 
 ---@class jobrun.RankOutput
 ---@field rank integer
+---@field name? string Of its process.
 ---@field label? string
 ---@field reads_stdin boolean
 ---@field shows_stdout boolean

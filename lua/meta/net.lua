@@ -1,5 +1,5 @@
 ---@meta jobrun.internal.c.net
--- No call blocks. A failure is `nil, reason, errno`.
+-- No call but `wait` blocks. A failure is `nil, reason, errno`.
 
 ---@class jobrun.Ends
 ---@field address? string
@@ -15,9 +15,11 @@
 ---@field listen fun(address: string, port?: integer): integer?, string?, integer? "" is any address; "@name" a Unix socket.
 ---@field connect fun(address: string, port?: integer): integer?, string?, integer?
 ---@field accept fun(listener: integer): integer?, string?, integer?
+---@field pair fun(): integer[]?, string? Two Unix sockets, connected.
+---@field wait fun(fd: integer, seconds: number, for_writing?: boolean): boolean For a process without an event loop. It may return early.
 ---@field exit_of fun(pid: integer): integer? It can be read once the process has ended.
 ---@field close fun(fd: integer)
----@field pass_to_rank fun(fd: integer, rank: integer) That rank inherits it.
+---@field pass_to_rank fun(fd: integer, rank: integer) That rank inherits it, at the next spawn.
 ---@field read fun(fd: integer): string?, string? Empty if nothing has come.
 ---@field write fun(fd: integer, bytes: string, skipped?: integer): integer?, string?
 ---@field keep_alive fun(fd: integer, beat: string, seconds: number): boolean?, string? A thread sends that between messages, until `close`.

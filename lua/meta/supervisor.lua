@@ -30,6 +30,8 @@
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.
 ---@field signal_name fun(number: integer): string?
 ---@field kill_children fun(spared: table<integer, true>): integer[] One round of SIGKILL; the pids that it found.
+---@field adopt_orphans fun() Descendants whose parents have gone become this process's children.
+---@field end_descendants fun() It waits for them, so it is for a process without an event loop.
 ---@field exit_on_stall fun(seconds?: number, message?: string) Until a call without arguments: if nothing is written for so long, shows that and the stack up to `xpcall`, and exits with 124.
 ---@field descriptor_limit fun(): integer Once it is raised as far as it goes.
 ---@field wait fun(seconds: number): jobrun.ProcessEvent[]

@@ -25,6 +25,7 @@
 ---@field real_path fun(path: string): string?, string?, integer?
 ---@field home_of fun(user: string): string? Of this user, if the name is empty.
 ---@field setenv fun(name: string, value?: string): boolean?, string?, integer?
+---@field environment fun(): table<string, string>
 ---@field host fun(): string
 ---@field pid fun(): integer
 ---@field clock fun(): number Monotonic seconds.

@@ -33,6 +33,15 @@ void jr_descriptor_pass_to_rank(int fd, int rank)
     set_owner(fd, rank);
 }
 
+void jr_descriptors_take_back(void)
+{
+    int *owner = (int *)owners.data;
+    for (size_t fd = 0; fd < owners.length / sizeof(int); fd++) {
+        if (owner[fd] >= 0)
+            owner[fd] = NO_OWNER;
+    }
+}
+
 void jr_descriptor_close(int fd)
 {
     set_owner(fd, NOT_PRIVATE);

@@ -5,8 +5,9 @@
 /* Returns `fd`, which may be -1. */
 int jr_descriptor_keep_private(int fd);
 
-/* One rank keeps this private descriptor. */
+/* One rank keeps this private descriptor, until the second call. */
 void jr_descriptor_pass_to_rank(int fd, int rank);
+void jr_descriptors_take_back(void);
 
 void jr_descriptor_close(int fd);
 

@@ -60,6 +60,9 @@ static void read_rank(lua_State *L, struct jr_local_rank *rank)
     rank->streams[JR_STDERR].is_shown = jr_boolean_field(L, index, "shows_stderr");
     rank->streams[JR_STDOUT].is_labelled = jr_boolean_field(L, index, "labels_stdout");
     rank->streams[JR_STDERR].is_labelled = true;
+    lua_getfield(L, index, "name");
+    snprintf(rank->name, sizeof rank->name, "%s", luaL_optstring(L, -1, ""));
+    lua_pop(L, 1);
     lua_getfield(L, index, "label");
     for (int channel = 0; channel < JR_CHANNELS; channel++) {
         struct jr_stream *stream = &rank->streams[channel];

@@ -3,11 +3,13 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <poll.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "os/clock.h"
 #include "os/descriptors.h"
 #include "os/sockets.h"
 #include "rendezvous/pmix.h"
@@ -41,6 +43,27 @@ static int net_connect(lua_State *L)
 static int net_accept(lua_State *L)
 {
     return return_fd(L, jr_socket_accept(check_fd(L, 1)));
+}
+
+static int net_pair(lua_State *L)
+{
+    int ends[2];
+    lua_createtable(L, 2, 0);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
+        return luaL_fileresult(L, 0, NULL);
+    for (int i = 0; i < 2; i++) {
+        lua_pushinteger(L, jr_descriptor_keep_private(ends[i]));
+        lua_rawseti(L, -2, i + 1);
+    }
+    return 1;
+}
+
+static int net_wait(lua_State *L)
+{
+    struct pollfd entry = {.fd = check_fd(L, 1), .events = lua_toboolean(L, 3) ? POLLOUT : POLLIN};
+    struct timespec timeout = jr_timespec(luaL_checknumber(L, 2));
+    lua_pushboolean(L, ppoll(&entry, 1, &timeout, NULL) > 0);
+    return 1;
 }
 
 static int net_exit_of(lua_State *L)
@@ -227,6 +250,8 @@ int jr_open_net(lua_State *L)
         {"listen", net_listen},
         {"connect", net_connect},
         {"accept", net_accept},
+        {"pair", net_pair},
+        {"wait", net_wait},
         {"exit_of", net_exit_of},
         {"close", net_close},
         {"pass_to_rank", net_pass_to_rank},

@@ -1,5 +1,6 @@
 /* jobrun.internal.c.supervisor: the front process, the console, children, and events. */
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -120,6 +121,20 @@ static int supervisor_kill_children(lua_State *L)
     return 1;
 }
 
+static int supervisor_adopt_orphans(lua_State *L)
+{
+    (void)L;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return 0;
+}
+
+static int supervisor_end_descendants(lua_State *L)
+{
+    (void)L;
+    jr_end_descendants(NULL);
+    return 0;
+}
+
 static lua_State *stalling_state;
 static char stall_message[512];
 
@@ -218,6 +233,8 @@ int jr_open_supervisor(lua_State *L)
         {"drain", supervisor_drain},
         {"signal_name", supervisor_signal_name},
         {"kill_children", supervisor_kill_children},
+        {"adopt_orphans", supervisor_adopt_orphans},
+        {"end_descendants", supervisor_end_descendants},
         {"exit_on_stall", supervisor_exit_on_stall},
         {"descriptor_limit", supervisor_descriptor_limit},
         {"wait", supervisor_wait},

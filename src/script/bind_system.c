@@ -238,6 +238,20 @@ static int system_setenv(lua_State *L)
         NULL);
 }
 
+static int system_environment(lua_State *L)
+{
+    lua_newtable(L);
+    for (char **entry = environ; *entry != NULL; entry++) {
+        const char *equals = strchr(*entry, '=');
+        if (equals != NULL) {
+            lua_pushlstring(L, *entry, (size_t)(equals - *entry));
+            lua_pushstring(L, equals + 1);
+            lua_rawset(L, -3);
+        }
+    }
+    return 1;
+}
+
 static int system_host(lua_State *L)
 {
     char name[HOST_NAME_MAX + 1] = "";
@@ -345,6 +359,7 @@ int jr_open_system(lua_State *L)
         {"real_path", system_real_path},
         {"home_of", system_home_of},
         {"setenv", system_setenv},
+        {"environment", system_environment},
         {"host", system_host},
         {"pid", system_pid},
         {"clock", system_clock},

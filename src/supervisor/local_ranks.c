@@ -62,7 +62,7 @@ static void become_rank(const struct jr_local_rank *rank, pid_t supervisor, cons
         _exit(128 + SIGKILL);
     char name[24];
     snprintf(name, sizeof name, "jobrun:rank%d", rank->rank);
-    prctl(PR_SET_NAME, name);
+    prctl(PR_SET_NAME, rank->name[0] != '\0' ? rank->name : name);
     jr_descriptors_leave_behind(rank->rank);
     take_descriptors(rank, write_ends);
     hold_lifeline();
@@ -193,6 +193,7 @@ bool jr_local_ranks_spawn(struct jr_local_ranks *local, const struct jr_arena *a
     jr_running_ranks = local;
     local->last_output = jr_clock();
     bool started = fork_all(local, arena, enter, context, err);
+    jr_descriptors_take_back();
     if (!jr_keepalive_resume() && started)
         return fail_to_start("the thread that sends heartbeats", err);
     return started && (log_dir == NULL || open_logs(local, log_dir, err));

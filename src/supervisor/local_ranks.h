@@ -12,6 +12,7 @@ struct jr_local_rank {
     /* Given by the caller, as are each stream's label, is_shown and is_labelled. */
     int rank;
     bool reads_stdin;
+    char name[16]; /* of its process; empty for the usual one */
 
     struct jr_local_ranks *owner;
     pid_t pid;

@@ -32,6 +32,7 @@ function cases.an_agent_finds_its_ranks_in_the_layout()
     nodes = 2,
     local_first = 2,
     local_size = 5,
+    is_first_on_node = false,
     domain = 1,
     domain_size = 4,
     domain_agents = 2,

@@ -43,8 +43,8 @@ local function join(index)
   return { kind = "join", ticket = index, member = { hello = job.hello(index, 2) } }
 end
 
-local function run(settings)
-  return { kind = "run", policy = job.policy(2, settings) }
+local function run(settings, hooks)
+  return { kind = "run", policy = job.policy(2, settings, hooks) }
 end
 
 local function prepared()
@@ -52,12 +52,12 @@ local function prepared()
 end
 
 ---One in its first attempt, since time 0.
-local function running(size, settings)
+local function running(size, settings, hooks)
   local subject = new(size)
   for index = 1, size - 1 do
     subject:step(join(index), 0)
   end
-  return play(subject, { { 0, run(settings), { kind = "prepare" } }, { 0, prepared(), { kind = "start" } } })
+  return play(subject, { { 0, run(settings, hooks), { kind = "prepare" } }, { 0, prepared(), { kind = "start" } } })
 end
 
 local function from(origin, kind, fields)
@@ -518,6 +518,91 @@ function cases.a_restart_waits_for_a_rank_that_could_not_be_killed()
   end
   play(with_survivor(), { { 20, { kind = "idle", origin = 0 }, { kind = "prepare", restarts = 1 } } })
   play(with_survivor(), { { 31.9, TICK }, { 32, TICK, conclude("failed", 3, { rank = 0 }) } })
+end
+
+-- Job hooks
+
+local function request(origin, action)
+  return from(origin, "request", { action = action, reason = "why" })
+end
+
+function cases.ranks_start_and_the_stall_is_timed_only_once_all_have_prepared()
+  play(running(2, { stall_timeout = 10 }, { prepares = true }), {
+    { 1, from(0, "ready") },
+    { 50, { kind = "inspect", ticket = 1, depth = "state" }, { kind = "inspected" } },
+    { 99, from(1, "ready"), { kind = "go" } },
+    { 108, TICK },
+    { 109, TICK, { kind = "survey" } },
+  })
+  play(running(2, nil, { prepares = true }), {
+    { 1, from(0, "ready") },
+    { 2, request(1, "fail"), { kind = "end" } },
+    { 2, from(1, "ready") },
+  })
+end
+
+function cases.the_result_waits_for_the_hooks_lines()
+  play(running(1, nil, { reads_lines = true }), {
+    { 1, done(0), { kind = "drain", attempt = 1, grace = 30 } },
+    { 2, request(0, "fail") },
+    { 2, { kind = "drained", attempt = 1 }, ENDED, conclude("failed", 1, { kind = "hook" }, { "node 0 (n0): why" }) },
+  })
+end
+
+function cases.an_early_success_stops_only_its_attempt()
+  play(running(2), {
+    { 1, request(0, "succeed"), { kind = "stop", only_attempt = true } },
+    {
+      1,
+      from(1, "stop", { signal = 15, only_attempt = true, at_once = true }),
+      { kind = "stop", only_attempt = true },
+    },
+    { 2, done(0, ended_by_us()) },
+    { 2, done(1), ENDED, { kind = "conclude", result = { state = "succeeded", reason = "why" } } },
+    { 3, run(), { kind = "prepare" } },
+  })
+end
+
+function cases.on_failure_is_asked_unless_a_stop_comes_first()
+  local function consulting()
+    local failure, its_done = fail(1, 1)
+    return play(running(1, nil, { decides = true }), { failure, { 1, its_done, ENDED, { kind = "consult" } } })
+  end
+  play(consulting(), { { 2, { kind = "consulted" }, conclude("failed", 3) } })
+  play(
+    consulting(),
+    { { 2, { kind = "consulted", decision = "restart" }, LOG, RESULT }, { 3, TICK, { kind = "prepare" } } }
+  )
+  play(consulting(), {
+    { 2, { kind = "stop", origin = 0, signal = 15 }, conclude("failed", 3) },
+    { 3, { kind = "consulted", decision = "restart" } },
+  })
+end
+
+-- Programs
+
+function cases.programs_stop_at_the_first_call_that_nobody_has_answered()
+  play(running(3), {
+    { 1, from(1, "stop", { signal = 15, calls = 7 }), { kind = "stop" } },
+    { 1, from(0, "stop", { signal = 15, calls = 9 }) },
+    { 1, done(2), { kind = "stop_at", call = 10 } },
+  })
+end
+
+function cases.a_gather_needs_every_rank()
+  local function gives(rank, to_all)
+    return from(0, "contribution", { rank = rank, text = "t" .. rank, to_all = to_all })
+  end
+  local refused = { kind = "gathered", problem = "rank 1 has exited, and every rank must make this call" }
+  play(running(1), {
+    { 1, gives(1, false) },
+    { 1, gives(0, false), { kind = "collected", texts = { "t0", "t1" } }, { kind = "gathered", texts = ABSENT } },
+    { 1, gives(0, true) },
+    { 1, gives(1, true), { kind = "gathered", texts = { "t0", "t1" } } },
+    { 1, gives(0, true) },
+    { 1, from(0, "left", { rank = 1 }), refused },
+    { 1, gives(0, true), refused },
+  })
 end
 
 return check.job(cases)

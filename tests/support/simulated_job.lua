@@ -10,12 +10,19 @@ function simulated_job.shape(size)
   return { size = size, is_attached = false, where = "tcp://n0:1", max_ranks = 1024, max_world_size = 1 << 16 }
 end
 
-function simulated_job.policy(ranks, settings)
+function simulated_job.policy(ranks, settings, hooks)
   local launch = { join_timeout = 600, grace = 30, max_restarts = 0, collective_timeout = 600, stdin = 0 }
   for key, value in pairs(settings or {}) do
     launch[key] = value
   end
-  return { launch = launch, ranks = ranks, has_collectives = true, dir = "/run" }
+  return {
+    launch = launch,
+    ranks = ranks,
+    has_collectives = true,
+    dir = "/run",
+    may_restart = launch.max_restarts > 0,
+    hooks = hooks or {},
+  }
 end
 
 ---All of an order to start that isn't the coordinator's.

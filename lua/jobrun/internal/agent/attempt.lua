@@ -11,6 +11,9 @@ local system = require "jobrun.internal.c.system"
 
 local disk_watch = lazy "jobrun.internal.agent.disk_watch"
 local ending = lazy "jobrun.internal.agent.ending"
+local net = lazy "jobrun.internal.c.net"
+local preparation = lazy "jobrun.internal.agent.preparation"
+local program_server = lazy "jobrun.internal.agent.program_server"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
 
 local attempt = {}
@@ -22,6 +25,7 @@ local SIGNALS = supervisor.signals
 ---@field exit? {code: integer, signal: integer?, peak_kib: integer?}
 ---@field exited_at? number
 ---@field traceback_at? number
+---@field step? integer As a program has told it.
 ---@field was_signalled? boolean By jobrun, as with the next two.
 ---@field was_spared? boolean For a while, since it had just printed a traceback.
 ---@field was_killed? boolean
@@ -32,7 +36,7 @@ local SIGNALS = supervisor.signals
 
 ---@class jobrun.Attempt
 ---@field id integer
----@field phase "starting"|"running"|"closing"
+---@field phase "preparing"|"starting"|"running"|"closing"
 ---@field work jobrun.Work
 ---@field ranks jobrun.LocalRank[]
 ---@field control jobrun.Control While it is running, as is the next.
@@ -40,6 +44,10 @@ local SIGNALS = supervisor.signals
 ---@field send fun(message: table)
 ---@field is_ending? boolean
 ---@field is_stopping? boolean
+---@field has_told_of_signal? boolean The coordinator knows that the stop is for the whole job.
+---@field server? jobrun.ProgramServer Once it is needed.
+---@field private listener? integer For that.
+---@field private preparation? jobrun.Preparation
 ---@field gives_up_at? number After a request to stop: when it no longer waits for the disk.
 ---@field memory_kills? integer The cgroup's, at the start.
 ---@field exit_infos jobrun.ExitInfo[] Once it is closing.
@@ -126,7 +134,7 @@ end
 
 ---@param rank jobrun.LocalRank
 function Attempt:announce_leaving(rank)
-  if not rank.has_left and self:has_other_domains() then
+  if not rank.has_left and (self:has_other_domains() or self.work.driver.asks_agent) then
     rank.has_left = true
     self.send { kind = "left", rank = rank.rank }
   end
@@ -140,7 +148,6 @@ function Attempt:announce_cut_short(rank)
   end
 end
 
----@private
 ---@param number integer
 ---@return jobrun.LocalRank? rank Nil if it is another agent's.
 function Attempt:rank(number)
@@ -156,7 +163,7 @@ function Attempt:read_control()
   end
   -- Once we are ending them, the ranks pass our own TERM back as a request.
   if state.stop_signal and not self.is_stopping and not state.interrupted then
-    ending.stop(self, state.stop_signal)
+    ending.stop(self, { signal = state.stop_signal })
   end
   if state.overdue > self.overdue then
     self.overdue = state.overdue
@@ -213,6 +220,12 @@ function Attempt:close(problem)
   for answer in pairs(self.surveys) do
     answer()
   end
+  if self.listener then
+    loop.close(self.listener)
+  end
+  if self.server then
+    self.server:close()
+  end
   local infos, survivors = self.exit_infos, {}
   for _, rank in ipairs(self.ranks) do
     if not rank.exit and not problem then
@@ -255,8 +268,17 @@ on["end"] = function(self, order)
 end
 
 function on.stop(self, order)
-  ending.stop(self, order.signal, order.at_once)
+  ending.stop(self, order)
 end
+
+function on.stop_at(self, order)
+  self:program_server():stop_at_call(order.call)
+end
+
+function on.gathered(self, order)
+  self:program_server():answer_gather(order)
+end
+on.collected = on.gathered
 
 function on.kill(self)
   ending.kill(self, function(rank)
@@ -303,6 +325,17 @@ function on.signal(self, order)
   end
 end
 
+---@private
+---@param order table
+function Attempt:obey_while_preparing(order)
+  if order.kind ~= "go" then
+    table.insert(self.early_orders, order)
+  end
+  if self.preparation then
+    self.preparation:obey(order)
+  end
+end
+
 ---@param order table
 function Attempt:obey(order)
   if order.kind == "kill" or order.kind == "abandon" then
@@ -310,7 +343,9 @@ function Attempt:obey(order)
   elseif order.kind == "stop" then
     self:give_up_on_disk_after(self.work.launch.grace)
   end
-  if self.phase == "starting" then
+  if self.phase == "preparing" then
+    self:obey_while_preparing(order)
+  elseif self.phase == "starting" then
     table.insert(self.early_orders, order)
   elseif self.phase == "running" then
     on[order.kind](self, order)
@@ -342,12 +377,32 @@ function Attempt:subscribe()
   }
 end
 
+---@return jobrun.ProgramServer
+function Attempt:program_server()
+  self.server = self.server or program_server.new(self)
+  return self.server
+end
+
+---If that fails, a program that wants its agent is told so when it connects.
+---@private
+function Attempt:listen_for_programs()
+  local name = self.work.launched and self.work.launched.socket
+  local listener = name and net.listen(name)
+  if listener then
+    self.listener = listener
+    loop.watch(listener, function()
+      self:program_server():accept(listener)
+    end)
+  end
+end
+
 ---@private
 ---@param control jobrun.Control
 function Attempt:spawn(control)
   local work = self.work
   self.control, self.memory_kills = control, oom.kills()
   work.before_fork()
+  self:listen_for_programs()
   local processes, problem = local_ranks.spawn(control, self.ranks, work.log_dir, work.enter)
   self.processes = processes
   if problem then
@@ -363,7 +418,16 @@ function Attempt:spawn(control)
   end
 end
 
-function Attempt:start()
+---@private
+---@param problem? string
+function Attempt:end_without_ranks(problem)
+  self.phase = "closing"
+  self.send { kind = "done", ranks = {}, problem = problem, survivors = {}, log_errors = {} }
+end
+
+---@private
+function Attempt:start_ranks()
+  self.phase = "starting"
   local function is_cancelled()
     for _, order in ipairs(self.early_orders) do
       if order.kind == "end" or order.kind == "abandon" or order.kind == "kill" then
@@ -378,9 +442,22 @@ function Attempt:start()
     elseif is_cancelled() then
       problem = nil
     end
-    self.phase = "closing"
-    self.send { kind = "done", ranks = {}, problem = problem, survivors = {}, log_errors = {} }
+    self:end_without_ranks(problem)
   end)
+end
+
+function Attempt:start()
+  if not self.work.job_hooks and not self.start_order.awaits_go then
+    return self:start_ranks()
+  end
+  self.preparation = preparation.new(self.start_order, self.work, self.send, function(may_start, problem)
+    if may_start then
+      self:start_ranks()
+    else
+      self:end_without_ranks(problem)
+    end
+  end)
+  self.preparation:start(self.early_orders)
 end
 
 ---@param start jobrun.Start
@@ -393,7 +470,7 @@ function attempt.new(start, work, children, send)
   for index = 1, assignment.count do
     ranks[index] = work.output_of(assignment.first + index - 1)
   end
-  local self = { id = start.attempt, phase = "starting", start_order = start, work = work, children = children }
+  local self = { id = start.attempt, phase = "preparing", start_order = start, work = work, children = children }
   self.send, self.ranks, self.alive, self.overdue = send, ranks, #ranks, 0
   self.early_orders, self.timers, self.subscriptions, self.surveys, self.pauses = {}, {}, {}, {}, {}
   self.exit_infos = {}

@@ -4,6 +4,8 @@ local lazy = require "jobrun.internal.base.lazy"
 ---@class jobrun.Driver
 ---@field hears_stop_signal boolean `launch.stop_signal` asks it to stop. Otherwise users' signals are passed on to it.
 ---@field enter fun(launched: jobrun.RankLaunch, rank: integer): integer In the new process; returns its exit status.
+---@field describe? fun(launched: jobrun.RankLaunch, rank: integer): string[], jobrun.Variable[] The command and variables, if it has a command.
+---@field asks_agent? boolean It has no collectives, and asks its agent for what it needs of the other ranks.
 ---@field interrupt fun(attempt: jobrun.Attempt, rank: jobrun.LocalRank, signal: integer): boolean False if it is left alone.
 ---@field after_interrupts fun(attempt: jobrun.Attempt)
 ---@field after_bad_exit fun(attempt: jobrun.Attempt, rank: jobrun.LocalRank)

@@ -87,19 +87,29 @@ function ending.end_ranks(attempt, signal, patience)
 end
 
 ---@param attempt jobrun.Attempt
----@param signal integer
----@param at_once? boolean Another node's ranks will not stop by themselves.
-function ending.stop(attempt, signal, at_once)
+---@param request {signal: integer, at_once: boolean?, only_attempt: boolean?} At once, if another node's ranks will not
+---stop by themselves. Only this attempt, if a job hook has ended the run early.
+function ending.stop(attempt, request)
   attempt:give_up_on_disk_after(attempt.work.launch.grace)
-  attempt.control:request_stop(signal)
+  attempt.control:request_stop(request.signal)
   start_grace(attempt)
-  at_once = at_once or not attempt.control:read().polls_for_stop
-  if not attempt.is_stopping then
-    attempt.is_stopping = true
-    attempt.send { kind = "stop", signal = signal, at_once = at_once }
+  local calls, polls = nil, attempt.control:read().polls_for_stop
+  if attempt.work.driver.asks_agent then
+    calls, polls = attempt:program_server():hold_should_stop()
+  end
+  local at_once = request.at_once or not polls
+  if not attempt.is_stopping or not request.only_attempt and not attempt.has_told_of_signal then
+    attempt.is_stopping, attempt.has_told_of_signal = true, not request.only_attempt
+    attempt.send {
+      kind = "stop",
+      signal = request.signal,
+      at_once = at_once,
+      only_attempt = request.only_attempt,
+      calls = calls,
+    }
   end
   if at_once then
-    ending.end_ranks(attempt, signal)
+    ending.end_ranks(attempt, request.signal)
   end
 end
 

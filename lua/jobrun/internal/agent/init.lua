@@ -24,6 +24,7 @@ local SECONDS_BETWEEN_LOOKS = 0.1
 ---@field port integer A free one on the leader's machine, for programs that meet over TCP.
 ---@field device "cpu"|"cuda"
 ---@field uses_mpi boolean
+---@field awaits_go boolean The agent says when its job hooks are `ready`, and no rank starts before all are.
 ---@field is_afresh boolean The checkpoints are to be set aside.
 ---@field description? string The leader's, as YAML. This and the rest are there only for other nodes.
 ---@field args_text? string The leader's, to compare.
@@ -87,7 +88,7 @@ end
 ---@private
 ---@param message table The attempt's.
 function Agent:pass_on(message)
-  if message.kind == "stop" then
+  if message.kind == "stop" and not message.only_attempt then
     self.stop_signal = self.stop_signal or message.signal
   elseif message.kind == "done" then
     self.attempt = nil
@@ -137,7 +138,7 @@ end
 function Agent:obey(order)
   if order.kind == "start" then
     return self:start(order)
-  elseif order.kind == "stop" then
+  elseif order.kind == "stop" and not order.only_attempt then
     self.stop_signal = self.stop_signal or order.signal
   end
   if self.attempt and (order.attempt or self.attempt.id) == self.attempt.id then

@@ -17,6 +17,7 @@ local LONGEST_ERROR_FILE = 1024 * 1024
 
 ---@class jobrun.ProgramDriver: jobrun.Driver
 local driver = { hears_stop_signal = false, gives_stacks = { final = true }, enter = program.enter }
+driver.describe, driver.asks_agent = program.describe, true
 
 function driver.interrupt(attempt, rank, signal)
   attempt.processes:signal(rank.rank, signal, true)

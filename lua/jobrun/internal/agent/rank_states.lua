@@ -34,7 +34,7 @@ local function state_of(attempt, rank)
   ---@type jobrun.RankState
   local state = { rank = rank.rank, pid = rank.pid, state = "running" }
   state.waiting_in, state.waited, state.awaited = cell.waiting_in, cell.waited, cell.awaited
-  state.last_call, state.calls, state.step = cell.last_call, cell.calls, cell.step
+  state.last_call, state.calls, state.step = cell.last_call, cell.calls, cell.step or rank.step
   if rank.exit then
     state.state, state.stack = "exited", frames.of_lua(cell.stack)
   else

@@ -2,9 +2,11 @@
 local drivers = require "jobrun.internal.agent.driver"
 local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
+local system = require "jobrun.internal.c.system"
 
 local net = lazy "jobrun.internal.c.net"
 local worker = lazy "jobrun.internal.rank.worker"
+local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 
 local work = {}
 
@@ -21,6 +23,9 @@ local work = {}
 ---@field wiring jobrun.Wiring
 ---@field driver jobrun.Driver
 ---@field log_dir? string
+---@field launched? jobrun.RankLaunch
+---@field job_hooks? jobrun.JobHooksHandle
+---@field facts_for_hooks? fun(): table
 ---@field output_of fun(rank: integer): jobrun.RankOutput
 ---@field before_fork fun()
 ---@field enter fun(rank: integer): integer In the new process; returns its exit status.
@@ -30,13 +35,17 @@ local work = {}
 ---@param agent integer
 ---@param wiring jobrun.Wiring
 ---@param args string[]
+---@param job_hooks? jobrun.JobHooksHandle
 ---@return jobrun.Work
-function work.of_run(run, start, agent, wiring, args)
+function work.of_run(run, start, agent, wiring, args, job_hooks)
   local assignment, launch, driver = layout.assignment(start.layout, agent), run.launch, drivers[run.traits.driver]
   -- Taken now, so that the driver is loaded once, and not in each rank.
   local enter = driver.enter
   ---@type jobrun.RankLaunch
-  local launched = { run = run, start = start, assignment = assignment, wiring = wiring, args = args }
+  local launched = { run = run, start = start, assignment = assignment, wiring = wiring, args = args, edits = {} }
+  if driver.asks_agent then
+    launched.socket = ("@jobrun-agent-%08x%08x"):format(system.random(), system.random())
+  end
   ---@type jobrun.Work
   return {
     launch = launch,
@@ -44,6 +53,19 @@ function work.of_run(run, start, agent, wiring, args)
     wiring = wiring,
     driver = driver,
     log_dir = start.dir,
+    launched = launched,
+    job_hooks = job_hooks,
+    facts_for_hooks = function()
+      return {
+        kind = "begin",
+        description = yaml_writer.encode(run.shown or run.tree),
+        restarts = start.restarts,
+        resumed = start.resumed,
+        node_rank = assignment.node,
+        nodes = assignment.nodes,
+        world_size = assignment.world_size,
+      }
+    end,
     output_of = function(rank)
       local output = {
         rank = rank,

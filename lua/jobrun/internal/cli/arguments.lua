@@ -30,6 +30,7 @@ local FIRST_LAYER = limits.files + 2
 ---@field late_flags {name: string, typed: string?, setting: string?}[] jobrun's flags after CONFIG.
 ---@field args string[]
 ---@field parent? integer The process that started jobrun.
+---@field hooks_file? string From `exec --hooks`.
 ---@field is_exec? boolean The next three are from torchrun's flags.
 ---@field adjust_output? jobrun.OutputAdjustment
 ---@field leaves_node_rank_open? boolean

@@ -1,5 +1,6 @@
 -- Loads and checks the code that a description names: its network and its hooks.
 local file = require "jobrun.internal.data.file"
+local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local modules = require "jobrun.internal.config.modules"
 local spelling = require "jobrun.internal.base.spelling"
@@ -13,12 +14,31 @@ local native_network = lazy "jobrun.internal.config.native_network"
 local load_code = {}
 
 local HOOKS = { "configure", "setup", "run", "on_error", "teardown", "finish" }
-local IS_HOOK = {}
-for _, name in ipairs(HOOKS) do
-  IS_HOOK[name] = true
-end
+
+load_code.JOB_HOOKS = { "prepare", "before_command", "on_output", "on_metrics", "on_failure" }
+
+---@class jobrun.HookFailure
+---@field kind jobrun.CauseKind
+---@field rank? integer
+---@field host string
+---@field code integer
+---@field message string
+
+---@class jobrun.HookCommand
+---@field rank integer
+---@field local_rank integer
+---@field command string[]
+---@field env table<string, string>
+
+---@class jobrun.JobHooks
+---@field prepare? fun(job: jobrun.HookJob)
+---@field before_command? fun(job: jobrun.HookJob, process: jobrun.HookCommand)
+---@field on_output? fun(job: jobrun.HookJob, line: string)
+---@field on_metrics? fun(job: jobrun.HookJob, metrics: table<string, any>)
+---@field on_failure? fun(job: jobrun.HookJob, failure: jobrun.HookFailure): "restart"|"fail"|nil
 
 ---@class jobrun.Hooks
+---@field job? jobrun.JobHooks
 ---@field configure? fun(opt: table)
 ---@field setup? fun(ctx: jobrun.Context)
 ---@field run? fun(ctx: jobrun.Context)
@@ -105,6 +125,47 @@ function load_code.network(name)
   return networks[name]
 end
 
+---@param names string[]
+---@return table<string, true>
+local function set_of(names)
+  local set = {}
+  for _, name in ipairs(names) do
+    set[name] = true
+  end
+  return set
+end
+
+---@param module table
+---@param names string[]
+---@param label string The table's, for messages.
+---@param node jobrun.Node
+---@param complain function A method of `problems`, for a hook that is no function.
+---@param problems jobrun.Problems
+---@return table<string, function>
+local function functions_in(module, names, label, node, complain, problems)
+  local hooks, is_hook = {}, set_of(names)
+  for _, name in ipairs(names) do
+    if type(module[name]) == "function" then
+      hooks[name] = module[name]
+    elseif module[name] then
+      complain(
+        problems,
+        node,
+        "hooks",
+        ("%s.%s: expected a function, found a %s"):format(label, name, type(module[name]))
+      )
+    end
+  end
+  -- A module may hold helpers too, so only a near miss is suspect.
+  for key in pairs(module) do
+    local meant = type(key) == "string" and not is_hook[key] and spelling.nearest(key, names)
+    if meant and not hooks[meant] then
+      problems:warn_at(node, "hooks", ("%s.%s is no hook; did you mean '%s'?"):format(label, key, meant))
+    end
+  end
+  return hooks
+end
+
 ---@param node jobrun.Node
 ---@param problems jobrun.Problems
 ---@return jobrun.Hooks
@@ -124,19 +185,34 @@ local function hooks_of_module(node, problems)
     )
     return {}
   end
-  local hooks = {}
-  for _, hook in ipairs(HOOKS) do
-    if type(module[hook]) == "function" then
-      hooks[hook] = module[hook]
-    elseif module[hook] then
-      problems:add_at(node, "hooks", ("%s.%s: expected a function, found a %s"):format(name, hook, type(module[hook])))
-    end
+  local hooks = functions_in(module, HOOKS, name, node, problems.add_at, problems)
+  -- A module may have had data of that name before there were job hooks, so there nothing is an error.
+  if type(module.job) == "table" then
+    local job = functions_in(module.job, load_code.JOB_HOOKS, name .. ".job", node, problems.warn_at, problems)
+    hooks.job = next(job) and job
   end
-  -- A module may hold helpers too, so only a near miss is suspect.
-  for key in pairs(module) do
-    local meant = type(key) == "string" and not IS_HOOK[key] and spelling.nearest(key, HOOKS)
-    if meant and not hooks[meant] then
-      problems:warn_at(node, "hooks", ("%s.%s is no hook; did you mean '%s'?"):format(name, key, meant))
+  return hooks
+end
+
+---@param node jobrun.Node A map.
+---@param key string Its own.
+---@param names string[]
+---@param problems jobrun.Problems
+---@return table<string, function>
+local function hooks_of_map(node, key, names, problems)
+  local hooks, is_hook = {}, set_of(names)
+  for _, name in ipairs(node.keys) do
+    local hook = node.fields[name]
+    if not is_hook[name] then
+      local hint = spelling.hint(name, names)
+      if key == "hooks" and set_of(load_code.JOB_HOOKS)[name] then
+        hint = "; it belongs in hooks.job"
+      end
+      problems:add_at(hook, key .. "." .. name, ("no such hook (there are %s)%s"):format(text.series(names), hint))
+    elseif type(hook.value) == "function" then
+      hooks[name] = hook.value
+    elseif not tree.is_absent(hook) then
+      problems:add_at(hook, key .. "." .. name, "expected a function, found " .. tree.describe(hook))
     end
   end
   return hooks
@@ -146,28 +222,33 @@ end
 ---@param problems jobrun.Problems
 ---@return jobrun.Hooks
 function load_code.hooks(node, problems)
-  local hooks = {}
   if not node or tree.is_absent(node) then
-    return hooks
+    return {}
   elseif type(node.value) == "string" then
     return hooks_of_module(node, problems)
   elseif not node.keys then
     problems:add_at(node, "hooks", "expected a table of functions or a module's name, found " .. tree.describe(node))
+    return {}
   end
-  for _, name in ipairs(node.keys or {}) do
-    local hook = node.fields[name]
-    if not IS_HOOK[name] then
-      problems:add_at(
-        hook,
-        "hooks." .. name,
-        ("no such hook (there are %s)%s"):format(text.series(HOOKS), spelling.hint(name, HOOKS))
-      )
-    elseif type(hook.value) == "function" then
-      hooks[name] = hook.value
-    elseif not tree.is_absent(hook) then
-      problems:add_at(hook, "hooks." .. name, "expected a function, found " .. tree.describe(hook))
-    end
+  local hooks, job = hooks_of_map(tree.without(node, { job = true }), "hooks", HOOKS, problems), node.fields.job
+  if job and job.keys then
+    local job_hooks = hooks_of_map(job, "hooks.job", load_code.JOB_HOOKS, problems)
+    hooks.job = next(job_hooks) and job_hooks
+  elseif not tree.is_absent(job) then
+    problems:add_at(job, "hooks.job", "expected a table of functions, found " .. tree.describe(job))
   end
+  return hooks
+end
+
+---For `exec --hooks`.
+---@param path string A Lua file that returns the table `hooks.job`.
+---@return jobrun.Node hooks
+function load_code.hooks_file(path)
+  modules.search_in((fs.split(path)))
+  local source = { name = path, layer = 1 }
+  local job = lua_reader.read(file.read_text(path), source, lua_reader.is_top_level)
+  local hooks = tree.map(job)
+  tree.put(hooks, "job", job)
   return hooks
 end
 

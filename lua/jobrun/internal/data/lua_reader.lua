@@ -32,20 +32,27 @@ end
 ---@param path string[]
 ---@return boolean
 local function is_hook(path)
-  return #path == 2 and path[1] == "hooks"
+  return path[1] == "hooks" and (#path == 2 or #path == 3 and path[2] == "job")
+end
+
+---@param path string[]
+---@return boolean
+function lua_reader.is_top_level(path)
+  return #path == 1
 end
 
 ---@param value table
 ---@param source jobrun.Source
 ---@param content string The text that made the table.
 ---@param key? string Where the table is in the one that the text returns.
+---@param takes_function? fun(path: string[]): boolean By default, where a description has its hooks.
 ---@return jobrun.Node
-function lua_reader.to_node(value, source, content, key)
+function lua_reader.to_node(value, source, content, key, takes_function)
   local faults = {}
   local root = plain.to_node(value, {
     source = source,
     has_templates = true,
-    takes_function = is_hook,
+    takes_function = takes_function or is_hook,
     report = function(path, problem)
       if #faults < MOST_PROBLEMS then
         faults[#faults + 1] = { path = table.move(path, 1, #path, 1, {}), problem = problem }
@@ -72,8 +79,9 @@ end
 
 ---@param content string
 ---@param source jobrun.Source
+---@param takes_function? fun(path: string[]): boolean As for `to_node`.
 ---@return jobrun.Node
-function lua_reader.read(content, source)
+function lua_reader.read(content, source, takes_function)
   local chunk, problem = lua_reader.compile(content, source.name)
   local ok, result = false, problem
   if chunk then
@@ -88,7 +96,7 @@ function lua_reader.read(content, source)
       result == nil and "nothing" or "a " .. type(result)
     )
   end
-  return lua_reader.to_node(result --[[@as table]], source, content)
+  return lua_reader.to_node(result --[[@as table]], source, content, nil, takes_function)
 end
 
 return lua_reader

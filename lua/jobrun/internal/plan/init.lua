@@ -47,6 +47,7 @@ local plan = {}
 ---@field shown? jobrun.Node For `ctx.opt`, where that is another node's.
 ---@field master_port? integer
 ---@field adjust_output? jobrun.OutputAdjustment
+---@field may_restart boolean Only in a plan that is to be run.
 ---@field advises_resume boolean After a stop.
 
 ---@param naming jobrun.Naming
@@ -122,6 +123,9 @@ local function check_has_work(job, run)
     not tree.is_absent(command) and (run.network or hooks.setup or hooks.run or hooks.teardown or hooks.on_error)
   then
     job.problems:warn_at(command, "command", "it runs in place of the network and the rank hooks")
+  end
+  if hooks.job and hooks.job.before_command and tree.is_absent(command) then
+    job.problems.warn("before_command", "the job hook before_command never runs, since the job has no `command`")
   end
 end
 

@@ -19,6 +19,7 @@ local layout = {}
 ---@field nodes integer
 ---@field local_first integer
 ---@field local_size integer
+---@field is_first_on_node boolean
 ---@field domain integer
 ---@field domain_size integer In ranks.
 ---@field domain_agents integer
@@ -34,7 +35,7 @@ function layout.assignment(entries, agent)
   for _, entry in ipairs(entries) do
     if entry == own then
       result.first, result.local_first = result.world_size, own.local_rank or result.local_size
-      result.makes_arena = result.domain_agents == 0
+      result.makes_arena, result.is_first_on_node = result.domain_agents == 0, result.local_size == 0
     end
     result.world_size, result.nodes = result.world_size + entry.ranks, math.max(result.nodes, entry.node + 1)
     if entry.node == own.node then

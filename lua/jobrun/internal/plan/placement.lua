@@ -151,6 +151,7 @@ function placement.settle(run, request, problems)
   local launch = plain.from_node(node)
   local own = identity.find(launch, request.parent, report)
   run.launch, run.identity, run.device = launch, own, "cpu"
+  run.may_restart = launch.max_restarts > 0 or (run.hooks.job or {}).on_failure ~= nil
   if request.leaves_node_rank_open and own.size > 1 and not own.attachment then
     own.index = -1
   end

@@ -5,6 +5,7 @@ local fs = require "jobrun.internal.base.fs"
 local glob = require "jobrun.internal.base.glob"
 local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
+local load_code = require "jobrun.internal.config.load_code"
 local modules = require "jobrun.internal.config.modules"
 local plan = require "jobrun.internal.plan"
 local problems = require "jobrun.internal.config.problems"
@@ -15,6 +16,7 @@ local stored_description = require "jobrun.internal.rundir.stored_description"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
+local yaml_reader = require "jobrun.internal.data.yaml_reader"
 
 local layers = lazy "jobrun.internal.config.layers"
 
@@ -29,7 +31,12 @@ end
 ---@param status jobrun.Status
 ---@return jobrun.Node? files The config and its bases as they are today, if it is still there.
 local function read_files(status)
-  if not status.config or fs.exists(status.config) ~= "file" then
+  if status.hooks_file and fs.exists(status.hooks_file) == "file" then
+    local hooks = load_code.hooks_file(status.hooks_file)
+    local root = tree.map(hooks)
+    tree.put(root, "hooks", hooks)
+    return root
+  elseif not status.config or fs.exists(status.config) ~= "file" then
     return nil
   end
   local found, extends = problems.new(), nil
@@ -54,7 +61,7 @@ local function with_code(status, stored, files)
       user_error.raise(
         "the run's hook `%s` came from %s, which %s; put it back",
         name,
-        status.config,
+        status.config or status.hooks_file,
         files and "no longer has it" or "is gone"
       )
     end
@@ -134,6 +141,7 @@ local function plan_from(request, dir, status)
   request.command, request.config, request.invocation = "run", status.config, status.invocation
   request.args = request.has_new_args and request.args or status.args or {}
   request.dir, request.extends = fs.absolute(dir), status.extends
+  request.hooks_file = status.hooks_file
   local job = description.read(request)
   local reworking = rework.restore(job, stored, record_for(job, dir, templates, files, status))
   local run = plan.runs(job)[1]
@@ -173,6 +181,7 @@ function resumption.recover(request, dir)
   local status = status_from {
     config = request.config and fs.absolute(request.config),
     extends = request.extends,
+    hooks_file = request.hooks_file,
     cwd = fs.absolute("."),
     args = request.args,
     invocation = request.invocation,
@@ -185,6 +194,43 @@ function resumption.recover(request, dir)
   end
   request.overrides = overrides
   return plan_from(request, dir, status)
+end
+
+-- The supervisors have met, and the code is loaded.
+local FIXED_KEYS =
+  "hooks network sweep options launch.dir launch.attach launch.nodes launch.node_rank launch.rendezvous launch.interface launch.heartbeat_timeout"
+
+---Plans a run anew between two attempts, with changes that count as overrides on a resume do. No file of the job's is
+---read again.
+---@param run jobrun.Run
+---@param dir string Where it is stored.
+---@param changes jobrun.OptChange[]
+---@return jobrun.Run
+function resumption.revise(run, dir, changes)
+  local request, source = {}, { name = "job.opt", layer = math.maxinteger, is_data = true }
+  for key, value in pairs(run.description.request) do
+    request[key] = value
+  end
+  request.overrides, request.sweeps, request.late_flags, request.afresh = {}, {}, {}, false
+  local fixed = run.identity.size > 1 and FIXED_KEYS .. " launch.ranks_per_node" or FIXED_KEYS
+  for index, change in ipairs(changes) do
+    for key in fixed:gmatch("%S+") do
+      if keypath.overlaps(change.key, key) then
+        user_error.raise("%s can't change while the job runs", key)
+      end
+    end
+    local value = yaml_reader.read(change.yaml, source, function() end)
+    request.overrides[index] = { key = change.key, value = value, source = source, adds = true }
+  end
+  local stored = stored_description.read(dir)
+  request.root = with_code({} --[[@as jobrun.Status]], stored, run.variant.root)
+  request.is_resumption, request.dir = true, dir
+  local job = description.read(request)
+  local reworking = rework.restore(job, stored, run.record)
+  local revised = plan.runs(job)[1]
+  rework.conclude(reworking, revised, false)
+  revised.number, revised.combination, revised.hooks = run.number, run.combination, run.hooks
+  return plan.freeze({ revised })[1]
 end
 
 ---Runs of this Slurm job that were started by the same command, by their number in a sweep.

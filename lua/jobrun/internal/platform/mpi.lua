@@ -30,7 +30,7 @@ function mpi.module_for(run, is_sweep)
   local attachment = run.identity.attachment
   if not (attachment and attachment.mpi) then
     return nil, "MPI needs its launcher: start jobrun with mpirun, or srun --mpi=pmix or pmi2"
-  elseif run.launch.max_restarts > 0 or is_sweep then
+  elseif run.may_restart or is_sweep then
     return nil, "MPI can start only once, so it allows no restart and no sweep; use builtin"
   end
   return mpi.module(attachment.mpi)

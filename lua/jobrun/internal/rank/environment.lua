@@ -6,7 +6,7 @@ local tree = require "jobrun.internal.data.tree"
 local environment = {}
 
 ---@param variables table<string, any> False unsets one.
-local function export(variables)
+function environment.export(variables)
   for name, value in pairs(variables) do
     system.setenv(name, value and tostring(value) or nil)
   end
@@ -16,8 +16,14 @@ end
 ---@param rank integer
 ---@param further table<string, any> Those of its kind of rank.
 ---@param own? jobrun.Node `launch.env`
-function environment.export(launched, rank, further, own)
-  local run, start, assignment = launched.run, launched.start, launched.assignment
+---@return table<string, any> variables Those that the rank doesn't inherit; false unsets one.
+function environment.of(launched, rank, further, own)
+  local run, start, assignment, all = launched.run, launched.start, launched.assignment, {}
+  local function export(variables)
+    for name, value in pairs(variables) do
+      all[name] = value
+    end
+  end
   export {
     RANK = rank,
     LOCAL_RANK = layout.local_rank(assignment, rank),
@@ -55,12 +61,9 @@ function environment.export(launched, rank, further, own)
     }
   end
   for name, node in pairs(own and own.fields or {}) do
-    if tree.is_absent(node) then
-      system.setenv(name, nil)
-    else
-      system.setenv(name, node.value or nil)
-    end
+    all[name] = not tree.is_absent(node) and node.value
   end
+  return all
 end
 
 return environment

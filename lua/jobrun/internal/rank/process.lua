@@ -15,16 +15,29 @@ local process = {}
 ---@field assignment jobrun.Assignment
 ---@field wiring jobrun.Wiring
 ---@field args string[]
+---@field socket? string Where its agent answers a program.
+---@field edits table<integer, jobrun.HookAnswer> By rank: those of the job hook `before_command`.
 
----Sets its variables, and binds it to its cores.
 ---@param launched jobrun.RankLaunch
 ---@param rank integer
 ---@param defaults? table<string, any> Further variables, which `launch.env` may replace.
 ---@return string[]? command
-function process.set_up(launched, rank, defaults)
+---@return table<string, any> variables False unsets one.
+function process.describe(launched, rank, defaults)
   local run, assignment = launched.run, launched.assignment
   local command, variables = rank_command.for_rank(run.description, run, rank, layout.local_rank(assignment, rank))
-  environment.export(launched, rank, defaults or {}, variables)
+  return command, environment.of(launched, rank, defaults or {}, variables)
+end
+
+---Sets its variables, and binds it to its cores.
+---@param launched jobrun.RankLaunch
+---@param rank integer
+---@param defaults? table<string, any> As for `describe`.
+---@return string[]? command
+function process.set_up(launched, rank, defaults)
+  local run, assignment = launched.run, launched.assignment
+  local command, variables = process.describe(launched, rank, defaults)
+  environment.export(variables)
   if run.launch.bind == "cores" then
     binding(rank - assignment.first, assignment.count)
   end

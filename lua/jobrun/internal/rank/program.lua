@@ -1,6 +1,7 @@
 -- A rank that is a program: from the fork to the exec.
 local native = require "jobrun.internal.c.rank"
 local process = require "jobrun.internal.rank.process"
+local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 
 local program = {}
@@ -31,15 +32,44 @@ local function variables_of(launched, rank)
     variables[name] = os.getenv(name) or value
   end
   variables.TORCHELASTIC_ERROR_FILE = program.error_file(launched.start.dir, rank)
+  variables.JOBRUN_AGENT = launched.socket
   return variables
+end
+
+---@param launched jobrun.RankLaunch
+---@param command string[]
+---@return string[]
+local function with_args(launched, command)
+  return table.move(launched.args, 1, #launched.args, #command + 1, command)
+end
+
+---What it would be started with, for the job hook `before_command`.
+---@param launched jobrun.RankLaunch
+---@param rank integer
+---@return string[] command
+---@return jobrun.Variable[] variables Those that it doesn't inherit.
+function program.describe(launched, rank)
+  local command, variables = process.describe(launched, rank, variables_of(launched, rank))
+  local list = {}
+  for name, value in pairs(variables) do
+    table.insert(list, { name = name, value = value and tostring(value) or nil })
+  end
+  return with_args(launched, assert(command)), list
 end
 
 ---@param launched jobrun.RankLaunch
 ---@param rank integer
 ---@return integer status It returns only if the program can't be started.
 function program.enter(launched, rank)
-  local command = assert(process.set_up(launched, rank, variables_of(launched, rank)))
-  local reason, code = native.exec(table.move(launched.args, 1, #launched.args, #command + 1, command))
+  local command = with_args(launched, assert(process.set_up(launched, rank, variables_of(launched, rank))))
+  local edit = launched.edits[rank]
+  if edit then
+    command = assert(edit.command)
+    for _, variable in ipairs(edit.variables) do
+      system.setenv(variable.name, variable.value)
+    end
+  end
+  local reason, code = native.exec(command)
   return native.report_failure(("cannot run %s: %s"):format(text.quote(command[1]), reason), code)
 end
 

@@ -108,6 +108,7 @@ local events_path
 ---@param step integer
 ---@param metrics table<string, any>
 ---@return string? problem
+---@return string? line
 function results.log_metrics(dir, step, metrics)
   local record = plain.ordered({ "step" }, { step = step })
   for name, value in pairs(metrics) do
@@ -132,7 +133,10 @@ function results.log_metrics(dir, step, metrics)
   if not reason then
     _, reason = fs.append(events_path, events)
   end
-  return reason and ("cannot write in %s: %s"):format(dir, reason)
+  if reason then
+    return ("cannot write in %s: %s"):format(dir, reason)
+  end
+  return nil, line
 end
 
 return results

@@ -142,7 +142,11 @@ end
 ---@return jobrun.Result
 local function of_agent(trouble, layout)
   local cause = { kind = "node", message = trouble.message }
-  if #layout > 1 then
+  if trouble.is_hooks then
+    local entry = layout[trouble.agent + 1]
+    cause.kind, cause.host = "hook", entry.host
+    cause.message = ("node %d (%s): %s"):format(entry.node, entry.host, clipped(trouble.message))
+  elseif #layout > 1 then
     local assignment = layouts.assignment(layout, trouble.agent)
     local who = "rank " .. assignment.first
     if assignment.count == assignment.local_size then

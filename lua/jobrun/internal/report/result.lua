@@ -16,11 +16,13 @@ local KILL = 9
 ---@field cause? jobrun.Cause
 ---@field lines string[] For the terminal.
 ---@field log? string The culprit's.
+---@field reason? string Why a job hook ended the run early and well.
 ---@field is_permanent? boolean A restart would not help.
 
+---@param reason? string A job hook's.
 ---@return jobrun.Result
-function results.success()
-  return { state = "succeeded", code = 0, lines = {} }
+function results.success(reason)
+  return { state = "succeeded", code = 0, reason = reason, lines = { reason and "ended early: " .. reason } }
 end
 
 ---@param state "failed"|"stopped"
@@ -56,7 +58,7 @@ end
 ---@param dir? string Where the logs are.
 ---@return jobrun.Result
 function results.of(outcome, finding, launch, dir)
-  local result = results.success()
+  local result = results.success(outcome.success_reason)
   if finding and finding.kind == "stop" then
     result = results.stopped_by(finding.signal)
   elseif finding then
@@ -65,7 +67,7 @@ function results.of(outcome, finding, launch, dir)
   if dir and result.cause and result.cause.rank then
     result.log = ("%s/rank%d.log"):format(dir, result.cause.rank)
   end
-  if finding then
+  if finding or outcome.success_reason then
     teardown.add_lines(outcome, result)
   end
   if has_remarks(outcome) then

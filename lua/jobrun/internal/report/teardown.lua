@@ -44,13 +44,13 @@ end
 ---@param result jobrun.Result
 ---@return string? format Of a line, with a place for the ranks.
 local function death_of(rank, result)
-  local is_stopped = result.state == "stopped"
+  local is_stopped = result.state ~= "failed"
   if rank.teardown == "hurried" then
     return "killed %s with SIGKILL at a second Ctrl-C, before teardown was done"
   elseif rank.teardown == "unheard" and is_stopped then
     return "killed %s before teardown, for not heeding the interrupt"
   end
-  local is_cause = result.cause.rank == rank.rank and not rank.report
+  local is_cause = result.cause and result.cause.rank == rank.rank and not rank.report
   if not rank.teardown or not rank.signal or rank.was_killed or is_cause then
     return nil
   elseif rank.teardown == "begun" then
@@ -61,7 +61,7 @@ local function death_of(rank, result)
 end
 
 ---@param outcome jobrun.Outcome
----@param result jobrun.Result One with a cause. It gets the lines.
+---@param result jobrun.Result It gets the lines.
 function teardown.add_lines(outcome, result)
   local formats, dead = grouped(outcome, function(rank)
     return { death_of(rank, result) }
@@ -70,7 +70,7 @@ function teardown.add_lines(outcome, result)
     table.insert(result.lines, format:format(text.ranks(dead[format])))
   end
   local errors, failed = grouped(outcome, function(rank)
-    return errors_of(rank, result.cause)
+    return errors_of(rank, result.cause or {})
   end)
   for index = 1, math.min(#errors, MOST_ERRORS) do
     local line = errors[index]

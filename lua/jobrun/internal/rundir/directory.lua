@@ -72,6 +72,7 @@ function directory.origin_of(run, request)
   return {
     config = request.config and fs.absolute(request.config),
     extends = request.extends,
+    hooks_file = request.hooks_file,
     cwd = fs.absolute("."),
     args = plain.list(request.args),
     hooks = next(run.hooks) and text.sorted_keys(run.hooks),
@@ -106,6 +107,30 @@ local function keep_replaced_args(status, earlier)
 end
 
 ---@param run jobrun.Run
+---@param origin jobrun.Origin
+---@param attempts? integer Those that were made with the description that is there.
+---@return boolean is_private
+function directory.store_description(run, origin, attempts)
+  local kept, is_private = stored_description.write {
+    dir = run.dir,
+    tree = run.tree,
+    origin = origin,
+    templates = run.templates,
+    for_programs = run.traits.reads_config_json and run.tree or nil,
+    is_private = run.is_private,
+    attempts = attempts,
+  }
+  if kept and not run.launch.quiet then
+    local also = ""
+    if run.reworked and run.reworked[1] then
+      also = ", also those to " .. text.series(run.reworked)
+    end
+    log.say { ("the changes stay in config.yaml%s; the earlier description is %s"):format(also, kept) }
+  end
+  return is_private
+end
+
+---@param run jobrun.Run
 ---@param request jobrun.Request
 ---@param locks integer[]
 ---@return jobrun.OpenDirectory
@@ -120,22 +145,7 @@ local function occupy(run, request, locks)
     user_error.raise("another jobrun has resumed %s meanwhile; look at it with `jobrun status`", run.dir)
   end
   local status = directory.origin_of(run, request) --[[@as jobrun.Status]]
-  local kept, is_private = stored_description.write {
-    dir = run.dir,
-    tree = run.tree,
-    origin = status,
-    templates = run.templates,
-    for_programs = run.traits.reads_config_json and run.tree or nil,
-    is_private = run.is_private,
-    attempts = earlier and earlier.attempts,
-  }
-  if kept and not run.launch.quiet then
-    local also = ""
-    if run.reworked and run.reworked[1] then
-      also = ", also those to " .. text.series(run.reworked)
-    end
-    log.say { ("the changes stay in config.yaml%s; the earlier description is %s"):format(also, kept) }
-  end
+  local is_private = directory.store_description(run, status, earlier and earlier.attempts)
   status.state, status.attempts, status.dir = "running", earlier and earlier.attempts or 0, fs.absolute(run.dir)
   status.name, status.seed = run.tree.fields.name.value, run.tree.fields.seed.value
   status.host, status.pid = system.host(), system.pid()

@@ -3,6 +3,7 @@ local fs = require "jobrun.internal.base.fs"
 local jansson = require "jobrun.internal.c.json"
 local json_reader = require "jobrun.internal.data.json_reader"
 local lazy = require "jobrun.internal.base.lazy"
+local plain = require "jobrun.internal.data.plain"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
@@ -59,6 +60,19 @@ local function record_of(line)
     return node
   end
   return nil
+end
+
+local FLOATS = { nan = 0 / 0, inf = math.huge, ["-inf"] = -math.huge }
+
+---@param line string
+---@return table<string, any>? values With numbers where the file has the names of those that JSON lacks.
+function metrics.values_of(line)
+  local record = record_of(line)
+  local values = record and plain.from_node(record)
+  for name, value in pairs(values or {}) do
+    values[name] = FLOATS[value] or value
+  end
+  return values
 end
 
 ---Lines that differ only in their numbers have the same names, so the last of them is enough, if it is sound.

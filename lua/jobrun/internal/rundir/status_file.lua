@@ -15,12 +15,12 @@ status_file.FORMAT = 1
 
 -- stylua: ignore
 local KEYS = {
-  "format", "state", "exit_code", "attempts", "cause", "report", "name", "config", "extends", "cwd", "args",
-  "earlier_args", "dir", "seed", "world_size", "host", "boot", "pid", "socket", "heartbeat", "hooks", "number",
+  "format", "state", "exit_code", "attempts", "cause", "reason", "report", "name", "config", "extends", "cwd", "args",
+  "earlier_args", "dir", "seed", "world_size", "host", "boot", "pid", "socket", "heartbeat", "hooks", "hooks_file", "number",
   "slurm_job", "slurm_restarts", "invocation", "started", "ended", "seconds", "bytes",
 }
 -- What the system gave, and must get back byte for byte.
-local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir" }
+local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir", "hooks_file" }
 
 ---@alias jobrun.CauseKind "error"|"exit"|"signal"|"memory"|"timeout"|"node"|"hook"
 
@@ -38,6 +38,7 @@ local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir" }
 ---@field cwd string
 ---@field args string[]
 ---@field hooks? string[] Their names.
+---@field hooks_file? string From `exec --hooks`.
 ---@field number? integer In a sweep.
 ---@field invocation? string
 ---@field slurm_job? string
@@ -48,6 +49,7 @@ local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir" }
 ---@field exit_code? integer
 ---@field attempts integer
 ---@field cause? jobrun.Cause
+---@field reason? string Why a job hook ended it early and well.
 ---@field name string
 ---@field report? string[]
 ---@field earlier_args? {attempts: integer, args: string[]}[]
@@ -135,6 +137,7 @@ end
 ---@param result jobrun.Result
 function status_file.conclude(status, result)
   status.state, status.exit_code, status.cause = result.state, result.code, result.cause
+  status.reason = result.reason
   status.ended, status.socket, status.heartbeat, status.report = status_file.timestamp(), nil, nil, nil
   if result.cause then
     result.cause.host = result.cause.host or status.host
@@ -206,6 +209,7 @@ end
 ---@return boolean
 function status_file.can_be_resumed_from(origin)
   return (origin.config == nil or is_text(origin.config))
+    and (origin.hooks_file == nil or is_text(origin.hooks_file))
     and is_absent_or_list(origin.args, is_text)
     and is_absent_or_list(origin.hooks, is_text)
     and is_absent_or_list(origin.extends, is_text)

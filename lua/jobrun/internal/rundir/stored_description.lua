@@ -14,7 +14,7 @@ local yaml_reader = lazy "jobrun.internal.data.yaml_reader"
 local stored_description = {}
 
 local TITLE, ORIGIN = "# jobrun run, format ", "# origin: "
-local ORIGIN_KEYS = { "config", "extends", "cwd", "args", "hooks", "number", "slurm_job", "invocation" }
+local ORIGIN_KEYS = { "config", "extends", "cwd", "args", "hooks", "hooks_file", "number", "slurm_job", "invocation" }
 local TEMPLATES = "config.templates.yaml"
 
 ---@param path string

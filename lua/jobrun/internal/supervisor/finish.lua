@@ -18,7 +18,8 @@ local function call_hook(run, status, job_leader)
       run.hooks.finish(plain.from_node(run.tree), status)
     end)
   end
-  local result = leader:run({ launch = launch, ranks = 1, has_collectives = false }, prepare, work_for).result
+  local policy = { launch = launch, ranks = 1, has_collectives = false, may_restart = false, hooks = {} }
+  local result = leader:run(policy, prepare, work_for).result
   if leader:stop_signal() then
     job_leader:feed { kind = "stop", origin = 0, signal = leader:stop_signal() }
   end

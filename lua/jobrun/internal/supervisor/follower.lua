@@ -4,6 +4,7 @@ local agent = require "jobrun.internal.agent"
 local agreement = require "jobrun.internal.supervisor.agreement"
 local join = require "jobrun.internal.rendezvous.join"
 local layout = require "jobrun.internal.plan.layout"
+local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
 local mirror = require "jobrun.internal.rundir.mirror"
@@ -11,6 +12,8 @@ local rank_command = require "jobrun.internal.plan.rank_command"
 local user_error = require "jobrun.internal.base.user_error"
 local work = require "jobrun.internal.agent.work"
 local yaml_reader = require "jobrun.internal.data.yaml_reader"
+
+local job_hooks = lazy "jobrun.internal.agent.job_hooks"
 
 local follower = {}
 
@@ -27,6 +30,7 @@ local SECONDS_TO_WAIT_AS_ORPHAN = 2
 ---@field shows_reports boolean It has a terminal of its own.
 ---@field current? jobrun.Run With the leader's values.
 ---@field copy? string The run directory, if this node keeps a copy of node 0's.
+---@field job_hooks? jobrun.JobHooksHandle
 ---@field probes string[]
 ---@field exit_code? integer From the leader's farewell.
 ---@field is_cut_off? boolean
@@ -42,6 +46,28 @@ function Follower:wiring()
     wiring.leader_address, wiring.interface = ends.peer_address, address.interface_of(ends.address)
   end
   return wiring
+end
+
+---Each run has a process of its own for them.
+---@param run jobrun.Run
+---@param start jobrun.Start
+---@return jobrun.JobHooksHandle?
+function Follower:job_hooks_for(run, start)
+  local hooks = run.hooks.job or {}
+  if start.restarts == 0 then
+    self:close_job_hooks()
+  end
+  if not self.job_hooks and (hooks.prepare or hooks.before_command) then
+    self.job_hooks = job_hooks.new(hooks, start.dir, false, self.rendezvous.children)
+  end
+  return self.job_hooks
+end
+
+function Follower:close_job_hooks()
+  if self.job_hooks then
+    self.job_hooks:close()
+  end
+  self.job_hooks = nil
 end
 
 ---Takes the leader's values for the run, and readies this node's disk.
@@ -65,7 +91,7 @@ function Follower:work_for(start)
   if mirror.update(run, start, self.probes) then
     self.copy = start.dir
   end
-  return work.of_run(run, start, index, self:wiring(), self.args)
+  return work.of_run(run, start, index, self:wiring(), self.args, self:job_hooks_for(run, start))
 end
 
 function Follower:remove_probes()
@@ -139,6 +165,11 @@ function Follower:serve()
   end
   link:close()
   self:remove_probes()
+  local hooks = self.job_hooks
+  self:close_job_hooks()
+  loop.wait_until(function()
+    return not hooks or hooks:is_closed()
+  end)
 end
 
 ---@param runs jobrun.Run[]
@@ -189,7 +220,10 @@ function follower.follow(runs, args, rendezvous)
     if not own_agent:is_idle() then
       log.say({ reason .. "; a rank here could not be ended, even by SIGKILL, and was left" }, "bad")
       return 1
-    elseif runs[1].identity.attachment or current and current.launch.max_restarts == 0 then
+    elseif
+      runs[1].identity.attachment
+      or current and current.launch.max_restarts == 0 and not (current.hooks.job or {}).on_failure
+    then
       log.say({ reason .. "; the ranks here were ended" }, "bad")
       return 1
     end

@@ -13,9 +13,20 @@ local follower_links = lazy "jobrun.internal.supervisor.follower_links"
 
 local leaders = {}
 
--- The orders that go to every agent, and those that go only to the followers, for their own terminals.
-local FOR_AGENTS = { start = true, ["end"] = true, stop = true, kill = true, left = true, pause = true, survey = true }
-local FOR_FOLLOWERS = { waiting = true, result = true, farewell = true }
+---@param words string
+---@return table<string, true>
+local function set_of(words)
+  local set = {}
+  for word in words:gmatch("%S+") do
+    set[word] = true
+  end
+  return set
+end
+
+local FOR_ALL_AGENTS = "start go end stop stop_at kill left pause survey gathered"
+local FOR_OWN_AGENT = set_of(FOR_ALL_AGENTS .. " collected")
+-- The last three are for their own terminals.
+local FOR_FOLLOWERS = set_of(FOR_ALL_AGENTS .. " waiting result farewell")
 
 ---The coordinator's last order in a run.
 ---@class jobrun.Conclusion
@@ -44,10 +55,10 @@ end
 ---@private
 ---@param order table
 function Leader:carry_out(order)
-  if FOR_AGENTS[order.kind] or FOR_FOLLOWERS[order.kind] then
+  if FOR_FOLLOWERS[order.kind] then
     self:tell_followers(order)
   end
-  if FOR_AGENTS[order.kind] then
+  if FOR_OWN_AGENT[order.kind] then
     self.agent:obey(order)
   end
   self.subscribers:publish(order)

@@ -19,7 +19,10 @@ local agreement = lazy "jobrun.internal.supervisor.agreement"
 local backend = lazy "jobrun.internal.rank.backend"
 local drafts = lazy "jobrun.internal.base.drafts"
 local finish = lazy "jobrun.internal.supervisor.finish"
+local job_hooks = lazy "jobrun.internal.agent.job_hooks"
+local leader_hooks = lazy "jobrun.internal.supervisor.leader_hooks"
 local leftovers = lazy "jobrun.internal.rundir.leftovers"
+local resumption = lazy "jobrun.internal.plan.resumption"
 local secret = lazy "jobrun.internal.wire.secret"
 local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 
@@ -44,10 +47,17 @@ LedRun.__index = LedRun
 ---@param dir? string
 ---@return jobrun.Policy
 function led_runs.policy_of(run, dir)
+  local hooks = run.hooks.job or {}
   return {
     launch = run.launch,
     ranks = run.identity.ranks,
     has_collectives = run.traits.has_collectives,
+    may_restart = run.may_restart,
+    hooks = {
+      prepares = (hooks.prepare or hooks.before_command) ~= nil,
+      reads_lines = (hooks.on_output or hooks.on_metrics) ~= nil,
+      decides = hooks.on_failure ~= nil,
+    },
     told_world_size = run.told_world_size,
     dir = dir,
   }
@@ -129,6 +139,16 @@ function LedRun:wiring()
   return wiring
 end
 
+---The later attempts get a new plan, which is stored as a resume's is.
+---@param changes jobrun.OptChange[]
+---@return jobrun.Policy
+function LedRun:revise(changes)
+  local revised = resumption.revise(self.run, self.status.dir, changes)
+  self.is_private = directory.store_description(revised, self.status, self.status.attempts)
+  self.run = revised
+  return led_runs.policy_of(revised, self.status.dir)
+end
+
 ---@return jobrun.Conclusion
 function LedRun:run_attempts()
   -- Before the status says that this start has happened.
@@ -138,11 +158,15 @@ function LedRun:run_attempts()
       return { result = results.without_culprit("failed", 1, "node", problem), lacks_agents = false }
     end
   end
+  local hooks = self.run.hooks.job and job_hooks.new(self.run.hooks.job, self.status.dir, true, self.leader.children)
+  local _ <close> = hooks and leader_hooks(self.leader, hooks, function(changes)
+    return self:revise(changes)
+  end)
   local function prepare(order)
     return user_error.catch(self.prepare, self, order)
   end
   local function work_for(start)
-    return work.of_run(self.run, start, 0, self:wiring(), self.args)
+    return work.of_run(self.run, start, 0, self:wiring(), self.args, hooks)
   end
   local conclusion = self.leader:run(led_runs.policy_of(self.run, self.status.dir), prepare, work_for)
   self:remove_probe()
@@ -203,7 +227,7 @@ function led_runs.lead(run, request, leader)
     -- It is stored again below, and a failure is reported then.
     status_file.conclude(status, result)
     held:write_status()
-    result = finish(run, status, result, leader)
+    result = finish(self.run, status, result, leader)
   end
   result = self:store(result)
   directory.unlock(opened.locks)

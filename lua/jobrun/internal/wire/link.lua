@@ -12,6 +12,8 @@ local LONGEST_FRAME = {
   connector = 16384,
   coordinator = 32 * MIB,
   agent = 128 * MIB,
+  job_hooks = 128 * MIB,
+  program_server = 17 * MIB,
   status_server = 1024,
   status_client = 128 * MIB,
 }
@@ -119,7 +121,7 @@ function Link:take_frames(bytes)
   return at - 1
 end
 
----@package
+---Takes what has come. The loop calls it.
 function Link:receive()
   if not self.fd then
     return

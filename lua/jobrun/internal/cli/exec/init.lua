@@ -12,6 +12,7 @@ local gpu_count = lazy "jobrun.internal.platform.gpu_count"
 local description = lazy "jobrun.internal.config.description"
 local display = lazy "jobrun.internal.cli.exec.display"
 local identity = lazy "jobrun.internal.plan.identity"
+local load_code = lazy "jobrun.internal.config.load_code"
 local net = lazy "jobrun.internal.c.net"
 local parse = lazy "jobrun.internal.cli.exec.parse"
 local plan = lazy "jobrun.internal.plan"
@@ -179,6 +180,10 @@ local function plan_run(line, request)
     user_error.raise("--rdzv-backend %s is not supported; c10d needs no server of its own", text.quote(backend))
   end
   request.root = describe(line, request)
+  if given.hooks then
+    request.root, request.hooks_file = tree.copy(request.root), fs.absolute(given.hooks)
+    tree.put(request.root, "hooks", load_code.hooks_file(given.hooks))
+  end
   request.args = given["main-py-relpath"] and spark.complete(line.args) or line.args
   request.is_exec, request.adjust_output, request.leaves_node_rank_open = true, display(given), backend == "c10d"
   local port = port_of(given["master-port"])

@@ -1,12 +1,13 @@
 -- The coordinator's side of one attempt: it hears of failures, stops and hangs, and gives the orders that follow.
 local lazy = require "jobrun.internal.base.lazy"
 
+local gather = lazy "jobrun.internal.supervisor.coordinator.gather"
 local hang = lazy "jobrun.internal.report.hang"
 local survey = lazy "jobrun.internal.supervisor.coordinator.survey"
 
 local attempt = {}
 
-local KILL = 9
+local KILL, TERM = 9, 15
 -- Ranks often meet one Lua error together; this lets each reach it, and run on_error.
 local SETTLE_SECONDS = 0.05
 -- A program that lost its connection is seldom the cause, which may still be on its way out.
@@ -40,6 +41,7 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 ---@field agent integer
 ---@field message string
 ---@field was_lost? boolean
+---@field is_hooks? boolean A job hook there has failed the attempt.
 
 ---All that is known of an attempt once it is over.
 ---@class jobrun.Outcome
@@ -51,6 +53,7 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 ---@field stop_signal? integer
 ---@field hang? jobrun.RankStates
 ---@field has_stalled? boolean
+---@field success_reason? string A job hook has ended the run early.
 
 ---@class jobrun.CoordinatedAttempt: jobrun.Outcome
 ---@field id integer
@@ -68,7 +71,12 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 ---@field package warned_at? number
 ---@field package is_ending? boolean
 ---@field package is_surveying? boolean Before it ends the ranks.
----@field package is_stopping_at_once? boolean
+---@field package stop_order? {at_once: boolean?, only_attempt: boolean?} The last.
+---@field package unready integer Agents whose job hooks are awaited.
+---@field package polls? {unheard: table<integer, true>, calls: integer} While the call at which programs stop is agreed.
+---@field package has_agreed_on_call? boolean
+---@field package gather? jobrun.Gather
+---@field package departed? integer The first rank that has exited.
 ---@field package is_killing? boolean
 ---@field package has_looked_for_vanished? boolean
 local Attempt = {}
@@ -80,6 +88,33 @@ Attempt.__index = Attempt
 function Attempt:order(order)
   order.attempt = self.id
   self.agenda:order(order)
+end
+
+---@package
+---@param orders table[]
+function Attempt:order_all(orders)
+  for _, order in ipairs(orders) do
+    self:order(order)
+  end
+end
+
+---Programs stop at the first call of `should_stop` that no agent has answered yet.
+---@param agent integer It answers no further call for now, or is done.
+---@param calls? integer How many it has answered.
+function Attempt:take_calls(agent, calls)
+  if self.has_agreed_on_call or not calls and not self.polls then
+    return
+  elseif not self.polls then
+    self.polls = { unheard = {}, calls = 0 }
+    for other = 0, #self.layout - 1 do
+      self.polls.unheard[other] = not self.done[other] or nil
+    end
+  end
+  self.polls.unheard[agent], self.polls.calls = nil, math.max(self.polls.calls, calls or 0)
+  if not next(self.polls.unheard) then
+    self.has_agreed_on_call = true
+    self:order { kind = "stop_at", call = self.polls.calls + 1 }
+  end
 end
 
 ---Replaces an earlier timer of that name.
@@ -97,6 +132,9 @@ end
 ---@param depth "state"|"stacks"|"final" The last may end the ranks to get their stacks.
 ---@param on_result fun(states: jobrun.RankStates)
 function Attempt:survey(depth, on_result)
+  if self.unready > 0 then
+    return on_result { ranks = {} }
+  end
   self.survey_count = self.survey_count + 1
   local id, round, timer = self.survey_count, survey.new(self.layout, self.done), nil
   local function conclude()
@@ -207,6 +245,7 @@ function Attempt:take_done(agent, done, trouble)
     self.trouble = self.trouble or trouble
   end
   self:take_pause(agent, false)
+  self:take_calls(agent)
   for _, id in ipairs(self:open_surveys()) do
     self:take_answer(id, agent)
   end
@@ -255,6 +294,19 @@ function Attempt:take_leaving(message)
     end)
   end
   table.insert(message.only_hook and self.left.cut_short or self.left.ranks, message.rank)
+  if not message.only_hook and not self.departed then
+    self.departed = message.rank
+    self:order_all(self.gather and self.gather:abandon(message.rank) or {})
+  end
+end
+
+---@package
+---@param message table
+function Attempt:take_contribution(message)
+  if self:is_about_own_rank(message) then
+    self.gather = self.gather or gather.new(self.first_ranks[#self.first_ranks])
+    self:order_all(self.gather:take(message, self.departed))
+  end
 end
 
 ---@package
@@ -276,7 +328,7 @@ function Attempt:watch_for_stall(seconds)
   local timeout = self.launch.stall_timeout
   self:after("stall", seconds, function()
     self:survey("state", function(states)
-      if self.failure or self.stop_signal or self.is_ending or self.pending == 0 then
+      if self.failure or self.stop_order or self.is_ending or self.pending == 0 then
         return
       elseif not states.silence or next(self.paused) then
         return self:watch_for_stall(math.min(timeout, SECONDS_TO_ANSWER))
@@ -291,12 +343,53 @@ function Attempt:watch_for_stall(seconds)
   end)
 end
 
+---@package
+function Attempt:let_ranks_start()
+  if (self.launch.stall_timeout or 0) > 0 then
+    self:watch_for_stall(self.launch.stall_timeout)
+  end
+end
+
+---@package
+function Attempt:take_readiness()
+  self.unready = self.unready - 1
+  if self.unready == 0 and not self.is_ending and not self.stop_order then
+    self:order { kind = "go" }
+    self:let_ranks_start()
+  end
+end
+
+---It is passed on once, and again whenever it asks for more.
 ---@param signal integer
 ---@param at_once? boolean Some agent's ranks will not stop by themselves.
-function Attempt:stop(signal, at_once)
-  if not self.stop_signal or at_once and not self.is_stopping_at_once then
-    self.stop_signal, self.is_stopping_at_once = self.stop_signal or signal, at_once
-    self:order { kind = "stop", signal = signal, at_once = at_once }
+---@param only_attempt? boolean A job hook has ended the run early.
+function Attempt:stop(signal, at_once, only_attempt)
+  local last = self.stop_order
+  if not only_attempt then
+    self.stop_signal = self.stop_signal or signal
+  end
+  if not last or at_once and not last.at_once or last.only_attempt and not only_attempt then
+    local order = { kind = "stop", signal = signal, at_once = at_once or last and last.at_once }
+    order.only_attempt = not self.stop_signal or nil
+    self.stop_order = order
+    self:order(order)
+  end
+end
+
+---Also after its agent is done, since the hooks may still be reading lines.
+---@param message {origin: integer, action: "succeed"|"fail", reason: string}
+function Attempt:take_request(message)
+  local is_decided = self.failure or self.trouble or self.has_stalled
+  if message.action == "succeed" then
+    if not is_decided and not self.success_reason then
+      self.success_reason = message.reason
+      self:stop(TERM, nil, true)
+    end
+  elseif is_decided or self.stop_signal or self.success_reason then
+    self.agenda:order { kind = "log", lines = { "warning: " .. message.reason }, tone = "warning" }
+  else
+    self.trouble = { agent = message.origin, message = message.reason, is_hooks = true }
+    self:end_ranks()
   end
 end
 
@@ -337,6 +430,10 @@ function Attempt:hear(message)
     self:take_failure(message)
   elseif kind == "left" then
     self:take_leaving(message)
+  elseif kind == "ready" then
+    self:take_readiness()
+  elseif kind == "contribution" then
+    self:take_contribution(message)
   elseif kind == "paused" then
     self:take_pause(agent, message.is_paused)
   elseif kind == "surveyed" then
@@ -370,18 +467,20 @@ end
 
 ---@param id integer
 ---@param layout jobrun.LayoutEntry[]
----@param launch table
+---@param policy jobrun.Policy
 ---@param agenda jobrun.Agenda
 ---@return jobrun.CoordinatedAttempt
-function attempt.new(id, layout, launch, agenda)
+function attempt.new(id, layout, policy, agenda)
+  local launch = policy.launch
   local self = setmetatable({ id = id, layout = layout, launch = launch, agenda = agenda, pending = #layout }, Attempt)
   self.done, self.orphans, self.paused, self.surveys, self.timers, self.first_ranks = {}, {}, {}, {}, {}, { 0 }
   self.survey_count, self.resumed_at = 0, -math.huge
   for index, entry in ipairs(layout) do
     self.first_ranks[index + 1] = self.first_ranks[index] + entry.ranks
   end
-  if (launch.stall_timeout or 0) > 0 then
-    self:watch_for_stall(launch.stall_timeout)
+  self.unready = policy.hooks.prepares and #layout or 0
+  if self.unready == 0 then
+    self:let_ranks_start()
   end
   return self
 end

@@ -88,7 +88,7 @@ function blame.find(outcome)
     return { kind = "stall", states = outcome.hang or { ranks = {} } }
   elseif outcome.failure then
     return of_failure(outcome, outcome.failure)
-  elseif outcome.stop_signal then
+  elseif outcome.stop_signal and not outcome.success_reason then
     return { kind = "stop", signal = outcome.stop_signal }
   end
 end

@@ -19,11 +19,13 @@ local SECONDS_TO_PART = 2
 ---@field launch table The run's settings.
 ---@field ranks integer The leader's own.
 ---@field has_collectives boolean
+---@field may_restart boolean
+---@field hooks {prepares: boolean?, reads_lines: boolean?, decides: boolean?} What the job hooks do.
 ---@field told_world_size? integer What a template was told.
 ---@field dir? string Where the logs are.
 
 ---@class jobrun.Coordinator
----@field package phase "idle"|"gathering"|"preparing"|"running"|"backing_off"|"dismissing"
+---@field package phase "idle"|"gathering"|"preparing"|"running"|"draining"|"consulting"|"backing_off"|"dismissing"
 ---@field package shape jobrun.JobShape
 ---@field package agenda jobrun.Agenda
 ---@field package members jobrun.Membership
@@ -37,6 +39,9 @@ local SECONDS_TO_PART = 2
 ---@field package attempts integer Of all runs.
 ---@field package restarts integer Of this run.
 ---@field package last_failure? jobrun.Result Of this run.
+---@field package hook_success? string While `on_failure` is asked: it has called job:succeed.
+---@field package hook_refusal? string Or job:fail.
+---@field package is_hurried? boolean Nothing waits for the job hooks.
 ---@field package timers jobrun.Timer[] This phase's.
 ---@field package farewell? {order: table, untold: integer}
 local Coordinator = {}
@@ -157,9 +162,10 @@ end
 
 ---@package
 ---@param failure jobrun.Result
-function Coordinator:restart(failure)
+---@param line string
+function Coordinator:restart(failure, line)
   local lines = table.move(failure.lines, 1, #failure.lines, 1, {})
-  table.insert(lines, ("restart %d of %d"):format(self.restarts + 1, self.policy.launch.max_restarts))
+  table.insert(lines, line)
   self.agenda:order { kind = "log", lines = lines, tone = "warning" }
   self.agenda:order { kind = "result", lines = lines }
   self:enter "backing_off"
@@ -170,21 +176,51 @@ function Coordinator:restart(failure)
 end
 
 ---@package
-function Coordinator:check_attempt()
-  local current, policy = self.attempt, self.policy
-  if not (current and policy and current:is_over()) then
-    return
-  end
-  current:close()
-  self.attempt = nil
-  local result = results.of(current, blame.find(current), policy.launch, policy.dir)
-  self.agenda:order { kind = "ended", attempt = current.id, result = result }
-  local may_help = result.state == "failed" and not result.is_permanent and not self.stop_signal
-  if may_help and self.restarts < policy.launch.max_restarts then
-    self:restart(result)
+---@param result jobrun.Result
+---@param decision? "restart"|"fail" The job hook `on_failure`'s.
+function Coordinator:restart_or_conclude(result, decision)
+  local limit = self.policy.launch.max_restarts
+  if result.state ~= "failed" or self.stop_signal or decision == "fail" then
+    self:conclude(result)
+  elseif decision == "restart" then
+    self:restart(result, ("restart %d, as on_failure asks"):format(self.restarts + 1))
+  elseif self.restarts < limit and not result.is_permanent then
+    self:restart(result, ("restart %d of %d"):format(self.restarts + 1, limit))
   else
     self:conclude(result)
   end
+end
+
+---@package
+---@param warning? string
+function Coordinator:end_attempt(warning)
+  local current, policy = assert(self.attempt), assert(self.policy)
+  self.attempt = nil
+  local result = results.of(current, blame.find(current), policy.launch, policy.dir)
+  if warning then
+    table.insert(result.lines, 1, "warning: " .. warning)
+  end
+  self.agenda:order { kind = "ended", attempt = current.id, result = result }
+  if result.state ~= "failed" or self.stop_signal or not policy.hooks.decides then
+    return self:restart_or_conclude(result)
+  end
+  self:enter "consulting"
+  self.last_failure, self.hook_success, self.hook_refusal = result, nil, nil
+  self.agenda:order { kind = "consult", result = result, host = current.layout[1].host, grace = policy.launch.grace }
+end
+
+---@package
+function Coordinator:check_attempt()
+  local current, policy = self.attempt, self.policy
+  if self.phase ~= "running" or not (current and policy and current:is_over()) then
+    return
+  end
+  current:close()
+  if not policy.hooks.reads_lines or self.is_hurried then
+    return self:end_attempt()
+  end
+  self:enter "draining"
+  self.agenda:order { kind = "drain", attempt = current.id, grace = policy.launch.grace }
 end
 
 ---Followers exit only when they are told to, since a launcher may kill every task once one has failed.
@@ -199,9 +235,15 @@ end
 ---@package
 ---@param signal integer
 function Coordinator:note_stop(signal)
+  local is_new = not self.stop_signal
   self.stop_signal = self.stop_signal or signal
   if self.phase == "backing_off" then
     self:conclude(results.stopped_by(self.stop_signal))
+  elseif self.phase == "consulting" then
+    self:conclude(assert(self.last_failure))
+  elseif self.phase == "draining" and (is_new or signal == KILL) then
+    self.attempt.stop_signal = signal
+    self:end_attempt()
   end
 end
 
@@ -212,8 +254,7 @@ local on = {}
 function on.tick() end
 
 function on.join(self, event)
-  local launch = self.policy and self.policy.launch
-  local expects_returns = self.has_gathered and (launch.max_restarts > 0 or self.shape.is_attached) or false
+  local expects_returns = self.has_gathered == true and (self.policy.may_restart or self.shape.is_attached)
   local index, refusal = self.members:admit(event.member, expects_returns)
   if not index then
     return self.agenda:order { kind = "refuse", ticket = event.ticket, refusal = refusal }
@@ -258,21 +299,34 @@ function on.prepared(self, event)
   self.attempts = self.attempts + 1
   start.kind, start.attempt, start.restarts = "start", self.attempts, self.restarts
   start.layout, start.uses_mpi = arrangement.layout, arrangement.uses_mpi
+  start.awaits_go = self.policy.hooks.prepares or false
   self.agenda:order(start)
-  self.attempt = attempt.new(self.attempts, arrangement.layout, self.policy.launch, self.agenda)
+  self.attempt = attempt.new(self.attempts, arrangement.layout, self.policy, self.agenda)
 end
 
 function on.stop(self, event)
-  self:note_stop(event.signal)
+  local current = self.phase == "running" and self.attempt
+  local is_current = current and event.attempt == current.id
+  if not event.only_attempt then
+    self:note_stop(event.signal)
+  end
   -- Once all ranks have exited, there is nothing left to stop, and their result stands.
-  if self.attempt and not (event.is_after_exits and self.attempt:would_succeed_with(event.origin)) then
-    self.attempt:stop(event.signal, event.attempt == self.attempt.id and event.at_once or nil)
+  if not current or event.is_after_exits and current:would_succeed_with(event.origin) then
+    return
+  elseif is_current or not event.only_attempt then
+    current:stop(event.signal, is_current and event.at_once or nil, event.only_attempt)
+  end
+  if is_current then
+    current:take_calls(event.origin, event.calls)
   end
 end
 
 function on.kill(self)
-  if self.attempt then
+  self.is_hurried = true
+  if self.phase == "running" then
     self.attempt:kill()
+  elseif self.phase == "draining" then
+    self:end_attempt()
   end
 end
 
@@ -281,8 +335,38 @@ function on.orphaned(self, event)
     self.attempt:take_orphan(event.origin)
   end
   if event.origin == 0 then
+    self.is_hurried = true
     self:note_stop(KILL)
   end
+end
+
+function on.request(self, event)
+  if self.attempt and event.attempt == self.attempt.id then
+    self.attempt:take_request(event)
+  elseif self.phase == "consulting" and event.action == "succeed" then
+    self.hook_success = self.hook_success or event.reason
+  elseif self.phase == "consulting" then
+    self.hook_refusal = self.hook_refusal or event.reason
+  end
+end
+
+function on.drained(self, event)
+  if self.phase == "draining" and event.attempt == self.attempt.id then
+    self:end_attempt(event.warning)
+  end
+end
+
+function on.consulted(self, event)
+  if self.phase ~= "consulting" then
+    return
+  elseif self.hook_success then
+    return self:conclude(results.success(self.hook_success))
+  end
+  local result = assert(self.last_failure)
+  self.policy = event.policy or self.policy
+  result.lines[#result.lines + 1] = event.problem
+  result.lines[#result.lines + 1] = self.hook_refusal
+  self:restart_or_conclude(result, self.hook_refusal and "fail" or event.decision)
 end
 
 function on.vanished(self, event)
@@ -312,7 +396,7 @@ function on.inspect(self, event)
   local function answer(states)
     self.agenda:order { kind = "inspected", ticket = event.ticket, ranks = states.ranks }
   end
-  if self.attempt then
+  if self.phase == "running" then
     self.attempt:survey(event.depth, answer)
   else
     answer { ranks = {} }
