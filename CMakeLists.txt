@@ -65,7 +65,7 @@ if(JOBRUN_SANITIZE OR JOBRUN_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# The Lua library as bytecode, and the projects that `jobrun init` writes.
+# The Lua library as bytecode, the Python package, and the projects that `jobrun init` writes.
 add_executable(embed src/script/embed.c)
 target_link_libraries(embed PRIVATE ${Lua_LIBRARY} m ${CMAKE_DL_LIBS})
 file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua lua/jobrun/*.lua lua/networks/*.lua)
@@ -73,6 +73,8 @@ foreach(file IN ITEMS starter/base.yaml starter/config.lua starter/networks/quad
                       pytorch/base.yaml pytorch/config.lua pytorch/train.py)
   list(APPEND lua_files ../examples/${file})
 endforeach()
+file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua python/jobrun/*.py python/jobrun/py.typed)
+list(APPEND lua_files ${python_files})
 list(TRANSFORM lua_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE lua_paths)
 add_custom_command(
   OUTPUT library.c

@@ -23,6 +23,11 @@
 ---@field exited_peer? integer
 ---@field report? string
 ---@field closing_errors? string
+---@field python? integer The pid of its Python, while that takes signals.
+---@field python_stack_fd? integer From its Python's start on.
+---@field lets_python_unwind? boolean It has heard an interrupt, and waits for Python's call.
+---@field failed_with_python? boolean Its failure is Python's exit or death,
+---@field python_signal? integer by this signal.
 ---@field stack? string This and the rest are given only in full.
 ---@field waiting_in? string
 ---@field waited? number

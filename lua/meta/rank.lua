@@ -4,6 +4,8 @@
 ---@field show_mark string Starts a line of stdout that is shown from any rank.
 ---@field start fun(collective_timeout: number, stop_signal: integer) Begins to take signals.
 ---@field call_interruptibly fun(work: function, handler: function): boolean, any As xpcall; once per rank.
+---@field call_uninterrupted fun(work: function, ...: any): ...
+---@field interruption fun(): string?, boolean? Why the hook must be left, and whether for a failure. Asking earns the rank its grace.
 ---@field was_interrupted fun(): boolean
 ---@field report_failure fun(text: string, code?: integer): integer Returns the exit status.
 ---@field log_late_error fun(text: string) Unless it only passes on the interrupt.

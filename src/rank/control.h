@@ -52,6 +52,12 @@ struct jr_rank_cell {
     enum jr_fault fault; /* behind that failure */
     int fault_rank;
 
+    _Atomic int python;              /* the pid of its Python, while that takes signals; or 0 */
+    int python_stack_fd;             /* the rank's descriptor of the file for that Python's stack */
+    _Atomic bool lets_python_unwind; /* it has heard an interrupt, and waits for Python's call */
+    bool failed_with_python;         /* its failure is Python's exit or death, */
+    int python_signal;               /* by this signal, if not 0 */
+
     /* Odd while the rank is in a long wait on this domain. */
     _Atomic uint32_t wait_number;
     /* How often it has found, in long waits, that it must go on waiting. */

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "os/clock.h"
+#include "os/descendants.h"
 #include "os/signals.h"
 
 struct jr_self jr_self;
@@ -29,11 +31,24 @@ static void on_user_signal(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+static void end_unless_python(pid_t child, void *context)
+{
+    (void)context;
+    if (child != jr_self.python_child)
+        jr_signal_tree(child, SIGTERM);
+}
+
 static void on_interrupt(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info, (void)context;
-    if (!jr_self.cell->closing)
-        interrupt_hook();
+    if (jr_self.cell->closing)
+        return;
+    int saved_errno = errno;
+    /* The agent leaves this to a rank that has a Python. */
+    if (jr_self.cell->python != 0)
+        jr_each_child(getpid(), end_unless_python, NULL);
+    interrupt_hook();
+    errno = saved_errno;
 }
 
 void jr_self_take_signals(void (*interrupt)(void))

@@ -10,6 +10,7 @@ struct jr_self {
     struct jr_rank_cell *cell;
     int rank;
     pid_t supervisor;
+    pid_t python_child; /* its Python, or a script that runs it; 0 for none */
     double timeout;  /* seconds that a collective may wait */
     int stop_signal; /* launch.stop_signal */
     /* Optional. Appends the place of the current call, as in "job.lua:9: ". */

@@ -149,6 +149,21 @@ static void set_fault(lua_State *L, const struct jr_rank_cell *cell)
         jr_set_integer(L, "exited_peer", cell->fault_rank);
 }
 
+static void set_python_fields(lua_State *L, const struct jr_rank_cell *cell)
+{
+    int pid = cell->python;
+    if (pid != 0)
+        jr_set_integer(L, "python", pid);
+    if (cell->python_stack_fd != 0)
+        jr_set_integer(L, "python_stack_fd", cell->python_stack_fd);
+    if (cell->python_signal != 0)
+        jr_set_integer(L, "python_signal", cell->python_signal);
+    if (cell->lets_python_unwind)
+        jr_set_boolean(L, "lets_python_unwind", true);
+    if (cell->failed_with_python)
+        jr_set_boolean(L, "failed_with_python", true);
+}
+
 static int control_rank(lua_State *L)
 {
     int rank = check_rank(L);
@@ -156,6 +171,7 @@ static int control_rank(lua_State *L)
     const struct jr_rank_texts *texts = jr_control_texts(the_control(L), rank);
     lua_newtable(L);
     jr_set_boolean(L, "closing", cell->closing);
+    set_python_fields(L, cell);
     jr_set_boolean(L, "ended", jr_control_peer(the_control(L), rank)->ended);
     jr_set_boolean(L, "was_cut_short", jr_control_peer(the_control(L), rank)->was_cut_short);
     if (cell->exit_code != 0) {

@@ -17,6 +17,7 @@
 #define INSTRUCTIONS_BETWEEN_INTERRUPTS 100000
 
 static lua_State *interruptible;
+static bool is_uninterrupted;
 
 static struct jr_control *control_of_rank(lua_State *L)
 {
@@ -29,7 +30,7 @@ static void raise_interrupt(lua_State *L, lua_Debug *frame)
 {
     (void)frame;
     struct jr_error reason;
-    if (interruptible == NULL || !jr_self_must_leave(&reason))
+    if (interruptible == NULL || is_uninterrupted || !jr_self_must_leave(&reason))
         return;
     lua_sethook(L, raise_interrupt, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_INTERRUPTS);
     luaL_error(L, "%s", reason.text);
@@ -72,7 +73,7 @@ static int rank_start(lua_State *L)
 }
 
 /* Like xpcall(f, handler), but the supervisor can cut it short. No Lua runs between its end and the
- * point where interrupts stop, so none can escape. */
+ * point where interrupts stop, so none can escape. If the handler returns false, `f` has ended well. */
 static int rank_call_interruptibly(lua_State *L)
 {
     struct jr_control *control = control_of_rank(L);
@@ -83,12 +84,35 @@ static int rank_call_interruptibly(lua_State *L)
         arm_interrupt();
     int status = lua_pcall(L, 0, 0, 2);
     interruptible = NULL;
-    jr_self_begin_closing(status != LUA_OK || jr_self.was_interrupted);
+    bool ended_well = status == LUA_OK || (lua_isboolean(L, -1) && !lua_toboolean(L, -1));
+    jr_self_begin_closing(!ended_well || jr_self.was_interrupted);
     if (lua_gethook(L) == raise_interrupt)
         lua_sethook(L, NULL, 0, 0);
-    lua_pushboolean(L, status == LUA_OK);
+    lua_pushboolean(L, ended_well);
     lua_insert(L, 3);
     return lua_gettop(L) - 2;
+}
+
+/* An interrupt that comes meanwhile is raised afterwards. */
+static int rank_call_uninterrupted(lua_State *L)
+{
+    bool before = is_uninterrupted;
+    is_uninterrupted = true;
+    int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+    is_uninterrupted = before;
+    return status == LUA_OK ? lua_gettop(L) : lua_error(L);
+}
+
+static int rank_interruption(lua_State *L)
+{
+    const struct jr_control *control = control_of_rank(L);
+    struct jr_error reason;
+    if (interruptible == NULL || !control->interrupted || !jr_self_must_leave(&reason))
+        return 0;
+    jr_self.cell->lets_python_unwind = true;
+    lua_pushstring(L, reason.text);
+    lua_pushboolean(L, control->first_failed != JR_NO_RANK || control->has_failed);
+    return 2;
 }
 
 static int rank_was_interrupted(lua_State *L)
@@ -196,6 +220,8 @@ int jr_open_rank(lua_State *L)
     static const luaL_Reg functions[] = {
         {"start", rank_start},
         {"call_interruptibly", rank_call_interruptibly},
+        {"call_uninterrupted", rank_call_uninterrupted},
+        {"interruption", rank_interruption},
         {"was_interrupted", rank_was_interrupted},
         {"report_failure", rank_report_failure},
         {"log_late_error", rank_log_late_error},

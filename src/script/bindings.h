@@ -14,6 +14,7 @@ int jr_open_local_ranks(lua_State *L);
 int jr_open_net(lua_State *L);
 int jr_open_network(lua_State *L);
 int jr_open_process(lua_State *L);
+int jr_open_python(lua_State *L);
 int jr_open_rank(lua_State *L);
 int jr_open_raw(lua_State *L);
 int jr_open_sandbox(lua_State *L);

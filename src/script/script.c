@@ -19,6 +19,7 @@ static const luaL_Reg c_modules[] = {
     {"jobrun.internal.c.net", jr_open_net},
     {"jobrun.internal.c.network", jr_open_network},
     {"jobrun.internal.c.process", jr_open_process},
+    {"jobrun.internal.c.python", jr_open_python},
     {"jobrun.internal.c.rank", jr_open_rank},
     {"jobrun.internal.c.raw", jr_open_raw},
     {"jobrun.internal.c.sandbox", jr_open_sandbox},

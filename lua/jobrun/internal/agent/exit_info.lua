@@ -36,10 +36,10 @@ local LONGEST_TAIL = 8192
 ---@field closing_errors? string A line for each of on_error and teardown that failed.
 
 ---@param attempt jobrun.Attempt
----@param rank jobrun.LocalRank
+---@param signal? integer The one that killed the process.
 ---@return jobrun.CauseKind
-local function kind_of_exit(attempt, rank)
-  local signal, earlier_kills = rank.exit.signal, attempt.memory_kills
+function exit_info.kind_of_exit(attempt, signal)
+  local earlier_kills = attempt.memory_kills
   if signal == supervisor.signals.KILL and earlier_kills and (oom.kills() or 0) > earlier_kills then
     return "memory"
   end
@@ -61,7 +61,7 @@ function exit_info.of(attempt, rank)
     pid = rank.pid,
     code = exit.code,
     age = 0,
-    failure_kind = kind_of_exit(attempt, rank),
+    failure_kind = exit_info.kind_of_exit(attempt, exit.signal),
     signal = exit.signal,
     peak_kib = exit.peak_kib,
     report = cell.report,

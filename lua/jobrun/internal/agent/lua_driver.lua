@@ -1,10 +1,12 @@
 -- The driver of a rank that runs Lua hooks. It learns of stops from the control block, and leaves its report there.
+local exit_info = require "jobrun.internal.agent.exit_info"
 local lazy = require "jobrun.internal.base.lazy"
 local supervisor = require "jobrun.internal.c.supervisor"
 local worker = require "jobrun.internal.rank.worker"
 
 local ending = lazy "jobrun.internal.agent.ending"
 local frames = lazy "jobrun.internal.report.frames"
+local rank_python = lazy "jobrun.internal.agent.rank_python"
 
 local SIGNALS = supervisor.signals
 local TIMED_OUT = 124
@@ -27,7 +29,10 @@ function driver.interrupt(attempt, rank)
     return false
   end
   processes:signal(rank.rank, SIGNALS.INTERRUPT)
-  processes:signal(rank.rank, SIGNALS.TERM, true)
+  -- A TERM would kill a DataLoader's workers before Python has saved. Such a rank signals its other children itself.
+  if not attempt.control:rank(rank.rank).python then
+    processes:signal(rank.rank, SIGNALS.TERM, true)
+  end
   processes:signal(rank.rank, SIGNALS.CONT, true)
   return true
 end
@@ -41,7 +46,7 @@ function driver.after_interrupts(attempt)
     ending.kill(attempt, function(rank)
       local cell = control:rank(rank.rank)
       local is_leaving, is_dumping_core = cell.ended and is_orderly, rank.rank == culprit and not cell.report
-      if cell.closing or is_leaving or is_dumping_core then
+      if cell.closing or cell.lets_python_unwind or is_leaving or is_dumping_core then
         return false
       elseif not cell.ended then
         rank.teardown = rank.teardown or "unheard"
@@ -60,8 +65,10 @@ function driver.after_bad_exit(attempt, rank)
   end
 end
 
-function driver.first_impression(_, rank, cell)
-  if cell.reported_code == TIMED_OUT then
+function driver.first_impression(attempt, rank, cell)
+  if cell.failed_with_python then
+    return exit_info.kind_of_exit(attempt, cell.python_signal)
+  elseif cell.reported_code == TIMED_OUT then
     return "timeout"
   elseif cell.reported_code then
     return "error"
@@ -76,6 +83,9 @@ function driver.explain_exit(attempt, rank, cell, info)
   if cell.report then
     info.failure_kind = driver.first_impression(attempt, rank, cell)
   end
+  if cell.report and cell.python_stack_fd then
+    rank_python.explain_exit(attempt, cell, info)
+  end
 end
 
 function driver.ask_for_stack(attempt, rank, state)
@@ -84,15 +94,26 @@ function driver.ask_for_stack(attempt, rank, state)
     return false
   end
   attempt.processes:ask_stack(rank.rank, state.state == "stopped")
+  if attempt.control:rank(rank.rank).python then
+    rank_python.ask_for_stack(attempt, rank.rank)
+  end
   return true
 end
 
 function driver.has_answered(attempt, rank)
-  return attempt.control:rank(rank.rank, true).stack ~= nil
+  local cell = attempt.control:rank(rank.rank, true)
+  if cell.python and not rank_python.stack(attempt, rank.rank) then
+    return false
+  end
+  return cell.stack ~= nil
 end
 
 function driver.add_stack(attempt, state)
-  state.stack = frames.of_lua(attempt.control:rank(state.rank, true).stack)
+  local cell = attempt.control:rank(state.rank, true)
+  state.stack = frames.of_lua(cell.stack)
+  if cell.python then
+    rank_python.add_stack(attempt, state, cell)
+  end
 end
 
 return driver

@@ -4,6 +4,7 @@ local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
 
 local net = lazy "jobrun.internal.c.net"
+local program = lazy "jobrun.internal.rank.program"
 local worker = lazy "jobrun.internal.rank.worker"
 
 local work = {}
@@ -59,6 +60,9 @@ function work.of_run(run, start, agent, wiring, args)
       return output
     end,
     before_fork = function()
+      if run.traits.driver == "program" then
+        program.before_fork()
+      end
       for number, listener in ipairs(wiring.rank_listeners or {}) do
         net.pass_to_rank(listener, number <= assignment.count and assignment.first + number - 1 or -1)
       end

@@ -43,6 +43,7 @@ local FIRST_LAYER = limits.files + 2
 ---@class jobrun.Flag
 ---@field takes? string
 ---@field setting? string
+---@field gives_way? boolean
 ---@field only? string The one command that has it.
 
 ---@type table<string, jobrun.Flag>
@@ -57,7 +58,7 @@ local FLAGS = {
   explain = { takes = "KEY", only = "show" },
 }
 for _, setting in ipairs(settings.launch) do
-  FLAGS[setting.key:gsub("_", "-")] = { takes = setting.takes, setting = setting.key }
+  FLAGS[setting.key:gsub("_", "-")] = { takes = setting.takes, setting = setting.key, gives_way = setting.gives_way }
 end
 arguments.flags = FLAGS
 local SHORT_FLAGS = { n = "ranks-per-node", h = "help", q = "quiet" }
@@ -194,7 +195,8 @@ local function read_dashed(request, words, word)
   local key, typed = split_assignment(word)
   key = (key or word):match("^%-%-(.+)$")
   local name = key and key:gsub("_", "-")
-  if FLAGS[name] and (FLAGS[name].only or request.command) == request.command then
+  local may_be_jobs = FLAGS[name] and FLAGS[name].gives_way and request.config
+  if FLAGS[name] and (FLAGS[name].only or request.command) == request.command and not may_be_jobs then
     return read_flag(request, words, name, typed)
   elseif FLAGS[name] and not request.config then
     user_error.raise("--%s is a flag of `jobrun %s`", name, FLAGS[name].only)
@@ -205,7 +207,11 @@ local function read_dashed(request, words, word)
   if not typed and value_follows(words) then
     typed = take(words)
   end
-  table.insert(request.overrides, override_of(words, key, typed))
+  local override = override_of(words, key, typed)
+  if may_be_jobs then
+    override.otherwise = "launch." .. FLAGS[name].setting
+  end
+  table.insert(request.overrides, override)
 end
 
 ---@param command string

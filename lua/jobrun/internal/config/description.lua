@@ -95,6 +95,10 @@ function Description:overridden(combination, declared, found)
   local context = { editor = keypath.editor(self.merged), declarations = declared, problems = found, applied = {} }
   for _, list in ipairs { combination, self.overrides } do
     for _, override in ipairs(list) do
+      local key = override.key
+      if override.otherwise and not (context.editor.root.fields[key] or declared.root.children[key]) then
+        override = { key = override.otherwise, typed = override.typed, source = override.source }
+      end
       overrides.apply(context, override)
     end
   end

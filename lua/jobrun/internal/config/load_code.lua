@@ -33,6 +33,7 @@ end
 ---@class jobrun.LoadedNetwork
 ---@field name string
 ---@field module? jobrun.Network
+---@field python_file? string In place of `module`.
 ---@field options? jobrun.Node
 ---@field problem? string
 ---@field is_missing? boolean
@@ -75,6 +76,10 @@ local function load_network(name)
   if path and path:find("%.so$") then
     return native_network.load(name, path)
   elseif not modules.exists(name) then
+    local python_file = modules.find_python(name)
+    if python_file then
+      return { name = name, python_file = python_file }
+    end
     local known = modules.networks()
     return {
       name = name,

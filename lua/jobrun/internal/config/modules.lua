@@ -64,6 +64,30 @@ function modules.find(name, may_be_native)
 end
 
 ---@param name string
+---@return string? path
+function modules.find_python(name)
+  for _, folder in ipairs(folders) do
+    -- In Python's order.
+    for _, ending in ipairs { "/__init__.py", ".py" } do
+      local path = fs.join(folder, name:gsub("%.", "/") .. ending)
+      if is_file(path, folder) then
+        return path
+      end
+    end
+  end
+  return nil
+end
+
+---@return string[] folders Those that are searched, in order, as absolute paths.
+function modules.folders()
+  local absolute = {}
+  for index, folder in ipairs(folders) do
+    absolute[index] = fs.absolute(folder)
+  end
+  return absolute
+end
+
+---@param name string
 ---@return function|string|nil loader
 ---@return string? path
 local function searcher(name)
@@ -128,7 +152,7 @@ function modules.networks()
   end
   for _, folder in ipairs(folders) do
     for _, name in ipairs(system.list(fs.join(folder, "networks")) or {}) do
-      found[name:match("^(.+)%.lua$") or name:match("^(.+)%.so$") or ""] = true
+      found[name:match("^(.+)%.lua$") or name:match("^(.+)%.so$") or name:match("^([^_].*)%.py$") or ""] = true
     end
   end
   found[""] = nil

@@ -25,6 +25,7 @@ local MOST_SUGGESTIONS = 200000
 ---@field typed? string Its value as typed; a bare flag has none.
 ---@field value? jobrun.Node In place of that.
 ---@field adds? boolean The key need not exist.
+---@field otherwise? string The setting that it means, if the job has no such key.
 
 ---@class jobrun.Overriding
 ---@field editor jobrun.Editor

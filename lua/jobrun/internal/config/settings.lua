@@ -160,6 +160,7 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---@class jobrun.Setting: jobrun.Option
 ---@field key? string Under `launch`.
 ---@field takes? string What its flag takes, for --help.
+---@field gives_way? boolean After CONFIG, its flag means the job's own key of that name, if there is one.
 ---@field words? any[] Values that its check takes besides those of its type.
 ---@field shown_as? string Its type for editors, where overrides must reach its check as text.
 
@@ -190,6 +191,8 @@ settings.launch = {
     help = "the run directory (default: a new one under runs/NAME/)" },
   declare { key = "env", type = "map", check = check_environment, takes = "NAME=VALUE",
     help = "a variable for the ranks; may be repeated" },
+  declare { key = "python", type = "string", check = check_name, takes = "PROGRAM", gives_way = true,
+    help = "the ranks' Python (default: $PYTHON_EXEC, or python3)" },
   declare { key = "print", type = "choice", choices = { "main", "all" }, default = "main",
     help = "whose stdout reaches the terminal" },
   declare { key = "stdin", type = "integer", min = 0, default = 0, takes = "RANK",

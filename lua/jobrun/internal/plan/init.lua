@@ -35,9 +35,10 @@ local plan = {}
 ---@field told_world_size? integer What a template was told.
 ---@field traits jobrun.Traits
 ---@field written_command? jobrun.Node With its templates.
----@field launch table Its settings; only in a plan that is to be run, as are the next two.
+---@field launch table Its settings; only in a plan that is to be run, as are the next three.
 ---@field identity jobrun.NodeIdentity
 ---@field device "cpu"|"cuda"
+---@field python string The interpreter. It is code, so each node has its own.
 ---@field earlier? jobrun.Status Of the run that it goes on from.
 ---@field record jobrun.Record Only in a plan that is to be stored, as is the next.
 ---@field is_private boolean
@@ -198,6 +199,10 @@ local function plan_run(job, combination, naming)
     written_command = resolver.root.node.fields.command,
   }
   attach_network(job, run)
+  local has_python = run.network and run.network.python_file or not tree.is_absent(keypath.get(resolved, "launch.python"))
+  if has_python and run.traits == traits.lua then
+    run.traits = traits.python
+  end
   if job.request.command ~= "show" then
     check_has_work(job, run)
     run.record = record.of(first_resolver, run)

@@ -8,6 +8,7 @@ local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 
+local interpreter = lazy "jobrun.internal.plan.interpreter"
 local mpi = lazy "jobrun.internal.platform.mpi"
 local net = lazy "jobrun.internal.c.net"
 
@@ -132,6 +133,22 @@ local function check_network(run, report)
   end
 end
 
+---@param run jobrun.Run
+---@param problems jobrun.Problems
+---@param report jobrun.SettingProblem
+local function check_python(run, problems, report)
+  local problem = interpreter.check(run.python, run.launch)
+  if problem then
+    report("python", problem)
+  end
+  if run.network and run.network.python_file and not run.hooks.run then
+    problem = interpreter.check_network(run.network)
+    if problem then
+      problems:add_at(run.tree.fields.network, "network", problem)
+    end
+  end
+end
+
 ---Works out the run's identity and device. Some settings are valid alone, and can't run together or here.
 ---@param run jobrun.Run
 ---@param request jobrun.Request
@@ -164,6 +181,10 @@ function placement.settle(run, request, problems)
     report("stdin", ("there is no rank %d among %s"):format(launch.stdin, text.count(own.ranks, "rank")))
   end
   check_network(run, report)
+  run.python = fs.expand_home(launch.python or (launch.env or {}).PYTHON_EXEC or os.getenv("PYTHON_EXEC") or "python3")
+  if run.traits.leaves_gpu_to_python then
+    check_python(run, problems, report)
+  end
   local may_use_mpi = launch.backend == "auto" and run.device == "cpu" and own.attachment and own.attachment.mpi
   if (launch.backend == "mpi" or may_use_mpi) and run.traits.has_collectives then
     local problem

@@ -3,11 +3,19 @@
 ---@class jobrun.Traits
 ---@field driver "lua"|"program"
 ---@field has_collectives boolean It joins jobrun's own, on a device that jobrun chooses.
+---@field leaves_gpu_to_python? boolean
 ---@field reads_config_json boolean
 ---@field keeps_own_logs boolean So a resume leaves them alone.
 
 ---@type table<string, jobrun.Traits>
 return {
   lua = { driver = "lua", has_collectives = true, reads_config_json = false, keeps_own_logs = false },
+  python = {
+    driver = "lua",
+    has_collectives = true,
+    leaves_gpu_to_python = true,
+    reads_config_json = false,
+    keeps_own_logs = false,
+  },
   program = { driver = "program", has_collectives = false, reads_config_json = true, keeps_own_logs = true },
 }

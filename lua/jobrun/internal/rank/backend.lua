@@ -2,6 +2,8 @@
 local lazy = require "jobrun.internal.base.lazy"
 
 local gpu = lazy "jobrun.internal.rank.gpu"
+local gpu_count = lazy "jobrun.internal.platform.gpu_count"
+local gpu_index = lazy "jobrun.internal.rank.gpu_index"
 local world = lazy "jobrun.internal.rank.comm"
 
 local backend = {}
@@ -37,6 +39,10 @@ function backend.join(launched, ctx)
   local comm, problem = world.join(transport_of(launched, ctx.rank))
   if not comm then
     error(problem, 0)
+  elseif launched.start.device == "cuda" and launched.run.traits.leaves_gpu_to_python then
+    -- The supervisor has counted them.
+    local uses_nccl = backend.name("cuda", false, launched.run.launch) == "nccl"
+    ctx.device = "cuda:" .. gpu_index(ctx.local_rank, gpu_count.visible(), uses_nccl)
   elseif launched.start.device == "cuda" then
     ctx.device = gpu(comm, ctx, launched.run.launch)
   end

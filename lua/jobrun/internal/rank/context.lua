@@ -9,6 +9,7 @@ local system = require "jobrun.internal.c.system"
 
 local results = lazy "jobrun.internal.rank.results"
 local spare_argument = lazy "jobrun.internal.base.spare_argument"
+local start_python = lazy "jobrun.internal.rank.python"
 
 local context = {}
 
@@ -37,7 +38,17 @@ local Context = {}
 Context.__index = Context
 
 ---The rank's own facts, which hold whatever a hook does to the fields of `ctx`.
----@type {dir: string, is_main: boolean, world: jobrun.Comm}
+---@class jobrun.RankFacts
+---@field launched jobrun.RankLaunch
+---@field opt table
+---@field dir string
+---@field is_main boolean
+---@field rank_seed integer
+---@field world jobrun.Comm Once it has joined, as is the next.
+---@field device string
+---@field python? jobrun.Python
+---@field python_session? jobrun.PythonSession
+---@field python_problem? string Why it could not be started.
 local own
 
 ---@param self jobrun.Context
@@ -147,6 +158,26 @@ function Context:should_stop(...)
   return native.should_stop(comm_of(self))
 end
 
+---@param ctx jobrun.Context
+local function open_python(ctx)
+  local ok, python, session = pcall(start_python, ctx, own)
+  if ok then
+    own.python, own.python_session = python, session
+  else
+    own.python_problem = python
+  end
+end
+
+---This rank's Python, which starts at the first call.
+---@return jobrun.Python
+function Context:python()
+  check_self(self, "python")
+  if not own.python and not own.python_problem then
+    native.call_uninterrupted(open_python, self)
+  end
+  return own.python or error(own.python_problem, 2)
+end
+
 ---Monotonic.
 ---@return number seconds
 function Context.clock()
@@ -166,11 +197,13 @@ end
 ---@return jobrun.Context
 function context.new(launched, rank)
   local run, start, assignment = launched.run, launched.start, launched.assignment
-  own = { dir = start.dir, is_main = rank == 0 }
   local opt = plain.from_node(run.shown or run.tree)
+  local rank_seed = (opt.seed + rank) % (1 << 32)
+  ---@diagnostic disable-next-line: missing-fields
+  own = { launched = launched, opt = opt, dir = start.dir, is_main = rank == 0, rank_seed = rank_seed }
   return setmetatable({
     opt = opt,
-    args = launched.args,
+    args = plain.list(launched.args),
     dir = start.dir,
     rank = rank,
     world_size = assignment.world_size,
@@ -184,17 +217,22 @@ function context.new(launched, rank)
     resumed = start.resumed,
     pid = system.pid(),
     device = "cpu",
-    backend = backend.name(start.device, start.uses_mpi, run.launch),
+    backend = backend.name(run.traits.leaves_gpu_to_python and "cpu" or start.device, start.uses_mpi, run.launch),
     launcher = run.identity.launcher,
     seed = opt.seed,
-    rank_seed = (opt.seed + rank) % (1 << 32),
+    rank_seed = rank_seed,
   }, Context)
 end
 
 ---@param ctx jobrun.Context
 ---@param world jobrun.Comm
 function context.set_world(ctx, world)
-  ctx.comm, own.world = world, world
+  ctx.comm, own.world, own.device = world, world, ctx.device
+end
+
+---@return jobrun.PythonSession? session If a hook has started Python.
+function context.python_session()
+  return own and own.python_session
 end
 
 return context

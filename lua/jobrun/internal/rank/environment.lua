@@ -13,6 +13,23 @@ local function export(variables)
 end
 
 ---@param launched jobrun.RankLaunch
+---@return table<string, any> defaults For a process that may use PyTorch. One that is set already keeps its value.
+function environment.for_torch(launched)
+  local variables = { TORCH_NCCL_ASYNC_ERROR_HANDLING = 1 }
+  if launched.assignment.local_size > 1 then
+    variables.OMP_NUM_THREADS = 1
+  end
+  -- Gloo would go by the host's name, which often resolves to an address that no peer reaches.
+  if launched.assignment.nodes > 1 then
+    variables.GLOO_SOCKET_IFNAME = launched.wiring.interface
+  end
+  for name, value in pairs(variables) do
+    variables[name] = os.getenv(name) or value
+  end
+  return variables
+end
+
+---@param launched jobrun.RankLaunch
 ---@param rank integer
 ---@param further table<string, any> Those of its kind of rank.
 ---@param own? jobrun.Node `launch.env`

@@ -1,8 +1,8 @@
 -- A rank takes its GPU, and the ranks join through NCCL.
 local cuda = require "jobrun.internal.c.cuda"
+local gpu_index = require "jobrun.internal.rank.gpu_index"
 local libraries = require "jobrun.internal.platform.gpu_libraries"
 local system = require "jobrun.internal.c.system"
-local text = require "jobrun.internal.base.text"
 
 ---@generic T
 ---@param result T?
@@ -57,21 +57,7 @@ end
 ---@return string device
 return function(comm, ctx, launch)
   local gpus = must(libraries.devices())
-  local may_share = ctx.backend ~= "nccl" or os.getenv("NCCL_HOSTID")
-  -- A scheduler that gives each task its own GPU shows it only that one.
-  local index = ctx.local_rank
-  if #gpus == 1 or may_share and #gpus > 0 then
-    index = index % #gpus
-  end
-  if index >= #gpus then
-    error(
-      ("local rank %d needs a GPU, and %s visible; start fewer ranks, or use --device cpu"):format(
-        ctx.local_rank,
-        text.count(#gpus, "GPU") .. " are"
-      ),
-      0
-    )
-  end
+  local index = gpu_index(ctx.local_rank, #gpus, ctx.backend == "nccl")
   libraries.prepare(gpus[index + 1].driver_version)
   local device = must(cuda.start(index))
   if ctx.backend == "nccl" and (comm.size > 1 or launch.backend == "nccl") then

@@ -2,10 +2,13 @@
 local backend = require "jobrun.internal.rank.backend"
 local comm = require "jobrun.internal.rank.comm"
 local context = require "jobrun.internal.rank.context"
+local lazy = require "jobrun.internal.base.lazy"
 local native = require "jobrun.internal.c.rank"
 local process = require "jobrun.internal.rank.process"
 local supervisor = require "jobrun.internal.c.supervisor"
 local traceback = require "jobrun.internal.data.traceback"
+
+local run_python_network = lazy "jobrun.internal.rank.python.default_run"
 
 local worker = {}
 
@@ -14,12 +17,25 @@ local worker = {}
 ---@field code integer
 ---@field is_own boolean Not an interruption for another rank's sake.
 
+---@param err any
+---@return jobrun.PythonEnd? ended If the error only passes on Python's exit or death, which is reported already.
+local function python_end_in(err)
+  local session = context.python_session()
+  local ended = session and session.last_end
+  if ended and type(err) == "string" and err:find(ended.message, 1, true) then
+    return ended
+  end
+end
+
 ---The message handler. It reports at once, so that peers who fail in turn are not blamed.
 ---@param err any
----@return jobrun.Failure
+---@return jobrun.Failure|false failure False after `sys.exit(0)`.
 local function note_failure(err)
   native.note_stack()
-  if native.was_interrupted() then
+  local ended = python_end_in(err)
+  if ended then
+    return ended.code ~= 0 and { err = err, code = ended.code, is_own = ended.is_own }
+  elseif native.was_interrupted() then
     native.log_late_error("after the interrupt: " .. traceback.of(err, 2))
     return { err = err, code = 1, is_own = false }
   end
@@ -36,7 +52,7 @@ local function failure_in(ok, result)
   elseif type(result) == "table" then
     return result
   end
-  return note_failure(result)
+  return note_failure(result) or nil
 end
 
 ---@param name "on_error"|"teardown"
@@ -48,7 +64,8 @@ local function call_closing(name, hook, ...)
     return nil
   end
   local ok, report = xpcall(hook, traceback.handler, ...)
-  if not ok then
+  local ended = not ok and python_end_in(report)
+  if not ok and not (ended and ended.code == 0) then
     return native.report_closing_error(("in %s: %s"):format(name, report))
   end
 end
@@ -61,6 +78,17 @@ local function train(network, ctx)
     error(("%s: `new` must return an object with a method :train()"):format(network.name), 0)
   end
   trainer:train()
+end
+
+---@param code? integer If a hook has failed.
+---@return integer? code
+local function close_python(code)
+  local session = context.python_session()
+  if not session then
+    return code
+  end
+  session:close(code ~= nil and not native.was_interrupted())
+  return session.failure_code or code
 end
 
 ---@param world jobrun.Comm
@@ -100,6 +128,8 @@ function worker.enter(launched, rank)
     end
     if hooks.run then
       hooks.run(ctx)
+    elseif network and network.python_file then
+      run_python_network(ctx)
     elseif network then
       train(network, ctx)
     end
@@ -111,7 +141,7 @@ function worker.enter(launched, rank)
     call_closing("on_error", hooks.on_error, ctx, failure.err)
   end
   local teardown_code = call_closing("teardown", hooks.teardown, ctx)
-  return leave(world, failure and failure.code or teardown_code)
+  return leave(world, close_python(failure and failure.code or teardown_code))
 end
 
 ---For a hook that has a process to itself.

@@ -22,10 +22,23 @@ local tree = lazy "jobrun.internal.data.tree"
 local DEFAULT_PORTS = { static = 29500, c10d = 29400, spark = 30001 }
 local LOCAL_RANK_FLAGS = { hyphen = "--local-rank", underscore = "--local_rank" }
 
+---@param request jobrun.Request
+---@return string
+local function python_of(request)
+  local python = os.getenv("PYTHON_EXEC") or "python3"
+  for _, override in ipairs(request.overrides) do
+    if override.key == "launch.python" then
+      python = fs.expand_home(override.typed)
+    end
+  end
+  return python
+end
+
 ---@param line jobrun.ExecLine
+---@param python string
 ---@return string[]
-local function command_of(line)
-  local given, program, python = line.given, assert(line.program), os.getenv("PYTHON_EXEC") or "python3"
+local function command_of(line, python)
+  local given, program = line.given, assert(line.program)
   if given.module and given["no-python"] then
     user_error.raise("--module and --no-python contradict each other")
   elseif given.module then
@@ -151,7 +164,7 @@ local function describe(line, request)
     env = { ROLE_NAME = given.role, MASTER_ADDR = master_address },
   }
   local source = { name = "command line", layer = 1, is_word = true }
-  local root = plain.to_node({ name = name, command = command_of(line), launch = launch }, {
+  local root = plain.to_node({ name = name, command = command_of(line, python_of(request)), launch = launch }, {
     source = source,
     report = function(_, problem)
       user_error.raise("command line: %s", problem)

@@ -1,0 +1,23 @@
+---@meta jobrun.internal.c.python
+
+---@class jobrun.PythonExit
+---@field code integer
+---@field signal? integer
+---@field signal_name? string
+---@field peak_kib integer
+
+---@class jobrun.NativePython
+---@field INTERRUPT integer The signal that ends Python's call.
+---@field STACK integer The signal that makes it write its stack.
+---@field memory_file fun(content: string): integer?, string? A descriptor, for as long as this process lives.
+---@field crc32 fun(bytes: string): integer
+---@field start fun(...: string): boolean?, string?, integer? The socket's number is added as the last word.
+---@field announce fun(pid: integer, stack_descriptor: integer) Tells the agent that Python takes those two signals.
+---@field send fun(bytes: string)
+---@field receive fun(): string?, jobrun.PythonExit? Neither, after a signal or a short wait.
+---@field signal fun(pid: integer, signal: integer)
+---@field kill fun() With its descendants.
+---@field report_end fun(text: string, code: integer, signal?: integer) As this rank's failure.
+local python = {}
+
+return python
