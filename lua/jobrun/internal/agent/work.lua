@@ -5,6 +5,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local system = require "jobrun.internal.c.system"
 
 local net = lazy "jobrun.internal.c.net"
+local program = lazy "jobrun.internal.rank.program"
 local worker = lazy "jobrun.internal.rank.worker"
 local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 
@@ -81,6 +82,9 @@ function work.of_run(run, start, agent, wiring, args, job_hooks)
       return output
     end,
     before_fork = function()
+      if run.traits.driver == "program" then
+        program.before_fork()
+      end
       for number, listener in ipairs(wiring.rank_listeners or {}) do
         net.pass_to_rank(listener, number <= assignment.count and assignment.first + number - 1 or -1)
       end
