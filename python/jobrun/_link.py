@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import socket
 import threading
+from types import FrameType
 from typing import Any
 
 from . import _codec, _facts, _signals
@@ -14,6 +16,7 @@ from ._errors import Error
 PROTOCOL = 1
 LENGTH_BYTES = 4
 READ_BYTES = 64 * 1024
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Link:
@@ -94,6 +97,7 @@ class Link:
 
 _link: Link | None = None
 _connecting = threading.RLock()
+_has_polled = False
 
 
 def adopt(descriptor: int) -> Link:
@@ -135,14 +139,41 @@ def _forget() -> None:
     if _link is not None:
         _link.connection.close()
     _link, _connecting = None, threading.RLock()
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) is _ask_agent_about:
+            signal.signal(number, signal.SIG_DFL)
 
 
 os.register_at_fork(after_in_child=_forget)
 
 
+def _ask_agent_about(number: int, frame: FrameType | None) -> None:
+    """Schedulers signal every process. What the agent takes for no request to stop has its usual effect."""
+    # On a connection of its own, since the code that was interrupted may be using the other.
+    with contextlib.suppress(Error):
+        link = _connect()
+        with link.connection:
+            if link.ask({"kind": "signal", "number": number})["value"]:
+                return
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _take_unhandled_signals() -> None:
+    global _has_polled
+    _has_polled = True
+    if "JOBRUN_AGENT" in os.environ and threading.current_thread() is threading.main_thread():
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, _ask_agent_about)
+
+
 def should_stop() -> bool:
     """Collective: true on all ranks at the same call, once a stop was requested."""
-    return bool(_current().ask({"kind": "should_stop"})["value"])
+    must_stop = bool(_current().ask({"kind": "should_stop"})["value"])
+    if not _has_polled:
+        _take_unhandled_signals()
+    return must_stop
 
 
 def gather(text: str, *, to_all: bool) -> list[str]:

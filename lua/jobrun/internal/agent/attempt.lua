@@ -94,7 +94,8 @@ end
 ---@param number integer
 ---@return boolean
 function Attempt:is_stop_signal(number)
-  return self.work.driver.hears_stop_signal and number == SIGNALS[self.work.launch.stop_signal]
+  local hears_it = self.work.driver.hears_stop_signal or self.server ~= nil and self.server:is_polled()
+  return hears_it and number == SIGNALS[self.work.launch.stop_signal]
 end
 
 ---While any agent is paused, no time-out runs on any node.

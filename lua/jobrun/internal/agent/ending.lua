@@ -95,7 +95,7 @@ function ending.stop(attempt, request)
   start_grace(attempt)
   local calls, polls = nil, attempt.control:read().polls_for_stop
   if attempt.work.driver.asks_agent then
-    calls, polls = attempt:program_server():hold_should_stop()
+    calls, polls = attempt:program_server():hold_should_stop(), attempt:program_server():is_polled()
   end
   local at_once = request.at_once or not polls
   if not attempt.is_stopping or not request.only_attempt and not attempt.has_told_of_signal then

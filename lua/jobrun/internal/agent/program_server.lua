@@ -2,10 +2,12 @@
 local link = require "jobrun.internal.wire.link"
 local net = require "jobrun.internal.c.net"
 local process = require "jobrun.internal.c.process"
+local supervisor = require "jobrun.internal.c.supervisor"
 
 local program_server = {}
 
 local PROTOCOL = 1
+local SIGNALS = supervisor.signals
 
 ---@class jobrun.ProgramServer
 ---@field private attempt jobrun.Attempt
@@ -36,11 +38,15 @@ function Server:answer_should_stop(connection, call)
   connection:send { kind = "answer", value = must_stop }
 end
 
+---@return boolean polls Some program has called `should_stop`.
+function Server:is_polled()
+  return next(self.calls) ~= nil
+end
+
 ---@return integer calls How many it has answered.
----@return boolean polls Some program has asked.
 function Server:hold_should_stop()
   self.is_holding = self.stop_at == nil
-  return self.answered, next(self.calls) ~= nil
+  return self.answered
 end
 
 ---@param call integer
@@ -62,6 +68,19 @@ function Server:answer_gather(order)
   end
 end
 
+---A scheduler signals every process. A program that polls passes such a signal on, instead of dying of it.
+---@private
+---@param number integer
+---@return boolean is_stop_request Otherwise the signal is meant for the program: jobrun may have sent it.
+function Server:take_signal(number)
+  local attempt = self.attempt
+  if attempt.is_ending or not (number == SIGNALS.TERM or number == SIGNALS.HUP or attempt:is_stop_signal(number)) then
+    return false
+  end
+  attempt:obey { kind = "stop", signal = number }
+  return true
+end
+
 ---@private
 ---@param connection jobrun.Link
 ---@param rank jobrun.LocalRank
@@ -72,6 +91,8 @@ function Server:take(connection, rank, request)
   elseif request.kind == "should_stop" then
     self.calls[rank.rank] = (self.calls[rank.rank] or 0) + 1
     self:answer_should_stop(connection, self.calls[rank.rank])
+  elseif request.kind == "signal" then
+    connection:send { kind = "answer", value = self:take_signal(request.number) }
   elseif request.kind == "gather" and self.gatherers[rank.rank] then
     connection:send { kind = "answer", problem = "another process of this rank is in such a call already" }
   elseif request.kind == "gather" then

@@ -142,16 +142,13 @@ messages.readers = {
     ready = from_agent({}, "integer"),
     request = from_agent({ action = one_of "succeed fail", reason = "string" }, "integer"),
     contribution = from_agent({ rank = "rank", text = "string", to_all = "boolean" }, "integer"),
-    stop = from_agent(
-      {
-        signal = "byte",
-        at_once = "boolean?",
-        is_after_exits = "boolean?",
-        only_attempt = "boolean?",
-        calls = "integer?",
-      },
-      "integer?"
-    ),
+    stop = from_agent({
+      signal = "byte",
+      at_once = "boolean?",
+      is_after_exits = "boolean?",
+      only_attempt = "boolean?",
+      calls = "integer?",
+    }, "integer?"),
     kill = from_agent({}, "integer?"),
     orphaned = from_agent({}, "integer?"),
     idle = from_agent({}, "integer?"),
@@ -206,6 +203,7 @@ messages.readers = {
   program_server = {
     hello = { protocol = "integer", rank = "rank" },
     should_stop = {},
+    signal = { number = "byte" },
     step = { step = "integer" },
     gather = { text = "string", to_all = "boolean" },
   },

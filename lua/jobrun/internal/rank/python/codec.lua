@@ -120,7 +120,10 @@ function encode(pieces, value, depth)
   elseif meta == codec.Keywords then
     error("python.kwargs must be a call's last argument", 0)
   elseif kind ~= "table" then
-    error(("a %s can't be passed to Python%s"):format(kind, kind == "userdata" and "; a tensor has :totable()" or ""), 0)
+    error(
+      ("a %s can't be passed to Python%s"):format(kind, kind == "userdata" and "; a tensor has :totable()" or ""),
+      0
+    )
   elseif depth > DEEPEST then
     error(("a table for Python contains itself, or is nested more than %d levels deep"):format(DEEPEST), 0)
   elseif meta == codec.Fields then
