@@ -12,6 +12,7 @@ local system = require "jobrun.internal.c.system"
 local disk_watch = lazy "jobrun.internal.agent.disk_watch"
 local ending = lazy "jobrun.internal.agent.ending"
 local net = lazy "jobrun.internal.c.net"
+local orders = lazy "jobrun.internal.agent.orders"
 local preparation = lazy "jobrun.internal.agent.preparation"
 local program_server = lazy "jobrun.internal.agent.program_server"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
@@ -256,76 +257,6 @@ function Attempt:close(problem)
   end)
 end
 
----What it does on each kind of order. The last three come from its own agent.
----@type table<string, fun(self: jobrun.Attempt, order: table)>
-local on = {}
-
-on["end"] = function(self, order)
-  if order.rank and order.rank < self.work.assignment.world_size then
-    self.control:blame(order.rank)
-  end
-  self.control:mark_failed()
-  ending.end_ranks(self, SIGNALS.TERM, order.patience)
-end
-
-function on.stop(self, order)
-  ending.stop(self, order)
-end
-
-function on.stop_at(self, order)
-  self:program_server():stop_at_call(order.call)
-end
-
-function on.gathered(self, order)
-  self:program_server():answer_gather(order)
-end
-on.collected = on.gathered
-
-function on.kill(self)
-  ending.kill(self, function(rank)
-    if not self.control:rank(rank.rank).ended then
-      rank.teardown = "hurried"
-    end
-    return true
-  end)
-end
-
-function on.left(self, order)
-  for _, rank in ipairs(order.cut_short) do
-    self.control:mark_cut_short(rank)
-  end
-  for _, rank in ipairs(order.ranks) do
-    self.control:mark_ended(rank)
-  end
-end
-
-function on.pause(self, order)
-  self.control:pause(order.is_paused)
-end
-
-function on.survey(self, order)
-  rank_states.answer(self, order)
-end
-
-function on.abandon(self)
-  ending.kill(self)
-end
-
-function on.suspend(self, order)
-  for _, rank in ipairs(self.ranks) do
-    self.processes:signal(rank.rank, order.is_suspended and SIGNALS.STOP or SIGNALS.CONT, true)
-  end
-  self:pause_for("suspended", order.is_suspended)
-end
-
-function on.signal(self, order)
-  if not self.work.driver.hears_stop_signal then
-    for _, rank in ipairs(self.ranks) do
-      self.processes:signal(rank.rank, order.signal)
-    end
-  end
-end
-
 ---@private
 ---@param order table
 function Attempt:obey_while_preparing(order)
@@ -349,7 +280,7 @@ function Attempt:obey(order)
   elseif self.phase == "starting" then
     table.insert(self.early_orders, order)
   elseif self.phase == "running" then
-    on[order.kind](self, order)
+    orders[order.kind](self, order)
   elseif order.kind == "survey" then
     rank_states.answer_after_exits(self, order)
   end

@@ -45,7 +45,7 @@ local SECONDS_BETWEEN_LOOKS = 0.1
 ---@field private attempt? jobrun.Attempt
 ---@field private surviving_ranks integer
 ---@field private has_seen_ctrl_c? boolean
----@field private signals jobrun.Subscription
+---@field package signals jobrun.Subscription
 local Agent = {}
 Agent.__index = Agent
 

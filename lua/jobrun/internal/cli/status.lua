@@ -119,7 +119,7 @@ local function section_of_metrics(dir, names, values)
     return ""
   end
   local section, points = "\n" .. table.concat(figures, ", ") .. "\n", drawn and metrics.series(dir, drawn) or {}
-  if #points > 1 then
+  if drawn and #points > 1 then
     section = section .. "\n" .. curve.draw(text.excerpt(drawn), points)
   end
   return section

@@ -146,7 +146,7 @@ end
 ---@param node jobrun.Node
 ---@param complain function A method of `problems`, for a hook that is no function.
 ---@param problems jobrun.Problems
----@return table<string, function>
+---@return table<string, any> hooks
 local function functions_in(module, names, label, node, complain, problems)
   local hooks, is_hook = {}, set_of(names)
   for _, name in ipairs(names) do
@@ -203,7 +203,7 @@ end
 ---@param key string Its own.
 ---@param names string[]
 ---@param problems jobrun.Problems
----@return table<string, function>
+---@return table<string, any> hooks
 local function hooks_of_map(node, key, names, problems)
   local hooks, is_hook = {}, set_of(names)
   for _, name in ipairs(node.keys) do

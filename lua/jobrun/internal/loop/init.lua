@@ -152,9 +152,8 @@ local function run_tasks()
 end
 
 ---Turns the loop until `main`, as a task, has returned.
----@generic T
----@param main fun(): T
----@return T
+---@param main fun(): any?
+---@return any result
 function loop.run(main)
   local is_done, result = false, nil
   loop.start_task(function()

@@ -50,7 +50,7 @@ local function read_files(status)
   return (layers.load(status.config, extends, found))
 end
 
----@param status jobrun.Status
+---@param status {hooks: string[]?, config: string?, hooks_file: string?}
 ---@param stored jobrun.Node
 ---@param files? jobrun.Node
 ---@return jobrun.Node
@@ -223,7 +223,7 @@ function resumption.revise(run, dir, changes)
     request.overrides[index] = { key = change.key, value = value, source = source, adds = true }
   end
   local stored = stored_description.read(dir)
-  request.root = with_code({} --[[@as jobrun.Status]], stored, run.variant.root)
+  request.root = with_code({}, stored, run.variant.root)
   request.is_resumption, request.dir = true, dir
   local job = description.read(request)
   local reworking = rework.restore(job, stored, run.record)

@@ -212,7 +212,7 @@ function follower.follow(runs, args, rendezvous)
     self:serve()
     local stop_signal = own_agent.stop_signal or loop.stop_signal()
     if self.exit_code or stop_signal then
-      return self.exit_code or 128 + stop_signal, stop_signal ~= nil
+      return self.exit_code or (128 + stop_signal), stop_signal ~= nil
     end
     current = self.current or current
     local noun = rendezvous.hello.is_one_rank and "rank" or "node"

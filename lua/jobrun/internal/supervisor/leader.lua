@@ -182,7 +182,8 @@ end
 ---@param children table<integer, true> As in jobrun.AgentSetup.
 ---@return jobrun.Leader closable It knows of no signal that came before it.
 function leaders.alone(children)
-  local own = { host = system.host(), node = "", machine = "", ports = {} } --[[@as jobrun.Hello]]
+  ---@type table Nobody reads the rest of a jobrun.Hello.
+  local own = { host = system.host(), node = "", machine = "", ports = {} }
   return new({ size = 1, is_attached = false, where = "" }, own, children)
 end
 

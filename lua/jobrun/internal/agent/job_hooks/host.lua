@@ -129,9 +129,10 @@ function Host:follow_files()
 end
 
 ---What it does on each kind of message. What that returns is the answer; a user error is the hook's.
----@type table<string, fun(self: jobrun.HookHost, message: table): table>
 local on = {}
 
+---@param self jobrun.HookHost
+---@param message table
 function on.begin(self, message)
   local job, source = self.job, { name = "job.opt", layer = 0, is_data = true }
   self.description, self.requested = yaml_reader.read(message.description, source, function() end), {}
@@ -141,6 +142,7 @@ function on.begin(self, message)
   return {}
 end
 
+---@param self jobrun.HookHost
 function on.prepare(self)
   local problem = self:call "prepare"
   local changes = user_error.catch(edits.of_opt, plain.from_node(self.description), self.job.opt)
@@ -150,6 +152,8 @@ function on.prepare(self)
   return { problem = problem }
 end
 
+---@param self jobrun.HookHost
+---@param message table
 function on.before_command(self, message)
   local before, env = system.environment(), {}
   for _, variable in ipairs(message.variables) do
@@ -166,12 +170,15 @@ function on.before_command(self, message)
   return { command = edits.command(process.command), variables = edits.of_variables(before, process.env) }
 end
 
+---@param self jobrun.HookHost
 function on.drain(self)
   while self:follow_files() do
   end
   return {}
 end
 
+---@param self jobrun.HookHost
+---@param message table
 function on.on_failure(self, message)
   self.job.opt = plain.from_node(self.description)
   local problem, decision = self:call("on_failure", message.failure)

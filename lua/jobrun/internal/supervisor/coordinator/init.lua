@@ -248,11 +248,12 @@ function Coordinator:note_stop(signal)
 end
 
 ---What it does on each kind of event. Any other kind is an agent's message about the attempt.
----@type table<string, fun(self: jobrun.Coordinator, event: table)>
 local on = {}
 
 function on.tick() end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.join(self, event)
   local expects_returns = self.has_gathered == true and (self.policy.may_restart or self.shape.is_attached)
   local index, refusal = self.members:admit(event.member, expects_returns)
@@ -266,6 +267,8 @@ function on.join(self, event)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.lost(self, event)
   self.members:remove(event.origin)
   self.busy[event.origin] = nil
@@ -274,16 +277,22 @@ function on.lost(self, event)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.gather(self, event)
   self.policy, self.only_gathers = event.policy, true
   self:gather()
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.run(self, event)
   self.policy, self.only_gathers, self.restarts, self.last_failure = event.policy, false, 0, nil
   self:gather()
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.prepared(self, event)
   if self.stop_signal then
     return self:conclude(results.stopped_by(self.stop_signal))
@@ -304,6 +313,8 @@ function on.prepared(self, event)
   self.attempt = attempt.new(self.attempts, arrangement.layout, self.policy, self.agenda)
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.stop(self, event)
   local current = self.phase == "running" and self.attempt
   local is_current = current and event.attempt == current.id
@@ -321,6 +332,7 @@ function on.stop(self, event)
   end
 end
 
+---@param self jobrun.Coordinator
 function on.kill(self)
   self.is_hurried = true
   if self.phase == "running" then
@@ -330,6 +342,8 @@ function on.kill(self)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.orphaned(self, event)
   if self.attempt then
     self.attempt:take_orphan(event.origin)
@@ -340,6 +354,8 @@ function on.orphaned(self, event)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.request(self, event)
   if self.attempt and event.attempt == self.attempt.id then
     self.attempt:take_request(event)
@@ -350,12 +366,16 @@ function on.request(self, event)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.drained(self, event)
   if self.phase == "draining" and event.attempt == self.attempt.id then
     self:end_attempt(event.warning)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.consulted(self, event)
   if self.phase ~= "consulting" then
     return
@@ -369,12 +389,16 @@ function on.consulted(self, event)
   self:restart_or_conclude(result, self.hook_refusal and "fail" or event.decision)
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.vanished(self, event)
   if self.attempt then
     self.attempt:take_vanishing(event.origin, event.reason)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.done(self, event)
   if not (self.attempt and event.attempt == self.attempt.id) then
     return
@@ -388,10 +412,14 @@ function on.done(self, event)
   self.attempt:hear(event)
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.idle(self, event)
   self.busy[event.origin] = nil
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.inspect(self, event)
   local function answer(states)
     self.agenda:order { kind = "inspected", ticket = event.ticket, ranks = states.ranks }
@@ -403,6 +431,8 @@ function on.inspect(self, event)
   end
 end
 
+---@param self jobrun.Coordinator
+---@param event table
 function on.dismiss(self, event)
   self:enter "dismissing"
   self.farewell = { order = { kind = "farewell", code = event.code, reason = event.reason }, untold = 0 }

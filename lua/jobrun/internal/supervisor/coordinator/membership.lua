@@ -127,8 +127,8 @@ function Membership:leader_address()
   local found = "127.0.0.1"
   for index = 1, self.shape.size - 1 do
     local member = self.members[index]
-    if member.leader_address and (member.address or index == 1) then
-      found = member.leader_address
+    if member.address or index == 1 then
+      found = member.leader_address or found
     end
   end
   return found

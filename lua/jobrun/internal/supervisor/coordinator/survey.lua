@@ -11,8 +11,8 @@ local survey = {}
 ---@field private layout jobrun.LayoutEntry[]
 ---@field private done table<integer, jobrun.Done>
 ---@field private answers table<integer, table>
----@field private awaited table<integer, true>
----@field private missing integer
+---@field package awaited table<integer, true>
+---@field package missing integer
 local Survey = {}
 Survey.__index = Survey
 
