@@ -21,6 +21,8 @@ install(FILES ${PROJECT_BINARY_DIR}/jobrun.pc DESTINATION share/pkgconfig)
 install(FILES include/jobrun.h DESTINATION include)
 install(FILES ${mpi_modules} DESTINATION lib/jobrun COMPONENT mpi)
 install(DIRECTORY lua DESTINATION share/jobrun)
+# For editors and type checkers; ranks get the package from the binary.
+install(DIRECTORY python DESTINATION share/jobrun PATTERN __pycache__ EXCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/jobrun.schema.json DESTINATION share/jobrun)
 install(FILES ${PROJECT_BINARY_DIR}/jobrun.1 DESTINATION share/man/man1)
 install(FILES packaging/jobrun.bash RENAME jobrun DESTINATION share/bash-completion/completions)

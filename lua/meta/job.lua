@@ -5,6 +5,7 @@
 ---@field ranks_per_node? integer|"auto"|"gpu"|"cpu"|string # ranks to start: one per GPU, or per core
 ---@field dir? string # the run directory (default: a new one under runs/NAME/)
 ---@field env? table<string, any>|string # a variable for the ranks; may be repeated
+---@field python? string # the ranks' Python (default: $PYTHON_EXEC, or python3)
 ---@field print? "main"|"all"|string # whose stdout reaches the terminal
 ---@field stdin? integer|string # the rank that reads the terminal
 ---@field device? "auto"|"cuda"|"cpu"|string # where the ranks compute

@@ -18,6 +18,7 @@ from . import _codec, _failures, _link, _signals, _torch
 
 # PyTorch's threads can deadlock while an interpreter that has a process group shuts down.
 SECONDS_TO_FINALIZE = 5
+HEARD = _codec.encode({"kind": "heard"})
 
 
 def _import(name: str) -> object:
@@ -56,8 +57,6 @@ OPERATIONS: dict[str, Callable[..., object]] = {
 
 
 def _perform(request: dict[str, Any]) -> object:
-    for number in request.get("dropped", ()):
-        del _codec.objects[number]
     try:
         _signals.is_interruptible = "is_late" not in request
         _signals.deliver()
@@ -71,6 +70,8 @@ class _Server:
         self.link = link
         self.pid = os.getpid()
         self.close_request: dict[str, Any] | None = None
+        # By a signal's handler. The next call raises it.
+        self.raised_between_calls: BaseException | None = None
 
     def answer(self, data: bytes) -> bytes:
         try:
@@ -78,6 +79,11 @@ class _Server:
             if request["kind"] == "close":
                 self.close_request = request
                 return b""
+            for number in request.get("dropped", ()):
+                del _codec.objects[number]
+            if self.raised_between_calls is not None:
+                raised, self.raised_between_calls = self.raised_between_calls, None
+                raise raised
             return _codec.encode({"kind": "result", "value": _perform(request)})
         except BaseException as error:
             # A child that the call has forked ends as it would in a script.
@@ -85,18 +91,36 @@ class _Server:
                 raise
             return _codec.encode(_failures.message_of(error))
 
+    def exchange(self, reply: bytes) -> bytes:
+        """Sends the reply to one request, and returns the next."""
+        while True:
+            try:
+                self.link.skip_abandoned_answers()
+                if reply:
+                    self.link.queue(reply)
+                    reply = b""
+                self.link.flush()
+                return self.link.receive()
+            except (EOFError, ConnectionError):
+                raise
+            except BaseException as error:
+                self.raised_between_calls = error
+
     def serve(self) -> None:
         reply = _codec.encode({"kind": "hello", "protocol": _link.PROTOCOL, "pid": self.pid})
         while self.close_request is None and os.getpid() == self.pid:
             # Between calls the rank isn't listening, so other threads' requests wait.
             with self.link.turn:
                 try:
-                    self.link.skip_abandoned_answers()
-                    self.link.send(reply)
-                    data = self.link.receive()
+                    self.link.is_waiting = True
+                    data = self.exchange(reply)
                 except (EOFError, ConnectionError):
                     return
+                finally:
+                    self.link.is_waiting = False
             reply = self.answer(data)
+        if self.raised_between_calls is not None:
+            raise self.raised_between_calls
         if self.close_request and (self.close_request["owes_interrupt"] or _signals.is_pending()):
             _signals.run_own_handler()
 
@@ -104,26 +128,24 @@ class _Server:
         """Runs after the program's own exit handlers."""
         if os.getpid() != self.pid or not _torch.has_process_group():
             return
+        # What follows may be cut short, and with it the closing of files.
         for value in gc.get_objects():
             if issubclass(type(value), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
-                with contextlib.suppress(OSError, ValueError):
+                with contextlib.suppress(OSError, ValueError, RuntimeError):
                     value.flush()
-        if self.close_request is None:
-            self.limit_finalization()
-            return
         # NCCL first completes the work that is queued, however long that takes.
-        if self.close_request["is_orderly"] and _torch.uses_nccl():
+        if self.close_request and self.close_request["is_orderly"] and _torch.uses_nccl():
             _torch.leave_process_group()
-        self.link.offer({"kind": "finished"})
-        self.limit_finalization()
-
-    def limit_finalization(self) -> None:
+        if self.close_request and self.raised_between_calls is None:
+            self.link.offer({"kind": "finished"})
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(SECONDS_TO_FINALIZE)
 
 
 def _serve_stacks(path: str, number: int) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
+    # faulthandler goes back to this as Python shuts down.
+    signal.signal(number, signal.SIG_IGN)
     # Other threads' frames can't be read safely while they run.
     faulthandler.enable(descriptor, all_threads=False)
     faulthandler.register(number, descriptor, all_threads=False)
@@ -136,7 +158,7 @@ def main(descriptor: int) -> None:
     server = _Server(link)
     atexit.register(server.finish)
     _serve_stacks(start["stack_file"], start["stack_signal"])
-    _signals.take_over(start["rank_pid"], start["interrupt_signal"], lambda: link.offer({"kind": "heard"}))
+    _signals.take_over(start["rank_pid"], start["interrupt_signal"], lambda: link.send(HEARD))
     sys.argv[:] = start["argv"]
     sys.path[:0] = start["folders"]
     server.serve()

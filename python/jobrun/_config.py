@@ -28,8 +28,10 @@ def _holder(root: Any, path: list[Any]) -> Any:
 def config() -> dict[str, Any]:
     """A fresh copy of the resolved description. Its nulls are None, and its pairs are tuples."""
     with open(os.environ["JOBRUN_CONFIG"], encoding="utf-8") as file:
-        description: dict[str, Any] = _with_floats(json.load(file))
+        description: dict[str, Any] = json.load(file)
     types = json.loads(os.environ.get("JOBRUN_CONFIG_TYPES", "{}"))
+    if not types.get("keeps_all_texts"):
+        description = _with_floats(description)
     for kind, convert in ("texts", str), ("pairs", tuple), ("lists_of_pairs", lambda pairs: list(map(tuple, pairs))):
         for path in types.get(kind, []):
             holder = _holder(description, path)

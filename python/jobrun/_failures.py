@@ -43,7 +43,9 @@ def _text_of(error: BaseException) -> str:
     headline = next(line for line in summary.format_exception_only() if not line.startswith(" ")).splitlines()[0]
     data = text.encode(errors="backslashreplace").replace(b"\0", b"\\0")
     if len(data) > LONGEST_START + LONGEST_END:
-        data = data[:LONGEST_START] + b"\n  ...\n" + data[-LONGEST_END:]
+        start, end = data[:LONGEST_START], data[-LONGEST_END:]
+        # At whole lines, where there are any.
+        data = start.rsplit(b"\n", 1)[0] + b"\n  ...\n" + end.split(b"\n", 1)[-1]
     if text.startswith(headline):
         return data.decode(errors="ignore")
     return headline[:LONGEST_HEADLINE].replace("\0", "\\0") + "\n" + data.decode(errors="ignore")

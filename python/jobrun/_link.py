@@ -14,32 +14,55 @@ from ._errors import Error
 PROTOCOL = 1
 LENGTH_BYTES = 4
 READ_BYTES = 64 * 1024
+SHOULD_STOP = _codec.encode({"kind": "should_stop"})
+
+
+def _framed(data: bytes) -> bytes:
+    return len(data).to_bytes(LENGTH_BYTES, "big") + data
 
 
 class Link:
-    """Frames of a big-endian length and a message. A signal's handler may raise during any wait."""
+    """Frames of a big-endian length and a message.
+
+    A signal's handler may raise as soon as a system call returns, and no byte may be lost or sent twice then. So
+    `list.extend(map(...))` makes each call and keeps its result, with no bytecode in between.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         # Whoever holds this may read.
         self.turn = threading.RLock()
-        self._sending = threading.Lock()
+        self._sending = threading.RLock()
+        self._unsent = bytearray()
+        self._counts: list[int] = []
         self._chunks: list[bytes] = []
         self._unread = bytearray()
-        self._is_asking = False
+        # Then a handler that interrupts the reader must not read.
+        self.is_waiting = False
         self._answers_due = 0
 
-    def send(self, data: bytes) -> None:
+    def queue(self, data: bytes) -> None:
         with self._sending:
-            self.connection.sendall(len(data).to_bytes(LENGTH_BYTES, "big") + data, socket.MSG_NOSIGNAL)
+            self._unsent += _framed(data)
+
+    def flush(self) -> None:
+        with self._sending:
+            while self._unsent:
+                if not self._counts:
+                    self._counts.extend(map(self.connection.send, (self._unsent,), (socket.MSG_NOSIGNAL,)))
+                del self._unsent[: self._counts[0]], self._counts[0]
+
+    def send(self, data: bytes) -> None:
+        self.queue(data)
+        self.flush()
 
     def offer(self, message: dict[str, Any]) -> None:
         """Sends a short message, unless that would mean waiting."""
-        data = _codec.encode(message)
-        frame = len(data).to_bytes(LENGTH_BYTES, "big") + data
+        frame = _framed(_codec.encode(message))
         if self._sending.acquire(blocking=False):
             try:
-                self.connection.send(frame, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+                if not self._unsent:
+                    self.connection.send(frame, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
             except OSError:
                 pass
             finally:
@@ -55,7 +78,6 @@ class Link:
                 del unread[:end]
                 return data
             if not self._chunks:
-                # One call into C, so that no handler can raise between reading the bytes and keeping them.
                 self._chunks.extend(map(self.connection.recv, (READ_BYTES,)))
             if not self._chunks[0]:
                 raise EOFError
@@ -64,26 +86,27 @@ class Link:
 
     def skip_abandoned_answers(self) -> None:
         while self._answers_due > 0:
+            self.flush()
             self.receive()
             self._answers_due -= 1
 
-    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        data = _codec.encode(request)
+    def ask(self, data: bytes) -> dict[str, Any]:
         with self.turn:
-            if self._is_asking:
-                raise Error("a signal's handler can't call jobrun while the code that it interrupted is doing so")
+            if self.is_waiting:
+                raise Error("a signal's handler can't make a collective call while Python waits for jobrun; set a flag")
             try:
-                self._is_asking = True
+                self.is_waiting = True
                 self.skip_abandoned_answers()
                 with _signals.postponed:
-                    self.send(data)
+                    self.queue(data)
                     self._answers_due += 1
+                    self.flush()
                     data = self.receive()
                     self._answers_due -= 1
             except (EOFError, ConnectionError):
                 raise Error("jobrun has closed its connection to this rank") from None
             finally:
-                self._is_asking = False
+                self.is_waiting = False
         answer = _codec.decode(data)
         if answer.get("is_interrupt"):
             _signals.raise_once(answer["problem"])
@@ -142,12 +165,13 @@ os.register_at_fork(after_in_child=_forget)
 
 def should_stop() -> bool:
     """Collective: true on all ranks at the same call, once a stop was requested."""
-    return bool(_current().ask({"kind": "should_stop"})["value"])
+    return bool(_current().ask(SHOULD_STOP)["value"])
 
 
 def gather(text: str, *, to_all: bool) -> list[str]:
     """Collective: every rank's text, in rank order. Unless `to_all`, only rank 0 gets them."""
-    texts = _current().ask({"kind": "gather", "text": text, "to_all": to_all}).get("texts", {})
+    request = _codec.encode({"kind": "gather", "text": text, "to_all": to_all})
+    texts = _current().ask(request).get("texts", {})
     return [texts[number] for number in range(1, len(texts) + 1)]
 
 

@@ -18,6 +18,7 @@ is_interruptible = False
 _is_pending = False
 _has_raised = False
 _rank_pid = 0
+_acknowledge: Callable[[], None]
 _replaced: dict[int, Any] = {}
 
 
@@ -46,6 +47,7 @@ def deliver() -> None:
     global _is_pending
     if _is_pending and is_interruptible and not postponed.is_active:
         _is_pending = False
+        _acknowledge()
         if not run_own_handler():
             raise_once("the job is ending")
 
@@ -79,15 +81,14 @@ def _restore() -> None:
 
 
 def take_over(rank_pid: int, interrupt: int, acknowledge: Callable[[], None]) -> None:
-    global _rank_pid
+    global _rank_pid, _acknowledge
 
     def on_interrupt(number: int, frame: FrameType | None) -> None:
         global _is_pending
         _is_pending = True
-        acknowledge()
         deliver()
 
-    _rank_pid = rank_pid
+    _rank_pid, _acknowledge = rank_pid, acknowledge
     for number in FROM_USERS:
         if signal.getsignal(number) != signal.SIG_IGN:
             _replaced[number] = signal.signal(number, _pass_to_rank)

@@ -1,4 +1,5 @@
-/* The Python beside a Lua rank: a child process, and a socket that carries frames to and from it. */
+/* The Python beside a Lua rank: a child process, and a socket that carries frames to and from it.
+ */
 #pragma once
 
 #include <stdbool.h>

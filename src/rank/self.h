@@ -11,8 +11,8 @@ struct jr_self {
     int rank;
     pid_t supervisor;
     pid_t python_child; /* its Python, or a script that runs it; 0 for none */
-    double timeout;  /* seconds that a collective may wait */
-    int stop_signal; /* launch.stop_signal */
+    double timeout;     /* seconds that a collective may wait */
+    int stop_signal;    /* launch.stop_signal */
     /* Optional. Appends the place of the current call, as in "job.lua:9: ". */
     void (*locate)(struct jr_error *text);
     bool has_own_core;

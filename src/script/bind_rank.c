@@ -73,7 +73,8 @@ static int rank_start(lua_State *L)
 }
 
 /* Like xpcall(f, handler), but the supervisor can cut it short. No Lua runs between its end and the
- * point where interrupts stop, so none can escape. If the handler returns false, `f` has ended well. */
+ * point where interrupts stop, so none can escape. If the handler returns false, `f` has ended
+ * well. */
 static int rank_call_interruptibly(lua_State *L)
 {
     struct jr_control *control = control_of_rank(L);

@@ -4,7 +4,8 @@ import json
 import sys
 
 import pytest
-from harness import needs_torch
+from cluster import free_port
+from harness import ROOT, needs_torch
 from pythons import ANY
 
 TRAINER = """
@@ -121,3 +122,29 @@ def test_the_gpu_is_left_to_python(gpu):
     gpu.run(2, "--python", ANY, gpu.job(run))
     for rank in 0, 1:
         assert gpu.log(rank) == f"cuda:{rank}\nnccl\ncuda:{rank}\tbuiltin\t2\tnil\n"
+
+
+def test_the_manual_shows_the_default_run():
+    source = (ROOT / "lua/jobrun/internal/rank/python/default_run.lua").read_text()
+    function = source[source.index("local function run") : source.index("\nreturn run")]
+    assert f"```lua\n{function}```" in (ROOT / "docs/python.md").read_text()
+
+
+@needs_torch
+def test_attached_ranks_join_torchs_group(torch):
+    torch.write(
+        "networks/x.py",
+        """
+        import jobrun, torch
+        class Network:
+            def __init__(self, opt, rank): self.total = torch.tensor(rank + 1)
+            def train(self):
+                torch.distributed.all_reduce(self.total)
+                jobrun.save_result([self.total], ".")
+        """,
+    )
+    job, port = torch.write("job.yaml", "network: x"), str(free_port())
+    common = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "JOBRUN_TOKEN": "hush-hush"}
+    for process in [torch.start(job, env={**common, "RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]:
+        torch.finish(process)
+    assert json.loads((torch.folder / "result.json").read_text()) == [3, 3]

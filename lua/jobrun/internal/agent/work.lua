@@ -54,6 +54,10 @@ function work.of_run(run, start, agent, wiring, args)
         labels_stdout = launch.print == "all",
         shows_stderr = true,
       }
+      -- That is where pdb writes its prompt.
+      if output.reads_stdin and run.traits.is_python_job then
+        output.shows_stdout = true
+      end
       if run.adjust_output then
         run.adjust_output(output, layout.local_rank(assignment, rank), assignment)
       end

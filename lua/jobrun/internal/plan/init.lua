@@ -199,7 +199,8 @@ local function plan_run(job, combination, naming)
     written_command = resolver.root.node.fields.command,
   }
   attach_network(job, run)
-  local has_python = run.network and run.network.python_file or not tree.is_absent(keypath.get(resolved, "launch.python"))
+  local has_python = run.network and run.network.python_file
+    or not tree.is_absent(keypath.get(resolved, "launch.python"))
   if has_python and run.traits == traits.lua then
     run.traits = traits.python
   end

@@ -38,7 +38,9 @@ end
 ---@return string? problem If its file can't possibly define the class that the default `run` needs.
 function interpreter.check_network(network)
   local source = fs.read(network.python_file)
-  if source and not (source:find "%f[%w_]Network%f[^%w_]" or source:find "import%s*%*" or source:find "__getattr__") then
+  if
+    source and not (source:find "%f[%w_]Network%f[^%w_]" or source:find "import%s*%*" or source:find "__getattr__")
+  then
     return ("%s has no `Network`; define a class Network(opt, rank) with a method train(), or give the job a `run` hook"):format(
       network.python_file
     )

@@ -182,7 +182,7 @@ function placement.settle(run, request, problems)
   end
   check_network(run, report)
   run.python = fs.expand_home(launch.python or (launch.env or {}).PYTHON_EXEC or os.getenv("PYTHON_EXEC") or "python3")
-  if run.traits.leaves_gpu_to_python then
+  if run.traits.is_python_job then
     check_python(run, problems, report)
   end
   local may_use_mpi = launch.backend == "auto" and run.device == "cpu" and own.attachment and own.attachment.mpi

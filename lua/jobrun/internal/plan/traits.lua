@@ -3,7 +3,7 @@
 ---@class jobrun.Traits
 ---@field driver "lua"|"program"
 ---@field has_collectives boolean It joins jobrun's own, on a device that jobrun chooses.
----@field leaves_gpu_to_python? boolean
+---@field is_python_job? boolean It has a Python network, or sets `launch.python`. Its GPU is then left to Python.
 ---@field reads_config_json boolean
 ---@field keeps_own_logs boolean So a resume leaves them alone.
 
@@ -13,7 +13,7 @@ return {
   python = {
     driver = "lua",
     has_collectives = true,
-    leaves_gpu_to_python = true,
+    is_python_job = true,
     reads_config_json = false,
     keeps_own_logs = false,
   },

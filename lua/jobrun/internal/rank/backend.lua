@@ -39,7 +39,7 @@ function backend.join(launched, ctx)
   local comm, problem = world.join(transport_of(launched, ctx.rank))
   if not comm then
     error(problem, 0)
-  elseif launched.start.device == "cuda" and launched.run.traits.leaves_gpu_to_python then
+  elseif launched.start.device == "cuda" and launched.run.traits.is_python_job then
     -- The supervisor has counted them.
     local uses_nccl = backend.name("cuda", false, launched.run.launch) == "nccl"
     ctx.device = "cuda:" .. gpu_index(ctx.local_rank, gpu_count.visible(), uses_nccl)

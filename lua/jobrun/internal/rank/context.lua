@@ -203,7 +203,7 @@ function context.new(launched, rank)
   own = { launched = launched, opt = opt, dir = start.dir, is_main = rank == 0, rank_seed = rank_seed }
   return setmetatable({
     opt = opt,
-    args = plain.list(launched.args),
+    args = launched.args,
     dir = start.dir,
     rank = rank,
     world_size = assignment.world_size,
@@ -217,7 +217,7 @@ function context.new(launched, rank)
     resumed = start.resumed,
     pid = system.pid(),
     device = "cpu",
-    backend = backend.name(run.traits.leaves_gpu_to_python and "cpu" or start.device, start.uses_mpi, run.launch),
+    backend = backend.name(run.traits.is_python_job and "cpu" or start.device, start.uses_mpi, run.launch),
     launcher = run.identity.launcher,
     seed = opt.seed,
     rank_seed = rank_seed,

@@ -39,13 +39,15 @@ end
 ---@param b any
 ---@return boolean
 local function comes_before(a, b)
-  if type(a) == "number" and type(b) == "number" then
+  if type(a) ~= type(b) then
+    return type(a) < type(b)
+  elseif type(a) == "number" or type(a) == "string" then
     return a < b
   end
-  return type(a) .. tostring(a) < type(b) .. tostring(b)
+  return a == false and b == true
 end
 
----In an order that every rank agrees on.
+---Numbers and text are in an order that every rank agrees on.
 ---@param value table
 ---@return any[]
 local function keys_of_dict(value)
@@ -120,7 +122,10 @@ function encode(pieces, value, depth)
   elseif meta == codec.Keywords then
     error("python.kwargs must be a call's last argument", 0)
   elseif kind ~= "table" then
-    error(("a %s can't be passed to Python%s"):format(kind, kind == "userdata" and "; a tensor has :totable()" or ""), 0)
+    error(
+      ("a %s can't be passed to Python%s"):format(kind, kind == "userdata" and "; a tensor has :totable()" or ""),
+      0
+    )
   elseif depth > DEEPEST then
     error(("a table for Python contains itself, or is nested more than %d levels deep"):format(DEEPEST), 0)
   elseif meta == codec.Fields then

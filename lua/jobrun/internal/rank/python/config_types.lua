@@ -6,6 +6,8 @@ local json_writer = lazy "jobrun.internal.data.json_writer"
 
 local config_types = {}
 
+-- Linux starts no program that has a variable of 128 KiB.
+local LONGEST_VARIABLE = 100000
 local LOOKS_NON_FINITE = { inf = true, ["-inf"] = true, nan = true }
 
 ---@alias jobrun.Path (string|integer)[]
@@ -61,7 +63,11 @@ function config_types.variable(run)
   if #texts + #single + #lists == 0 then
     return false
   end
-  return json_writer.encode { texts = texts, pairs = single, lists_of_pairs = lists }
+  local value = json_writer.encode { texts = texts, pairs = single, lists_of_pairs = lists }
+  if #value > LONGEST_VARIABLE then
+    return json_writer.encode { keeps_all_texts = true, pairs = single, lists_of_pairs = lists }
+  end
+  return value
 end
 
 return config_types

@@ -134,6 +134,7 @@ return function(ctx, facts)
   local uses_nccl = backend.name(launched.start.device, false, launched.run.launch) == "nccl"
   own = { world = facts.world, device = facts.device, backend = uses_nccl and "nccl" or "gloo", seed = facts.rank_seed }
   mark_pairs(launched.run, facts.opt)
+  plain.list(launched.args)
   local opened = session.open(launched, ctx, facts.world)
   handle.use(opened)
   return python, opened

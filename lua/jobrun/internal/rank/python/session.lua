@@ -30,7 +30,8 @@ local SECONDS_FOR_CULPRIT = 5
 ---@field private interrupt? {reason: string, at: number, was_heard: boolean?}
 ---@field private was_killed? boolean
 ---@field private has_finished? boolean Its exit handlers have run, and how it ends no longer matters.
----@field private death? string
+---@field private has_died? boolean
+---@field private is_in_call? boolean
 ---@field last_end? jobrun.PythonEnd
 ---@field failure_code? integer
 local Session = {}
@@ -123,6 +124,10 @@ function Session:note_end(message, code, signal)
     native.report_end(message, code, signal)
   elseif not self.was_killed then
     rank.log_late_error("after the interrupt: " .. message)
+    -- The job's report is about something else, and whatever Python was saving is lost.
+    if signal and signal ~= supervisor.signals.TERM then
+      io.stderr:write(("jobrun: after the interrupt, %s\n"):format(message:match "^[^\n,]*"))
+    end
   end
 end
 
@@ -146,7 +151,7 @@ function Session:note_death(exit)
       message = message .. ", at:\n\t" .. table.concat(frames, "\n\t")
     end
   end
-  self.death = message
+  self.has_died = true
   self:note_end(message, exit.code, exit.signal)
   return message
 end
@@ -193,8 +198,10 @@ end
 ---@return boolean ok
 ---@return any result Or the error's message.
 function Session:call(request, on_sent)
-  if self.death then
-    return false, self.death
+  if self.has_died then
+    return false, "this rank's Python is no longer running"
+  elseif self.is_in_call then
+    return false, "Python can't be called while it is in another call, as from a finalizer"
   end
   request.kind, request.is_late = "call", self.interrupt and true
   local ok, frame = pcall(codec.encode, request)
@@ -202,16 +209,20 @@ function Session:call(request, on_sent)
     return false, frame
   end
   on_sent()
-  return self:exchange(frame)
+  self.is_in_call = true
+  local is_done, result = self:exchange(frame)
+  self.is_in_call = false
+  return is_done, result
 end
 
 ---Lets Python run its exit handlers, and waits for its end.
 ---@param has_failed boolean
 function Session:close(has_failed)
-  if self.death then
+  if self.has_died then
     return
   end
   local was_interrupted = rank.was_interrupted()
+  self.is_in_call = true
   native.send(codec.encode {
     kind = "close",
     is_orderly = not has_failed and not was_interrupted,

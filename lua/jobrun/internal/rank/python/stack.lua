@@ -14,7 +14,7 @@ end
 ---@param path string
 ---@return string[]? frames The last stack's, innermost first and without jobrun's own. Nil if none was written.
 function stack.read(path)
-  local written = (fs.read(path) or ""):match "^.*%(most recent call first%):(.*)$"
+  local written = (fs.read(path) or ""):match '^.*%(most recent call first%):(\n  File ".*)$'
   if not written then
     return nil
   end
