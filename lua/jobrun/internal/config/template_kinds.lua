@@ -10,10 +10,25 @@ local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
 local eval = lazy "jobrun.internal.config.eval"
+local template_flags = lazy "jobrun.internal.config.template_flags"
 
 ---By what stands before the colon.
 local kinds = {}
 local template_kinds = { by_name = kinds }
+
+---As in OmegaConf, ${.a} is a sibling, and each further dot goes up a level.
+---@param expansion jobrun.Expansion
+---@param name string
+---@return jobrun.Place|false place
+---@return string? problem
+local function find_key(expansion, name)
+  local dots, rest = name:match("^(%.*)(.*)$")
+  local start = #dots > 0 and expansion.place or expansion.resolver.root
+  for _ = 1, #dots do
+    start = start.parent or start
+  end
+  return expansion.resolver:find(keypath.split(rest), start)
+end
 
 ---@param expansion jobrun.Expansion
 ---@param parts jobrun.Parts
@@ -23,13 +38,7 @@ function template_kinds.reference(expansion, parts)
   if not name then
     return false
   end
-  -- As in OmegaConf, ${.a} is a sibling, and each further dot goes up a level.
-  local dots, rest = name:match("^(%.*)(.*)$")
-  local start = #dots > 0 and expansion.place or expansion.resolver.root
-  for _ = 1, #dots do
-    start = start.parent or start
-  end
-  local place, problem = expansion.resolver:find(keypath.split(rest), start)
+  local place, problem = find_key(expansion, name)
   if problem then
     local hint = ""
     if name:find("^[%u_][%u%d_]*$") then
@@ -229,6 +238,43 @@ function kinds.rank(expansion, parts)
     return expansion:literal(rank[name])
   end
   return expansion:wait_for_rank(("${rank:%s}"):format(name))
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+function kinds.flags(expansion, parts)
+  local name = expansion:argument(parts)
+  if not name then
+    return false
+  end
+  local function fail(problem)
+    return expansion:fail(("${flags:%s}: %s"):format(text.excerpt(name), problem))
+  end
+  if not expansion:is_word_of_command(parts) then
+    return fail "it gives several words, so it must stand alone as a word of `command`"
+  elseif name == "" then
+    return fail "name the key of a map, as in ${flags:train}"
+  end
+  local place, problem = find_key(expansion, name)
+  if problem then
+    return fail(problem)
+  end
+  local map = place and expansion:value_of(place)
+  if not map then
+    return false
+  elseif not map.keys then
+    return fail("expected a map, found " .. tree.describe(map))
+  end
+  local words = tree.list(expansion.node)
+  problem = template_flags.each_word(map, "", function(word)
+    expansion:count_text(#word)
+    table.insert(words.items, expansion:literal(word))
+  end)
+  if problem then
+    return fail(problem)
+  end
+  return words
 end
 
 return template_kinds

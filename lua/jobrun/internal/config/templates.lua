@@ -26,6 +26,7 @@ local templates = {}
 ---@field resolver jobrun.Resolver
 ---@field place jobrun.Place
 ---@field node jobrun.Node
+---@field lone? jobrun.Template The template that is the whole string.
 ---@field waits_for_rank? boolean Its value is known only for a given rank.
 local Expansion = {}
 Expansion.__index = Expansion
@@ -72,6 +73,24 @@ function Expansion:wait_for_rank(what)
   end
   self.waits_for_rank = true
   return false
+end
+
+---@param parts jobrun.Parts Those of a template.
+---@return boolean
+function Expansion:is_word_of_command(parts)
+  local holder = self.place.parent
+  if not (self.lone and self.lone.parts == parts and holder) then
+    return false
+  end
+  return holder.key == "command" and holder.parent == self.resolver.root
+end
+
+---@param bytes integer
+function Expansion:count_text(bytes)
+  self.resolver.text_bytes = self.resolver.text_bytes + bytes
+  if self.resolver.text_bytes > limits.text_bytes then
+    self:give_up("the templates expand to " .. tree.TOO_LONG)
+  end
 end
 
 ---@param place jobrun.Place
@@ -124,10 +143,7 @@ function Expansion:join(parts)
       piece = node and self:text_of(node, part)
     end
     pieces[index], is_whole = piece, is_whole and piece ~= false
-    self.resolver.text_bytes = self.resolver.text_bytes + (piece and #piece or 0)
-    if self.resolver.text_bytes > limits.text_bytes then
-      self:give_up("the templates expand to " .. tree.TOO_LONG)
-    end
+    self:count_text(piece and #piece or 0)
   end
   return is_whole and table.concat(pieces)
 end
@@ -159,7 +175,7 @@ function Expansion:evaluate(template)
     kind = template_kinds.by_name[template.kind]
   end
   if not kind then
-    local known = { "env", "eval", "glob", "latest", "load", "now", "rank", "run" }
+    local known = { "env", "eval", "flags", "glob", "latest", "load", "now", "rank", "run" }
     local hint = template.kind == "hydra" and "; the run directory is ${run:dir}" or spelling.hint(template.kind, known)
     return self:fail(
       ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(
@@ -190,6 +206,7 @@ function templates.expand(resolver, place, node)
   if not parts then
     return expansion:fail(problem or "")
   end
+  expansion.lone = template_parser.lone(parts)
   local value = expansion:value(parts)
   if not value and expansion.waits_for_rank then
     return node

@@ -123,6 +123,20 @@ local function has_same_words(before, stored)
   return #before.items == #stored.items
 end
 
+---@param now jobrun.Node
+---@param before jobrun.Node
+---@param stored jobrun.Node Has the same words as `before`.
+---@return jobrun.Node now A word that has neither changed nor moved is spelled as it was.
+local function with_spellings(now, before, stored)
+  local command = tree.copy(now)
+  for index, word in ipairs(now.items) do
+    if tree.same(word, before.items[index]) then
+      command.items[index] = stored.items[index]
+    end
+  end
+  return command
+end
+
 ---@param self jobrun.Reworking
 ---@param name string
 ---@param now jobrun.Node
@@ -141,6 +155,8 @@ function reconcile(self, name, before, now, stored)
     return stored
   elseif is_source_of(self, name, before, stored) then
     return accept(self, name, now)
+  elseif name == "command" and has_same_words(before, stored) then
+    return accept(self, name, with_spellings(now, before, stored))
   elseif before.keys and now.keys and stored.keys then
     return reconcile_maps(self, name, before, now, stored)
   elseif before.items and #before.items == #(now.items or {}) and #before.items == #(stored.items or {}) then
@@ -149,8 +165,6 @@ function reconcile(self, name, before, now, stored)
       result.items[index] = reconcile(self, name .. "." .. index, item, now.items[index], stored.items[index])
     end
     return result
-  elseif name == "command" and has_same_words(before, stored) then
-    return accept(self, name, now)
   elseif not tree.is_template(stored) and not is_overridden(self.job, name) then
     local message =
       "`%s` depends on what has changed, but stays as it was, since its template alone didn't give that value; override it too"
