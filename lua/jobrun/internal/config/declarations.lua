@@ -61,11 +61,27 @@ local FIELDS = {
   choices = { name = "", type = "list" },
 }
 
+---@param key string
+---@param own jobrun.Option[] Beside a `command`, `network` is not among them.
+---@return boolean
+local function is_own_key(key, own)
+  if key ~= "network" then
+    return settings.own_keys[key]
+  end
+  for _, option in ipairs(own) do
+    if option.name == key then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param option jobrun.Option
+---@param own jobrun.Option[]
 ---@return string?
-local function inconsistency(option)
+local function inconsistency(option, own)
   local path = keypath.split(option.name)
-  if settings.own_keys[path[1]] then
+  if is_own_key(path[1], own) then
     return ("'%s' is one of jobrun's own keys, and cannot be declared"):format(path[1])
   elseif #path > limits.depth or ("." .. option.name .. "."):find("..", 1, true) then
     return "that is no key"
@@ -85,9 +101,10 @@ end
 
 ---@param name string
 ---@param node jobrun.Node
+---@param own jobrun.Option[]
 ---@param problems jobrun.Problems
 ---@return jobrun.Option?
-local function read_option(name, node, problems)
+local function read_option(name, node, own, problems)
   local place = "options." .. name
   if not (node.keys and node.fields.type) then
     local found = node.keys and "a map without `type`" or tree.describe(node)
@@ -133,7 +150,7 @@ local function read_option(name, node, problems)
   if not is_sound then
     return nil
   end
-  problem = inconsistency(option)
+  problem = inconsistency(option, own)
   if problem then
     return problems:add_at(node, place, problem)
   end
@@ -195,7 +212,7 @@ function declarations.read(node, own, problems)
     for _, name in ipairs(node.keys) do
       local field = node.fields[name]
       if field and not tree.is_absent(field) then
-        all.options[#all.options + 1] = read_option(name, field, problems)
+        all.options[#all.options + 1] = read_option(name, field, own, problems)
       end
     end
   end

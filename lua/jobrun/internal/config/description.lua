@@ -14,6 +14,7 @@ local system = require "jobrun.internal.c.system"
 local templates = require "jobrun.internal.config.templates"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
+local user_error = require "jobrun.internal.base.user_error"
 
 local layers = lazy "jobrun.internal.config.layers"
 
@@ -28,9 +29,10 @@ local description = {}
 ---@field problems jobrun.Problems
 ---@field surroundings jobrun.Surroundings
 ---@field own_options jobrun.Option[]
----@field own_declarations jobrun.Declarations
+---@field own_beside_command jobrun.Option[] Without `network`, which is then plain data.
+---@field own_declarations jobrun.Declarations Of those.
 ---@field private draft_declarations? jobrun.Declarations
----@field private last? {network: any, options: any, declarations: jobrun.Declarations}
+---@field private last? {network: any, options: any, own: jobrun.Option[], declarations: jobrun.Declarations}
 local Description = {}
 Description.__index = Description
 
@@ -45,6 +47,18 @@ local function absolute_files(extends)
     paths[index] = fs.absolute(fs.expand_home(entry.value))
   end
   return paths
+end
+
+---@param options jobrun.Option[]
+---@return jobrun.Option[]
+local function without_network(options)
+  local rest = {}
+  for _, option in ipairs(options) do
+    if option.name ~= "network" then
+      table.insert(rest, option)
+    end
+  end
+  return rest
 end
 
 ---@param request jobrun.Request
@@ -78,7 +92,8 @@ function description.read(request)
   end
   self.stem = text.excerpt(fs.stem(request.config or "job"), 255)
   self.own_options = settings.all(self.stem, system.random())
-  self.own_declarations = declarations.read(nil, self.own_options, self.problems)
+  self.own_beside_command = without_network(self.own_options)
+  self.own_declarations = declarations.read(nil, self.own_beside_command, self.problems)
   return self
 end
 
@@ -143,16 +158,17 @@ end
 
 ---@param network? jobrun.Node The network's options.
 ---@param options? jobrun.Node The job's.
+---@param own jobrun.Option[]
 ---@return jobrun.Declarations
-function Description:declare(network, options)
+function Description:declare(network, options, own)
   local last = self.last
-  if not (last and last.network == network and last.options == options) then
+  if not (last and last.network == network and last.options == options and last.own == own) then
     local both = network or options
     if network and not tree.is_absent(options) then
       both = merge.trees(network, assert(options), nil, "options")
     end
     last =
-      { network = network, options = options, declarations = declarations.read(both, self.own_options, self.problems) }
+      { network = network, options = options, own = own, declarations = declarations.read(both, own, self.problems) }
     self.last = last
     if self.request.is_resumption then
       for _, option in ipairs(last.declarations.options) do
@@ -169,9 +185,27 @@ end
 function Description:draft(combination)
   local muted, options = problems.new(true), self.merged.fields.options
   if options and not self.draft_declarations then
-    self.draft_declarations = declarations.read(options, self.own_options, muted)
+    self.draft_declarations = declarations.read(options, self.own_beside_command, muted)
   end
   return self:overridden(combination, self.draft_declarations or self.own_declarations, muted)
+end
+
+---Beside a `command`, a network need not exist and never runs. The command may still use the options of one that does.
+---@param name? jobrun.Node
+---@param found jobrun.Problems
+---@return jobrun.Node? options
+local function options_beside_command(name, found)
+  if not name or name.value == nil or tree.is_absent(name) then
+    return nil
+  end
+  local network, problem = user_error.catch(load_code.network, tree.word(name))
+  if network and not network.is_missing then
+    problem = network.problem
+  end
+  if problem then
+    found:warn_at(name, "network", "the command runs without any options that it declares: " .. problem)
+  end
+  return network and network.options
 end
 
 ---What the network of a draft declares, as far as that can be known.
@@ -181,7 +215,11 @@ function description.network_options(draft)
   local name = draft.root.fields.network
   local options
   if name and type(name.value) == "string" and not tree.is_template(name) then
-    options = load_code.network(name.value).options
+    if tree.is_absent(draft.root.fields.command) then
+      options = load_code.network(name.value).options
+    else
+      options = options_beside_command(name, problems.new(true))
+    end
   end
   return declarations.read(options, {}, problems.new(true)).by_name
 end
@@ -197,12 +235,16 @@ function Description:declarations(combination)
   if name and tree.is_template(name) then
     name = self:resolver(draft.root, draft.declarations, { problems = problems.new(true) }):get("network") or nil
   end
+  local options = draft.root.fields.options
+  if not tree.is_absent(draft.root.fields.command) then
+    return self:declare(options_beside_command(name, self.problems), options, self.own_beside_command)
+  end
   local network = name and name.value ~= nil and not tree.is_absent(name) and load_code.network(tree.word(name))
   if name and network and network.problem and not (network.is_missing and self.request.command == "show") then
     -- Without its options, every override would be reported as unknown.
     self.problems:raise_at(name, "network", network.problem)
   end
-  return self:declare(network and network.options or nil, draft.root.fields.options)
+  return self:declare(network and network.options or nil, options, self.own_options)
 end
 
 ---@param combination jobrun.Override[]

@@ -158,7 +158,8 @@ local function locate(context, key)
     keypath.follow(context.editor.root, variable and { "launch", "env", variable } or keypath.split(key))
   local path = from_root(context, keys)
   local declared = declarations.find(context.declarations, path)
-  local is_known = found == #keys or declared ~= nil or settings.own_keys[path[1]] and path[1] ~= "command"
+  local is_users = path[1] == "command" or (path[1] == "network" and #path > 1)
+  local is_known = found == #keys or declared ~= nil or (settings.own_keys[path[1]] and not is_users)
   return {
     deepest = deepest,
     keys = keys,

@@ -98,10 +98,12 @@ end
 ---@param run jobrun.Run
 local function attach_network(job, run)
   local name = run.tree.fields.network
-  if tree.is_absent(name) then
+  if tree.is_absent(name) or not tree.is_absent(run.tree.fields.command) then
     return
+  elseif name.value == nil then
+    return job.problems:add_at(name, "network", "expected text, found " .. tree.describe(name))
   end
-  run.network = load_code.network(name.value)
+  run.network = load_code.network(tree.word(name))
   local problem = run.network.problem
   if problem and run.network.is_missing and job.request.command == "show" then
     job.problems:warn_at(name, "network", problem)
@@ -118,9 +120,7 @@ local function check_has_work(job, run)
     job.problems:add(
       (job.request.config or job.stem) .. ": nothing to run; give it a `network`, `hooks` or a `command`"
     )
-  elseif
-    not tree.is_absent(command) and (run.network or hooks.setup or hooks.run or hooks.teardown or hooks.on_error)
-  then
+  elseif not tree.is_absent(command) and (hooks.setup or hooks.run or hooks.teardown or hooks.on_error) then
     job.problems:warn_at(command, "command", "it runs in place of the network and the rank hooks")
   end
 end

@@ -44,12 +44,13 @@ end
 ---@param theirs jobrun.Node
 ---@return string? key One whose value is code, and differs.
 local function other_code(own, theirs)
-  for _, key in ipairs { "network", "hooks" } do
+  local has_command = not tree.is_absent(own.fields.command)
+  for _, key in ipairs(has_command and { "hooks" } or { "network", "hooks" }) do
     if (theirs.fields[key] or {}).value ~= (own.fields[key] or {}).value then
       return key
     end
   end
-  if tree.is_absent(theirs.fields.command) ~= tree.is_absent(own.fields.command) then
+  if tree.is_absent(theirs.fields.command) == has_command then
     return "command"
   end
 end
