@@ -1,6 +1,16 @@
 ---@meta jobrun.internal.c.process
 
+---@class jobrun.ChildEnd
+---@field code integer As a shell gives it.
+---@field signal? integer
+
+---Closing it kills a program that still runs.
+---@class jobrun.Child
+---@field read fun(self: jobrun.Child): string, string, jobrun.ChildEnd? After a short wait, what is new on its stdout and stderr.
+---@field close fun(self: jobrun.Child)
+
 ---@class jobrun.Process
+---@field spawn fun(words: string[]): jobrun.Child?, string?, integer?
 ---@field in_child fun(work: (fun(): string), seconds: number): boolean, string As pcall, in a fork.
 ---@field abort fun(pid: integer) Without a core dump.
 ---@field cpus fun(): integer[] Those that this process may run on.

@@ -11,7 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "os/child.h"
 #include "os/io.h"
+#include "rank/self.h"
 #include "script/bindings.h"
 
 static _Noreturn void work_in_child(lua_State *L, int result)
@@ -66,6 +68,87 @@ static int process_in_child(lua_State *L)
     return 2;
 }
 
+struct child_handle {
+    const struct jr_handle_type *type;
+    bool is_open;
+    struct jr_child child;
+};
+
+static const struct jr_handle_type child_type = {"jobrun.child", sizeof(struct child_handle)};
+
+static int process_spawn(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    size_t count = lua_rawlen(L, 1);
+    luaL_argcheck(L, count > 0, 1, "no program");
+    const char **words = lua_newuserdatauv(L, (count + 1) * sizeof *words, 0);
+    for (size_t i = 0; i < count; i++) {
+        luaL_argcheck(L, lua_rawgeti(L, 1, (lua_Integer)i + 1) == LUA_TSTRING, 1,
+                      "a word is not a string");
+        words[i] = lua_tostring(L, -1);
+        lua_pop(L, 1);
+    }
+    words[count] = NULL;
+    struct child_handle *handle = jr_push_handle(L, &child_type);
+    int cause = jr_child_start(&handle->child, words);
+    handle->is_open = cause == 0;
+    if (handle->is_open)
+        return 1;
+    jr_child_close(&handle->child);
+    errno = cause;
+    return luaL_fileresult(L, 0, NULL);
+}
+
+static void push_pending(lua_State *L, const struct jr_child *child, int stream)
+{
+    size_t length = jr_child_pending(child, stream);
+    luaL_Buffer text;
+    char *bytes = luaL_buffinitsize(L, &text, length);
+    ssize_t got = length > 0 ? read(child->streams[stream], bytes, length) : 0;
+    luaL_pushresultsize(&text, got > 0 ? (size_t)got : 0);
+}
+
+/* Lua's own hook for an interrupt doesn't reach into a coroutine. */
+static void raise_if_interrupted(lua_State *L)
+{
+    struct jr_error reason;
+    bool may_be_cut_short = jr_self.control != NULL && !jr_self.cell->closing;
+    if (may_be_cut_short && jr_self.control->interrupted && jr_self_must_leave(&reason))
+        luaL_error(L, "%s", reason.text);
+}
+
+static int child_read(lua_State *L)
+{
+    struct child_handle *handle = jr_check_handle(L, 1, &child_type);
+    luaL_argcheck(L, handle->is_open, 1, "it is closed");
+    struct jr_child *child = &handle->child;
+    /* In slices, since the interrupt may arrive just before one. */
+    if (!jr_child_wait(child, 100))
+        return luaL_error(L, "cannot wait for the program: %s", strerror(errno));
+    raise_if_interrupted(L);
+    push_pending(L, child, 0);
+    push_pending(L, child, 1);
+    if (child->pid != 0)
+        return 2;
+    lua_newtable(L);
+    if (WIFSIGNALED(child->wait_status)) {
+        jr_set_integer(L, "signal", WTERMSIG(child->wait_status));
+        jr_set_integer(L, "code", 128 + WTERMSIG(child->wait_status));
+    } else {
+        jr_set_integer(L, "code", WEXITSTATUS(child->wait_status));
+    }
+    return 3;
+}
+
+static int child_close(lua_State *L)
+{
+    struct child_handle *handle = jr_check_handle(L, 1, &child_type);
+    if (handle->is_open)
+        jr_child_close(&handle->child);
+    handle->is_open = false;
+    return 0;
+}
+
 static int process_abort(lua_State *L)
 {
     pid_t pid = (pid_t)luaL_checkinteger(L, 1);
@@ -115,14 +198,21 @@ static int process_bind(lua_State *L)
 int jr_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"in_child", process_in_child},
-        {"abort", process_abort},
-        {"cpus", process_cpus},
-        {"bind", process_bind},
-        {"user", process_user},
-        {"parent", process_parent},
+        {"in_child", process_in_child}, {"spawn", process_spawn},
+        {"abort", process_abort},       {"cpus", process_cpus},
+        {"bind", process_bind},         {"user", process_user},
+        {"parent", process_parent},     {NULL, NULL},
+    };
+    static const luaL_Reg child_methods[] = {
+        {"read", child_read},
+        {"close", child_close},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);
+    jr_define_handle(L, &child_type, child_methods);
+    luaL_getmetatable(L, child_type.name);
+    lua_pushcfunction(L, child_close);
+    lua_setfield(L, -2, "__close");
+    lua_pop(L, 1);
     return 1;
 }

@@ -1,0 +1,123 @@
+#include "os/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void close_if_open(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static int spawn(pid_t *pid, const char *const *words, const posix_spawn_file_actions_t *actions)
+{
+    posix_spawnattr_t attributes;
+    int cause = posix_spawnattr_init(&attributes);
+    if (cause != 0)
+        return cause;
+    sigset_t none, all;
+    sigemptyset(&none);
+    /* sigfillset leaves out the C library's own two, which the program would then ignore. */
+    memset(&all, 0xff, sizeof all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    cause = posix_spawnp(pid, words[0], actions, &attributes, (char *const *)words, environ);
+    posix_spawnattr_destroy(&attributes);
+    return cause;
+}
+
+static int spawn_into(pid_t *pid, const char *const *words, int out, int err)
+{
+    posix_spawn_file_actions_t actions;
+    int cause = posix_spawn_file_actions_init(&actions);
+    if (cause != 0)
+        return cause;
+    cause = posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+    if (cause == 0)
+        cause = posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
+    if (cause == 0)
+        cause = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (cause == 0)
+        cause = spawn(pid, words, &actions);
+    posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+/* Whoever started jobrun may have left SIGCHLD ignored, and the kernel then keeps no status. */
+static void keep_statuses(void)
+{
+    struct sigaction action;
+    if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        signal(SIGCHLD, SIG_DFL);
+}
+
+int jr_child_start(struct jr_child *child, const char *const *words)
+{
+    keep_statuses();
+    int out[2] = {-1, -1}, err[2] = {-1, -1};
+    pid_t pid = 0;
+    bool has_pipes = pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0;
+    int cause = has_pipes ? spawn_into(&pid, words, out[1], err[1]) : errno;
+    close_if_open(&out[1]);
+    close_if_open(&err[1]);
+    *child = (struct jr_child){.streams = {out[0], err[0]}, .exit_watch = -1};
+    if (cause != 0)
+        return cause;
+    child->pid = pid;
+#ifdef SYS_pidfd_open
+    child->exit_watch = (int)syscall(SYS_pidfd_open, pid, 0);
+#endif
+    return 0;
+}
+
+/* The end of its streams says nothing: it may close them early, or leave them to a daemon. */
+bool jr_child_wait(struct jr_child *child, int milliseconds)
+{
+    if (child->pid == 0)
+        return true;
+    struct pollfd watched[] = {
+        {child->streams[0], POLLIN, 0},
+        {child->streams[1], POLLIN, 0},
+        {child->exit_watch, POLLIN, 0},
+    };
+    poll(watched, 3, milliseconds);
+    for (int stream = 0; stream < 2; stream++) {
+        if (watched[stream].revents == POLLHUP)
+            close_if_open(&child->streams[stream]);
+    }
+    pid_t ended = waitpid(child->pid, &child->wait_status, WNOHANG);
+    if (ended != 0)
+        child->pid = 0;
+    return ended >= 0;
+}
+
+size_t jr_child_pending(const struct jr_child *child, int stream)
+{
+    int bytes = 0;
+    if (child->streams[stream] < 0 || ioctl(child->streams[stream], FIONREAD, &bytes) != 0)
+        return 0;
+    return (size_t)bytes;
+}
+
+void jr_child_close(struct jr_child *child)
+{
+    if (child->pid != 0) {
+        kill(child->pid, SIGKILL);
+        while (waitpid(child->pid, &child->wait_status, 0) < 0 && errno == EINTR)
+            continue;
+        child->pid = 0;
+    }
+    close_if_open(&child->streams[0]);
+    close_if_open(&child->streams[1]);
+    close_if_open(&child->exit_watch);
+}
