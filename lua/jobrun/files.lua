@@ -4,9 +4,13 @@ local fs = require "jobrun.internal.base.fs"
 local glob = require "jobrun.internal.base.glob"
 local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
+local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
 
+local json_writer = lazy "jobrun.internal.data.json_writer"
+local keypath = lazy "jobrun.internal.data.keypath"
 local spare_argument = lazy "jobrun.internal.base.spare_argument"
+local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 
 local files = {}
 
@@ -85,6 +89,74 @@ end
 function files.read(path, ...)
   local content, reason = fs.read(fs.expand_home(checked(path, ...)))
   return content, reason and ("cannot read %s: %s"):format(path, reason)
+end
+
+---@param value table
+---@return string
+local function as_yaml(value)
+  local function report(keys, problem)
+    error(("%s cannot be written as YAML: %s"):format(#keys > 0 and keypath.join(keys) or "the value", problem), 0)
+  end
+  return yaml_writer.encode(plain.to_node(value, { source = { name = "files.write", layer = 0 }, report = report }))
+end
+
+---Raises on what can't be written.
+---@param path string
+---@param value any
+---@return string
+local function content_of(path, value)
+  if type(value) == "string" then
+    return value
+  elseif type(value) ~= "table" then
+    error("expected text or a table to write, found " .. type(value), 0)
+  end
+  local _, extension = fs.stem(path)
+  if extension == "json" then
+    return json_writer.encode(value, "  ") .. "\n"
+  elseif extension == "yaml" or extension == "yml" then
+    return as_yaml(value)
+  end
+  error(("a table is written as JSON or YAML, so the name %s must end in .json, .yaml or .yml"):format(path), 0)
+end
+
+---@param path string
+---@param content string
+---@return boolean? done
+---@return string? reason
+local function replace(path, content)
+  local kind = fs.kind(path)
+  if kind == "file" then
+    local old = system.info(path)
+    -- The rename must replace a link's file, and not the link.
+    return fs.replace(fs.absolute(path), content, old and old.is_private)
+  elseif kind then
+    return nil, "it is not a regular file"
+  end
+  return fs.replace(path, content)
+end
+
+---Writes text as it is, or a table as JSON or YAML by the extension. Readers see the old file or the new, never a part.
+---@param path string Its folder must exist.
+---@param value string|table
+---@return boolean? done
+---@return string? message
+function files.write(path, value, ...)
+  checked(path)
+  if ... ~= nil then
+    local message = "files.write takes a path and one value, and always replaces the whole file"
+    if spare_argument.is_written(3, message) then
+      error(message, 2)
+    end
+  end
+  local is_sound, content = pcall(content_of, path, value)
+  if not is_sound then
+    error(content, 2)
+  end
+  local done, reason = replace(fs.expand_home(path), content)
+  if not done then
+    return nil, ("cannot write %s: %s"):format(path, reason)
+  end
+  return true
 end
 
 ---@type table<string, boolean>
