@@ -6,6 +6,9 @@
 ---@field dir? string # the run directory (default: a new one under runs/NAME/)
 ---@field env? table<string, any>|string # a variable for the ranks; may be repeated
 ---@field python? string # the ranks' Python (default: $PYTHON_EXEC, or python3)
+---@field preload? any[]|string # what one Python imports for the node; ranks start as forks of it
+---@field inspect? boolean|string # look into Python ranks for their stacks and collectives
+---@field parallel? integer|"auto"|string # how many of a sweep's runs go at once
 ---@field print? "main"|"all"|string # whose stdout reaches the terminal
 ---@field stdin? integer|string # the rank that reads the terminal
 ---@field device? "auto"|"cuda"|"cpu"|string # where the ranks compute
@@ -13,6 +16,8 @@
 ---@field bind? "none"|"cores"|string # cores: keep each rank on its own share of the job's cores
 ---@field collective_timeout? number|string # how long a collective may wait
 ---@field stall_timeout? number|false|"off"|string # how long all ranks may be silent (default: for ever)
+---@field hang_timeout? number|false|"off"|string # how long a collective of PyTorch's may wait (default: for ever)
+---@field progress_timeout? number|false|"off"|string # how long the job may log no metrics (default: for ever)
 ---@field grace? number|string # from a stop request to SIGKILL
 ---@field max_restarts? integer|string # how often the ranks start again after a failure
 ---@field stop_signal? "USR1"|"USR2"|"TERM"|"INT"|string # asks Lua ranks to stop, as TERM and INT do

@@ -2,6 +2,7 @@
 local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local program = require "jobrun.internal.rank.program"
+local program_signals = require "jobrun.internal.agent.program_signals"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
@@ -19,14 +20,7 @@ local LONGEST_ERROR_FILE = 1024 * 1024
 local driver = { hears_stop_signal = false, gives_stacks = { final = true }, enter = program.enter }
 driver.describe, driver.asks_agent = program.describe, true
 
-function driver.interrupt(attempt, rank, signal)
-  attempt.processes:signal(rank.rank, signal, true)
-  attempt.processes:signal(rank.rank, SIGNALS.CONT, true)
-  return true
-end
-
----It has until the grace runs out.
-function driver.after_interrupts() end
+driver.interrupt, driver.after_interrupts = program_signals.interrupt, program_signals.after_interrupts
 
 ---Each is announced, since the first to exit is often not the first to fail.
 function driver.after_bad_exit(attempt, rank)

@@ -16,6 +16,7 @@ local curve = lazy "jobrun.internal.report.curve"
 local glob = lazy "jobrun.internal.base.glob"
 local link = lazy "jobrun.internal.wire.link"
 local loop = lazy "jobrun.internal.loop"
+local rank_table = lazy "jobrun.internal.report.rank_table"
 
 local MOST_RUNS = 20
 local SECONDS_TO_ANSWER = 5
@@ -68,39 +69,6 @@ local function ask_ranks(status, stacks)
     end, SECONDS_TO_ANSWER)
   end)
   return answer and plain.list(answer)
-end
-
----@param rank jobrun.RankState
----@return string
-local function collective_cell(rank)
-  if rank.waiting_in then
-    return "in " .. rank.waiting_in
-  elseif rank.last_call then
-    return "after " .. rank.last_call
-  end
-  return "-"
-end
-
----@param ranks jobrun.RankState[]
----@return string
-local function table_of_ranks(ranks)
-  local rows, stacks = { { "rank", "host", "pid", "state", "step", "memory", "others waited", "collective" } }, {}
-  for _, rank in ipairs(ranks) do
-    rows[#rows + 1] = {
-      cell(rank.rank),
-      cell(rank.host),
-      cell(rank.pid),
-      rank.state .. (rank.waited and " " .. text.elapsed(rank.waited) or ""),
-      cell(rank.step),
-      rank.memory_kib and ("%d MiB"):format(rank.memory_kib // 1024) or "-",
-      text.elapsed(rank.kept_others_waiting or 0),
-      collective_cell(rank),
-    }
-    if rank.stack then
-      table.insert(stacks, ("\nrank %d:\n\t%s\n"):format(rank.rank, table.concat(rank.stack, "\n\t")))
-    end
-  end
-  return "\n" .. text.columns(rows) .. table.concat(stacks)
 end
 
 ---@param dir string
@@ -169,7 +137,7 @@ local function one_run(dir, flags)
   end
   return table.concat(lines, "\n")
     .. "\n"
-    .. (ranks and #ranks > 0 and table_of_ranks(ranks) or "")
+    .. (ranks and #ranks > 0 and rank_table(ranks) or "")
     .. section_of_metrics(dir, names, values)
 end
 

@@ -155,12 +155,40 @@ local function check_signal(node, option)
   return checks.choice(node, option)
 end
 
+---A list of Python's modules, or their names between commas.
+---@type jobrun.Check
+local function check_modules(node)
+  local modules = {}
+  for _, item in ipairs(node.items or { node }) do
+    for name in (tostring(item.value) .. ","):gmatch("%s*(.-)%s*,") do
+      if type(item.value) ~= "string" or not name:find("^[%w_\128-\255][%w_.\128-\255]*$") then
+        return mismatch("names of Python modules, such as torch,transformers", item)
+      end
+      table.insert(modules, tree.literal(name, item))
+    end
+  end
+  return tree.list(node, modules)
+end
+
+---@type jobrun.Check
+local function check_parallel(node, option)
+  if node.value == "auto" then
+    return node
+  end
+  local count = checks.integer(node, option)
+  if count then
+    return count
+  end
+  return mismatch("a number of runs, from 1, or auto", node)
+end
+
 local BUILT_IN = { source = { name = "default", layer = 0 } }
 
 ---@class jobrun.Setting: jobrun.Option
 ---@field key? string Under `launch`.
 ---@field takes? string What its flag takes, for --help.
----@field gives_way? boolean After CONFIG, its flag means the job's own key of that name, if there is one.
+---@field gives_way? boolean It came after the first release. So after CONFIG, its flag means the job's own key of that
+---name, if there is one; and in `exec`, a beginning that fits an older flag too means that one.
 ---@field words? any[] Values that its check takes besides those of its type.
 ---@field shown_as? string Its type for editors, where overrides must reach its check as text.
 
@@ -193,6 +221,12 @@ settings.launch = {
     help = "a variable for the ranks; may be repeated" },
   declare { key = "python", type = "string", check = check_name, takes = "PROGRAM", gives_way = true,
     help = "the ranks' Python (default: $PYTHON_EXEC, or python3)" },
+  declare { key = "preload", type = "list", check = check_modules, takes = "MODULE,...", gives_way = true,
+    help = "what one Python imports for the node; ranks start as forks of it" },
+  declare { key = "inspect", type = "boolean", default = true, takes = "true|false", gives_way = true,
+    help = "look into Python ranks for their stacks and collectives" },
+  declare { key = "parallel", type = "string", check = check_parallel, min = 1, shown_as = "integer", words = { "auto" },
+    default = 1, takes = "N|auto", gives_way = true, help = "how many of a sweep's runs go at once" },
   declare { key = "print", type = "choice", choices = { "main", "all" }, default = "main",
     help = "whose stdout reaches the terminal" },
   declare { key = "stdin", type = "integer", min = 0, default = 0, takes = "RANK",
@@ -207,6 +241,10 @@ settings.launch = {
     takes = "SECONDS", help = "how long a collective may wait" },
   declare { key = "stall_timeout", type = "number", check = check_timeout, min = 0, max = LONGEST_WAIT, words = { false, "off" },
     takes = "SECONDS", help = "how long all ranks may be silent (default: for ever)" },
+  declare { key = "hang_timeout", type = "number", check = check_timeout, min = 0, max = LONGEST_WAIT, words = { false, "off" },
+    takes = "SECONDS", gives_way = true, help = "how long a collective of PyTorch's may wait (default: for ever)" },
+  declare { key = "progress_timeout", type = "number", check = check_timeout, min = 0, max = LONGEST_WAIT, words = { false, "off" },
+    takes = "SECONDS", gives_way = true, help = "how long the job may log no metrics (default: for ever)" },
   declare { key = "grace", type = "number", min = 0, max = LONGEST_WAIT, default = 30, takes = "SECONDS",
     help = "from a stop request to SIGKILL" },
   declare { key = "max_restarts", type = "integer", min = 0, default = 0, takes = "N",

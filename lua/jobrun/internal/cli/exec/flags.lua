@@ -8,6 +8,7 @@
 ---@field instead? string
 ---@field is_sparks? boolean
 ---@field alias? string
+---@field gives_way? boolean As in jobrun.Setting.
 
 ---@type table<string, jobrun.ExecFlag>
 return {
@@ -25,7 +26,7 @@ return {
   ["rdzv-conf"] = { takes = "KEY=VALUE,...", help = "join_timeout or timeout is --join-timeout" },
   ["local-addr"] = { takes = "ADDRESS", help = "as --interface, by its address" },
   ["shutdown-timeout"] = { takes = "SECONDS", help = "as --grace" },
-  ["hooks"] = { takes = "FILE", help = "a Lua file that returns job hooks" },
+  ["hooks"] = { takes = "FILE", gives_way = true, help = "a Lua file that returns job hooks" },
   ["role"] = { takes = "NAME", help = "ROLE_NAME" },
   ["module"] = { help = "PROGRAM is a Python module; also -m" },
   ["no-python"] = { help = "run PROGRAM itself, even if it ends in .py" },

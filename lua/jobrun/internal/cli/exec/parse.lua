@@ -27,7 +27,7 @@ local function flag_named(name)
   return nil
 end
 
----torchrun takes any beginning of a flag that fits only one.
+---torchrun takes any beginning of a flag that fits only one. A newer flag takes no beginning away from an older one.
 ---@param name string
 ---@param word string
 ---@return string
@@ -46,8 +46,16 @@ local function full_name(name, word)
       fitting[#fitting + 1] = known
     end
   end
-  local nearest = spelling.nearest(name, names)
-  if #fitting ~= 1 then
+  local older = {}
+  for _, known in ipairs(fitting) do
+    if not flag_named(known).gives_way then
+      table.insert(older, known)
+    end
+  end
+  if #older == 1 then
+    return older[1]
+  elseif #fitting ~= 1 then
+    local nearest = spelling.nearest(name, names)
     local hint = nearest and ("did you mean --%s?"):format(nearest) or "the program's own flags go after it"
     user_error.raise("unknown flag %s; %s", text.quote(word), hint)
   end
