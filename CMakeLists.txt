@@ -70,7 +70,7 @@ add_executable(embed src/script/embed.c)
 target_link_libraries(embed PRIVATE ${Lua_LIBRARY} m ${CMAKE_DL_LIBS})
 file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua lua/jobrun/*.lua lua/networks/*.lua)
 foreach(file IN ITEMS starter/base.yaml starter/config.lua starter/networks/quadrant.lua
-                      pytorch/base.yaml pytorch/config.lua pytorch/train.py)
+                      starter_python/base.yaml starter_python/config.lua starter_python/networks/regression.py)
   list(APPEND lua_files ../examples/${file})
 endforeach()
 file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua python/jobrun/*.py python/jobrun/py.typed)

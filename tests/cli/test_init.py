@@ -1,5 +1,9 @@
 """`jobrun init`."""
 
+import json
+
+from harness import needs_torch
+
 
 def test_a_new_project_runs_learns_and_resumes(jobrun):
     jobrun("init", "my project")
@@ -7,6 +11,16 @@ def test_a_new_project_runs_learns_and_resumes(jobrun):
     assert float(jobrun("--dir", "run", "config.lua", **options).out.split()[-1]) < 0.2
     assert "resuming at step 500" in jobrun("resume", "run", "steps=600", **options).out
     assert (options["cwd"] / ".luarc.json").exists()
+
+
+@needs_torch
+def test_a_new_python_project_learns_and_resumes(torch):
+    torch("init", "--python", ".")
+    torch("--dir", torch.dir, "config.lua", "seed=1")
+    assert "resuming at step 200" in torch("resume", torch.dir, "-n", 1, "train.steps=250").out
+    rows = [json.loads(line) for line in (torch.dir / "metrics.jsonl").read_text().splitlines()]
+    assert [row["step"] for row in rows] == [1, 50, 100, 150, 200, 250]
+    assert rows[-1]["loss"] < rows[0]["loss"] / 10
 
 
 def test_init_overwrites_nothing(jobrun):

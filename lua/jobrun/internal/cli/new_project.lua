@@ -48,7 +48,10 @@ return function(words)
   if not dir or dir == "" then
     user_error.raise "no folder given, as in `jobrun init demo`"
   end
-  local files = files_of(flags.python and "pytorch" or "starter")
+  local files = files_of(flags.python and "starter_python" or "starter")
+  if flags.python then
+    files[".gitignore"] = files[".gitignore"] .. "__pycache__/\n"
+  end
   if fs.kind(fs.join(dir, ".gitignore")) then
     files[".gitignore"] = nil
   end
