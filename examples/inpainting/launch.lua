@@ -1,5 +1,7 @@
--- The launcher of a video-inpainting trainer, as a description. From this folder:
---   jobrun -n 2 launch.lua --finetune 1 --gen_state gen.tar
+-- The launcher of a video-inpainting trainer, as a description. From this folder, with PyTorch:
+--   jobrun -n 2 --dir runs/first launch.lua
+--   jobrun resume runs/first train.steps=400
+--   jobrun -n 2 launch.lua --finetune 1 --gen_state runs/first/checkpoint.tar
 -- and for another config of the same shape:
 --   jobrun launch.lua extends=path/to/train.yaml flow_checkPoint=path/to/folder
 local files = require "jobrun.files"
@@ -17,6 +19,9 @@ end
 
 ---@param opt table
 local function collect_states(opt)
+  if opt.finetune and opt.gen_state == "" and not (opt.path and opt.path.gen_state) then
+    error("--finetune needs the weights to start from; give --gen_state", 0)
+  end
   opt.path = opt.path or {}
   for _, state in ipairs(STATES) do
     if opt[state] ~= "" then
@@ -36,8 +41,20 @@ local function load_data_config(dataset, key)
   end
 end
 
+---After a restart or on a resume, the run's own checkpoint wins over those that it began with.
+---@param opt table
+local function prefer_own_checkpoint(opt)
+  if files.kind(opt.checkpoint) then
+    opt.finetune = false
+    for _, state in ipairs(STATES) do
+      opt.path[state] = opt.checkpoint
+    end
+  end
+end
+
 return {
   extends = "config/train.yaml",
+  checkpoint = "${run:dir}/checkpoint.tar",
   options = {
     flow_checkPoint = option.file { default = "flow_checkpoint", help = "a folder with one *.tar and one *.yaml" },
     finetune = option.boolean { default = false, help = "load the weights only" },
@@ -55,6 +72,9 @@ return {
       collect_states(opt)
       load_data_config(opt.datasets.train, "dataInfo_config")
       load_data_config(opt.datasets.val, "val_config")
+    end,
+    setup = function(ctx)
+      prefer_own_checkpoint(ctx.opt)
     end,
   },
 }

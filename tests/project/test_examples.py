@@ -78,19 +78,41 @@ def test_the_experiments_follow_their_base(jobrun):
     assert "accuracy" in table
 
 
-def test_the_inpainting_example_runs_as_shipped(jobrun):
-    result = jobrun.run(2, "launch.lua", "--finetune", 1, "--gen_state", "g.tar", cwd=INPAINTING)
-    assert "[rank 1] 432 patches in a 48x80 frame" in result.out
-    opt = jobrun.stored_config()
-    assert (opt["finetune"], opt["path"], opt["flow_checkPoint"]) == (
-        True,
-        {"gen_state": "g.tar"},
-        "flow_checkpoint/flow.tar",
-    )
-    assert opt["datasets"]["train"]["flow"] == {"flow_height": 48, "flow_width": 80}
+def metric(folder, name):
+    """As (step, value)."""
+    rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    return [(row["step"], row[name]) for row in rows if name in row]
 
 
-def test_the_inpainting_example_launches_the_original_config(jobrun):
+@needs_torch
+def test_the_inpainting_example_trains_finetunes_and_resumes(torch):
+    torch.env.update(PYTHONDONTWRITEBYTECODE="1", OMP_NUM_THREADS="1")
+    small = ["launch.lua", "seed=1", "input_resolution=24x32", "kernel_size=5x7", "--stride_w", 4]
+    torch.run(2, *small, "train.steps=40", cwd=INPAINTING)
+    (_, untrained), (step, trained) = metric(torch.dir, "val_error")
+    assert step == 40 and trained < 0.7 * untrained
+    assert f"step 40: error in the holes {trained:.4f}" in torch.log(1), "the ranks' models differ"
+    opt = torch.stored_config()
+    assert (opt["flow_checkPoint"], opt["flow_config"]) == ("flow_checkpoint/flow.tar", {"channels": 8})
+    assert (opt["kernel_size"], opt["stride"], opt["datasets"]["train"]["hole"]) == ([5, 7], [3, 4], 0.25)
+
+    tuned, states = torch.folder / "tuned", torch.dir / "checkpoint.tar"
+    finetune = ["--finetune", 1, "--gen_state", states, "--opt_state", states]
+    torch("-n", 1, "--dir", tuned, *small, *finetune, "train.steps=3", cwd=INPAINTING)
+    torch("resume", tuned, "train.steps=5", cwd=INPAINTING)
+    first, saved, resumed, _ = metric(tuned, "val_error")
+    assert first == (0, pytest.approx(trained))
+    assert resumed == (3, pytest.approx(saved[1])) and saved[1] != first[1]
+    assert [step for step, _ in metric(tuned, "loss")] == [1, 2, 3, 4, 5]
+
+
+def test_the_inpainting_example_finetunes_only_from_given_weights(jobrun):
+    assert "give --gen_state" in jobrun("launch.lua", "--finetune", 1, cwd=INPAINTING, status=2).err
+    opt = jobrun.show("launch.lua", "--finetune", 1, "--gen_state", "g.tar", cwd=INPAINTING)
+    assert (opt["finetune"], opt["path"]) == (True, {"gen_state": "g.tar"})
+
+
+def test_the_inpainting_example_reads_the_original_config(jobrun):
     original = CORPUS / "fgt/FGT"
     if not original.is_dir():
         pytest.skip("the corpus of real configs is absent")
@@ -98,13 +120,13 @@ def test_the_inpainting_example_launches_the_original_config(jobrun):
     jobrun.write("ckpt/lafc.pth.tar", "")
     jobrun.write("ckpt/lafc.yaml", "model: lafc\nlr: 1e-4")
     words = [INPAINTING / "launch.lua", "extends=config/train.yaml", "--flow_checkPoint", "ckpt", "--pad_w", 2]
-    assert "[rank 1] 11520 patches in a 240x432 frame" in jobrun.run(2, *words).out
+    opt = jobrun.show(*words)
     expected = dict(
         input_resolution=[240, 432], kernel_size=[7, 7], stride=[3, 3], padding=[3, 2], finetune=False, path={}
     )
     expected.update(flow_checkPoint="ckpt/lafc.pth.tar", flow_config={"model": "lafc", "lr": 1e-4})
-    assert jobrun.stored_config().items() >= expected.items()
-    assert jobrun.stored_config()["datasets"]["val"]["mask_root"] == "rectMask_96"
+    assert opt.items() >= expected.items()
+    assert opt["datasets"]["val"]["mask_root"] == "rectMask_96"
     jobrun.write("ckpt/second.tar", "")
     assert "ckpt/lafc.pth.tar and ckpt/second.tar" in jobrun(*words, status=2).err
 
@@ -112,8 +134,7 @@ def test_the_inpainting_example_launches_the_original_config(jobrun):
 @needs_torch
 def test_the_pytorch_example_trains_from_its_description(torch):
     torch.env["PATH"] = f"{PEERS}:{torch.env['PATH']}"
-    torch("init", "--python", ".")
-    torch("--dir", torch.dir, "config.lua")
+    torch("--dir", torch.dir, "config.lua", cwd=ROOT / "examples/pytorch")
     losses = [json.loads(line)["loss"] for line in (torch.dir / "metrics.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0] / 10
 

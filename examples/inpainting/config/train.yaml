@@ -3,16 +3,19 @@ network: network
 
 datasets:
   train:
-    batch_size: 4
+    batch_size: 4 # on each rank
     dataInfo_config: ./config/train_data.yaml
   val:
-    batch_size: 1
+    batch_size: 8
     val_config: ./config/val_data.yaml
 
 train:
-  lr: 2e-4
-  warmup: ~
+  lr: 2e-3
+  steps: 200
+  adversarial_weight: 0.01
+  save_every: 50
 
+hidden: 32
 num_frames: 3
 res_h: 48
 res_w: 80

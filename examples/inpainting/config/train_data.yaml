@@ -1,5 +1,2 @@
-frame_path: clips/frames
-flow_path: clips/flows
-flow:
-  flow_height: 48
-  flow_width: 80
+max_speed: 2 # pixels a frame
+hole: 0.25 # of a frame's height and width

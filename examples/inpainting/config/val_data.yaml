@@ -1,2 +1,2 @@
-data_root: holdout
-mask_root: holdout/masks
+max_speed: 2
+hole: 0.2

@@ -1,2 +1,1 @@
-model: flow_net
-channels: 16
+channels: 8
