@@ -65,9 +65,10 @@ def test_an_exit_or_a_crash_fails_the_rank_even_under_pcall(jobrun, failure, sta
     assert (cause["rank"], cause["kind"]) == (1, kind) and message in cause["message"]
 
 
-def test_after_sys_exit_the_closing_hooks_still_have_python(jobrun):
+@pytest.mark.parametrize("run", ["m.main()", "pcall(m.main); ctx:sleep(1000)"])
+def test_after_sys_exit_the_closing_hooks_still_have_python(jobrun, run):
     hooks = {"on_error": "m.say 'on_error'", "teardown": "m.say 'teardown'"}
-    result = jobrun.run(1, python_job(jobrun, "say = print\ndef main(): sys.exit(3)", **hooks), status=3)
+    result = jobrun.run(1, python_job(jobrun, "say = print\ndef main(): sys.exit(3)", run, **hooks), status=3)
     assert result.out == "on_error\nteardown\n" and result.err.count("status 3") == 1
 
 

@@ -164,7 +164,7 @@ local function open_python(ctx)
   if ok then
     own.python, own.python_session = python, session
   else
-    own.python_problem = python
+    own.python_problem = tostring(python)
   end
 end
 

@@ -15,6 +15,7 @@ end
 ---@param launched jobrun.RankLaunch
 ---@return table<string, any> defaults For a process that may use PyTorch. One that is set already keeps its value.
 function environment.for_torch(launched)
+  ---@type table<string, any>
   local variables = { TORCH_NCCL_ASYNC_ERROR_HANDLING = 1 }
   if launched.assignment.local_size > 1 then
     variables.OMP_NUM_THREADS = 1

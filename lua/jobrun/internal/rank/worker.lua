@@ -80,15 +80,27 @@ local function train(network, ctx)
   trainer:train()
 end
 
+---Python's end is reported at once, so the job's interrupt may overtake its error; or a hook may have caught that.
+---@param failure? jobrun.Failure
+---@return jobrun.Failure?
+local function with_python_failure(failure)
+  local session = context.python_session()
+  if session and session.failure and not (failure and failure.is_own) then
+    return { err = session.failure.message, code = session.failure.code, is_own = true }
+  end
+  return failure
+end
+
 ---@param code? integer If a hook has failed.
+---@param has_failed boolean By itself, and not by an interrupt.
 ---@return integer? code
-local function close_python(code)
+local function close_python(code, has_failed)
   local session = context.python_session()
   if not session then
     return code
   end
-  session:close(code ~= nil and not native.was_interrupted())
-  return session.failure_code or code
+  session:close(has_failed)
+  return session.failure and session.failure.code or code
 end
 
 ---@param world jobrun.Comm
@@ -137,11 +149,12 @@ function worker.enter(launched, rank)
   if not world then
     return failure and failure.code or 1
   end
+  failure = with_python_failure(failure)
   if failure and failure.is_own then
     call_closing("on_error", hooks.on_error, ctx, failure.err)
   end
   local teardown_code = call_closing("teardown", hooks.teardown, ctx)
-  return leave(world, close_python(failure and failure.code or teardown_code))
+  return leave(world, close_python(failure and failure.code or teardown_code, failure ~= nil and failure.is_own))
 end
 
 ---For a hook that has a process to itself.

@@ -97,7 +97,7 @@ local function encode_table(pieces, value, depth)
     end
     return
   end
-  local keys = layout or keys_of_dict(value)
+  local keys = layout --[[@as string[]?]] or keys_of_dict(value)
   pieces[#pieces + 1] = pack("<c1i8", "m", #keys)
   for _, key in ipairs(keys) do
     encode(pieces, key, depth + 1)

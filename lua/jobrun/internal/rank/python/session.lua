@@ -33,7 +33,7 @@ local SECONDS_FOR_CULPRIT = 5
 ---@field private has_died? boolean
 ---@field private is_in_call? boolean
 ---@field last_end? jobrun.PythonEnd
----@field failure_code? integer
+---@field failure? jobrun.PythonEnd The first that was reported as the rank's failure.
 local Session = {}
 Session.__index = Session
 
@@ -120,7 +120,7 @@ function Session:note_end(message, code, signal)
   if code == 0 then
     return
   elseif self.last_end.is_own then
-    self.failure_code = self.failure_code or code
+    self.failure = self.failure or self.last_end
     native.report_end(message, code, signal)
   elseif not self.was_killed then
     rank.log_late_error("after the interrupt: " .. message)
@@ -234,8 +234,25 @@ function Session:close(has_failed)
     _, exit = self:wait()
   until exit
   if not self.has_finished then
-    self:note_death(exit)
+    self:note_death(assert(exit))
   end
+end
+
+---@param command string The interpreter.
+---@param stack_descriptor integer
+function Session:await_hello(command, stack_descriptor)
+  local hello, exit = self:wait()
+  if self.was_killed then
+    error(self.interrupt.reason, 0)
+  elseif not hello then
+    local message = "%s ended with status %d before it was ready; set launch.python to a Python 3.9 or later"
+    error(message:format(text.quote(command), assert(exit).code), 0)
+  elseif hello.protocol ~= PROTOCOL then
+    native.kill()
+    error(("%s has imported another version of the package jobrun; remove that one"):format(text.quote(command)), 0)
+  end
+  self.pid = hello.pid
+  native.announce(hello.pid, stack_descriptor)
 end
 
 ---Raises if Python can't be started. Nothing may interrupt this, or any method.
@@ -246,19 +263,7 @@ end
 function session.open(launched, ctx, world)
   local stack_file, stack_descriptor = start(launched)
   local self = setmetatable({ ctx = ctx, world = world, stack_file = stack_file }, Session)
-  local hello, exit = self:wait()
-  local command = text.quote(launched.run.python)
-  if self.was_killed then
-    error(self.interrupt.reason, 0)
-  elseif not hello then
-    local message = "%s ended with status %d before it was ready; set launch.python to a Python 3.9 or later"
-    error(message:format(command, assert(exit).code), 0)
-  elseif hello.protocol ~= PROTOCOL then
-    native.kill()
-    error(("%s has imported another version of the package jobrun; remove that one"):format(command), 0)
-  end
-  self.pid = hello.pid
-  native.announce(hello.pid, stack_descriptor)
+  self:await_hello(launched.run.python, stack_descriptor)
   return self
 end
 
