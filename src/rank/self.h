@@ -19,6 +19,7 @@ struct jr_self {
     bool timed_out;       /* a wait ran past `timeout` */
     bool was_interrupted; /* a hook was cut short for a cause that lies elsewhere */
     bool was_let_down;    /* in this hook, a call on other ranks failed while the job was ending */
+    bool has_given_up_wait; /* its last long wait failed while the job was ending */
 
     enum jr_round round;      /* of the current call */
     struct jr_ranks partners; /* the current call gives up if one of these is cut short */

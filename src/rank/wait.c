@@ -209,6 +209,7 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
     jr_call_describe(&cell->last_call, cell->waiting_in + length,
                      sizeof cell->waiting_in - (size_t)length);
     cell->waiting_since = jr_clock();
+    jr_self.has_given_up_wait = false;
     cell->wait_number += (uint32_t)is_local;
     jr_self.control->sleepers += is_local;
     bool over = wait_asleep(wait, cell, err);
@@ -219,6 +220,7 @@ bool jr_wait(struct jr_wait *wait, struct jr_error *err)
         cell->waiting_since = 0;
     } else {
         jr_self_note_failed_call();
+        jr_self.has_given_up_wait = jr_control_is_ending(jr_self.control);
     }
     return over;
 }

@@ -51,6 +51,12 @@ static void write_frames_from_handler(void)
     is_walking = false;
 }
 
+/* A wait that the job's end has cut short stays on record, and so must the stack of its call. */
+static bool keeps_stack(void)
+{
+    return jr_self.has_given_up_wait;
+}
+
 static void write_exact_frames(lua_State *L, lua_Debug *frame)
 {
     (void)frame;
@@ -59,14 +65,16 @@ static void write_exact_frames(lua_State *L, lua_Debug *frame)
     if (lua_gethook(L) == write_exact_frames)
         lua_sethook(L, NULL, 0, 0);
     jr_signals_release(&before);
-    jr_stack_note(L);
+    if (!keeps_stack())
+        jr_stack_note(L);
 }
 
 static void on_request(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)context;
     int saved_errno = errno;
-    write_frames_from_handler();
+    if (!keeps_stack())
+        write_frames_from_handler();
     if (info->si_value.sival_int != 0) {
         /* It was stopped, and was let go on only for this. */
         raise(SIGSTOP);

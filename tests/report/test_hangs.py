@@ -1,5 +1,7 @@
 """What jobrun says of a job that hangs."""
 
+import re
+
 import pytest
 from cluster import run_nodes
 from jobs import IDLE, STRAGGLER
@@ -25,6 +27,17 @@ def test_a_hang_shows_where_the_absent_rank_is(jobrun, absence):
     assert ("stopped by a signal" in report) == ("STOP" in absence)
     assert len(report.splitlines()) <= 15
     assert jobrun.status()["cause"]["rank"] == 1
+
+
+def test_a_rank_that_has_left_its_wait_is_shown_at_that_call(jobrun):
+    body = """
+        ctx.comm:barrier()
+        ctx:sleep(({ 0.3, 1000, 0 })[ctx.rank + 1])
+        ctx.comm:allreduce(1)
+    """
+    job = jobrun.job(body, teardown="os.execute 'sleep 0.5'")
+    report = jobrun.run(3, job, "--collective-timeout", 1.5, status=124).err.split("timed out after 1.5 s")[1]
+    assert re.search(r"ranks 0 and 2 wait in allreduce.* at job.lua:4\n", report), report
 
 
 def test_a_hang_is_explained_across_nodes(jobrun):
