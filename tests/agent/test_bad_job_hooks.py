@@ -30,8 +30,7 @@ def test_an_error_fails_the_attempt_and_names_the_hook(jobrun, hook, body, expec
 @pytest.mark.parametrize("hook", ARGUMENTS)
 def test_a_stop_ends_a_hook_that_loops_and_says_where(jobrun, hook):
     job = shell_job(jobrun, SCRIPT + ("exit 3" if hook == "on_failure" else "sleep 1000"), **{hook: LOOP})
-    grace = 1 if hook in ("on_output", "on_metrics") else 1000
-    nodes = start_nodes(jobrun, (1, 1), "--dir", jobrun.dir, "--grace", grace, "--heartbeat-timeout", 2, job)
+    nodes = start_nodes(jobrun, (1, 1), "--dir", jobrun.dir, "--grace", 1000, "--heartbeat-timeout", 2, job)
     wait_until((jobrun.folder / "in").exists)
     nodes[1].terminate()
     errors = "".join(jobrun.finish(node, 3 if hook == "on_failure" else 143).err for node in nodes)
@@ -54,6 +53,23 @@ def test_the_result_waits_for_a_hook_only_as_long_as_the_grace(jobrun, hook, scr
     assert f"the job hook {hook} had not returned after 1 s (launch.grace), at:" in result.err
     assert "job.lua:2" in "".join(jobrun.status()["report"])
     assert hook != "on_output" or result.out.endswith("\n300000\n")
+
+
+def test_lines_that_a_slow_hook_has_not_seen_are_mentioned(jobrun):
+    job = shell_job(jobrun, "seq 300", on_output='os.execute "sleep 0.1"')
+    assert "have not seen the lines after" in jobrun.run(1, job, "--grace", 0).err
+
+
+@pytest.mark.parametrize("change", ["job.opt.command = nil", 'table.insert(job.opt.command, "--resume")'])
+def test_on_failure_cannot_change_the_command(jobrun, change):
+    err = jobrun.run(1, shell_job(jobrun, "exit 3", on_failure=change + '; return "restart"'), status=3).err
+    assert "changed job.opt in vain" in err and "command" in err
+
+
+def test_on_metrics_gets_nested_floats_and_a_last_line_without_its_newline(jobrun):
+    script = """printf '{"n": {"a": [NaN]}}' >> $JOBRUN_DIR/metrics.jsonl"""
+    check = 'local a = metrics.n.a[1]; if a ~= a then job:fail "a NaN" end'
+    assert "a NaN" in jobrun.run(1, shell_job(jobrun, script, on_metrics=check), status=1).err
 
 
 def test_a_hook_that_floods_holds_up_nothing(jobrun):

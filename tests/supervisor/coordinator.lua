@@ -563,6 +563,15 @@ function cases.an_early_success_stops_only_its_attempt()
   })
 end
 
+function cases.a_failure_after_an_early_success_counts_but_ends_the_run()
+  local failure, its_done = fail(1, 1)
+  play(running(1, { max_restarts = 1 }, { decides = true }), {
+    { 1, request(0, "succeed"), { kind = "stop" } },
+    failure,
+    { 1, its_done, ENDED, conclude("failed", 3) },
+  })
+end
+
 function cases.on_failure_is_asked_unless_a_stop_comes_first()
   local function consulting()
     local failure, its_done = fail(1, 1)
@@ -573,6 +582,15 @@ function cases.on_failure_is_asked_unless_a_stop_comes_first()
     consulting(),
     { { 2, { kind = "consulted", decision = "restart" }, LOG, RESULT }, { 3, TICK, { kind = "prepare" } } }
   )
+  play(consulting(), {
+    { 2, request(1, "fail") },
+    { 2, { kind = "consulted", decision = "restart" }, LOG, RESULT },
+  })
+  play(consulting(), {
+    { 2, request(0, "fail") },
+    { 2, request(0, "succeed") },
+    { 2, { kind = "consulted", decision = "restart" }, conclude("failed", 3) },
+  })
   play(consulting(), {
     { 2, { kind = "stop", origin = 0, signal = 15 }, conclude("failed", 3) },
     { 3, { kind = "consulted", decision = "restart" } },

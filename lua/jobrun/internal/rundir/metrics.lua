@@ -64,15 +64,22 @@ end
 
 local FLOATS = { nan = 0 / 0, inf = math.huge, ["-inf"] = -math.huge }
 
+---@param value any
+---@return any
+local function with_floats(value)
+  if type(value) == "table" then
+    for key, item in pairs(value) do
+      value[key] = with_floats(item)
+    end
+  end
+  return FLOATS[value] or value
+end
+
 ---@param line string
 ---@return table<string, any>? values With numbers where the file has the names of those that JSON lacks.
 function metrics.values_of(line)
   local record = record_of(line)
-  local values = record and plain.from_node(record)
-  for name, value in pairs(values or {}) do
-    values[name] = FLOATS[value] or value
-  end
-  return values
+  return record and with_floats(plain.from_node(record))
 end
 
 ---Lines that differ only in their numbers have the same names, so the last of them is enough, if it is sound.

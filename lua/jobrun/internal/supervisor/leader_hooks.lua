@@ -4,6 +4,9 @@ local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
 local user_error = require "jobrun.internal.base.user_error"
 
+-- Also after a stop, and however short the grace.
+local LEAST_SECONDS = 1
+
 ---@class jobrun.LeaderHooks
 ---@field leader jobrun.Leader
 ---@field handle jobrun.JobHooksHandle
@@ -12,11 +15,12 @@ local user_error = require "jobrun.internal.base.user_error"
 
 ---@param self jobrun.LeaderHooks
 ---@param message table
----@param grace number
+---@param grace? number
 ---@param on_answer fun(answer: jobrun.HookAnswer)
 local function call_within(self, message, grace, on_answer)
-  local timer = loop.after(grace, function()
-    self.handle:give_up(("had not returned after %g s (launch.grace)"):format(grace))
+  local seconds = math.max(grace or 0, LEAST_SECONDS)
+  local timer = loop.after(seconds, function()
+    self.handle:give_up(("had not returned after %g s%s"):format(seconds, seconds == grace and " (launch.grace)" or ""))
   end)
   self.handle:call(message, function(answer)
     timer:cancel()
@@ -29,7 +33,7 @@ local function call_within(self, message, grace, on_answer)
 end
 
 ---@param self jobrun.LeaderHooks
----@param order {attempt: integer, grace: number}
+---@param order {attempt: integer, grace: number?}
 local function drain(self, order)
   if self.handle:is_closed() then
     return self.leader:feed { kind = "drained", attempt = order.attempt }
@@ -37,7 +41,7 @@ local function drain(self, order)
   call_within(self, { kind = "drain" }, order.grace, function(answer)
     local event = { kind = "drained", attempt = order.attempt }
     if answer.was_cut_short then
-      event.warning = answer.problem
+      event.warning = answer.problem .. "\nthe job hooks have not seen the lines after that one"
     elseif answer.problem then
       self.handle:request("fail", answer.problem)
     end

@@ -87,6 +87,7 @@ function Host:call(name, ...)
   self.running = name
   local ok, result = xpcall(self.hooks[name], traceback.handler, self.job, ...)
   self.running = nil
+  native.set_step(0)
   if not ok then
     return ("the job hook %s failed: %s"):format(name, result):sub(1, LONGEST_REASON)
   end
@@ -173,6 +174,9 @@ end
 ---@param self jobrun.HookHost
 function on.drain(self)
   while self:follow_files() do
+  end
+  if self.metrics then
+    self:take_metrics(self.metrics:take_line "")
   end
   return {}
 end

@@ -47,12 +47,12 @@ local Handle = {}
 Handle.__index = Handle
 
 ---@param process jobrun.HookProcess
----@return string name That of the hook that it began last.
+---@return string name That of the hook that it is in.
 ---@return string place Where that was last seen, as the end of a sentence.
 local function whereabouts(process)
   local cell = process.control:rank(0, true)
   local stack, name = frames.of_lua(cell.stack), load_code.JOB_HOOKS[cell.step]
-  return name and "the job hook " .. name or "a job hook", stack and ", at:\n\t" .. table.concat(stack, "\n\t") or ""
+  return name and "the job hook " .. name or "the process of the job hooks", stack and ", at:\n\t" .. table.concat(stack, "\n\t") or ""
 end
 
 ---@private

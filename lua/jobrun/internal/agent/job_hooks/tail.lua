@@ -15,8 +15,7 @@ local LONGEST_LINE = 16 * 1024 * 1024
 local Tail = {}
 Tail.__index = Tail
 
----@private
----@param last string
+---@param last string What ends the line that is still open.
 ---@return string
 function Tail:take_line(last)
   local line = table.concat(self.unended) .. last

@@ -39,8 +39,7 @@ local SECONDS_TO_PART = 2
 ---@field package attempts integer Of all runs.
 ---@field package restarts integer Of this run.
 ---@field package last_failure? jobrun.Result Of this run.
----@field package hook_success? string While `on_failure` is asked: it has called job:succeed.
----@field package hook_refusal? string Or job:fail.
+---@field package hook_request? {action: "succeed"|"fail", reason: string} The first that `on_failure` has made.
 ---@field package is_hurried? boolean Nothing waits for the job hooks.
 ---@field package timers jobrun.Timer[] This phase's.
 ---@field package farewell? {order: table, untold: integer}
@@ -201,11 +200,14 @@ function Coordinator:end_attempt(warning)
     table.insert(result.lines, 1, "warning: " .. warning)
   end
   self.agenda:order { kind = "ended", attempt = current.id, result = result }
-  if result.state ~= "failed" or self.stop_signal or not policy.hooks.decides then
+  if current.success_reason then
+    -- A rank that fails as it stops may have saved nothing, so that counts; but the run is over.
+    return self:conclude(result)
+  elseif result.state ~= "failed" or self.stop_signal or not policy.hooks.decides then
     return self:restart_or_conclude(result)
   end
   self:enter "consulting"
-  self.last_failure, self.hook_success, self.hook_refusal = result, nil, nil
+  self.last_failure, self.hook_request = result, nil
   self.agenda:order { kind = "consult", result = result, host = current.layout[1].host, grace = policy.launch.grace }
 end
 
@@ -220,7 +222,11 @@ function Coordinator:check_attempt()
     return self:end_attempt()
   end
   self:enter "draining"
-  self.agenda:order { kind = "drain", attempt = current.id, grace = policy.launch.grace }
+  local order = { kind = "drain", attempt = current.id }
+  if not self.stop_signal then
+    order.grace = policy.launch.grace
+  end
+  self.agenda:order(order)
 end
 
 ---Followers exit only when they are told to, since a launcher may kill every task once one has failed.
@@ -359,10 +365,8 @@ end
 function on.request(self, event)
   if self.attempt and event.attempt == self.attempt.id then
     self.attempt:take_request(event)
-  elseif self.phase == "consulting" and event.action == "succeed" then
-    self.hook_success = self.hook_success or event.reason
-  elseif self.phase == "consulting" then
-    self.hook_refusal = self.hook_refusal or event.reason
+  elseif self.phase == "consulting" and event.origin == 0 then
+    self.hook_request = self.hook_request or event
   end
 end
 
@@ -377,16 +381,17 @@ end
 ---@param self jobrun.Coordinator
 ---@param event table
 function on.consulted(self, event)
+  local request = self.hook_request
   if self.phase ~= "consulting" then
     return
-  elseif self.hook_success then
-    return self:conclude(results.success(self.hook_success))
+  elseif request and request.action == "succeed" then
+    return self:conclude(results.success(request.reason))
   end
   local result = assert(self.last_failure)
   self.policy = event.policy or self.policy
   result.lines[#result.lines + 1] = event.problem
-  result.lines[#result.lines + 1] = self.hook_refusal
-  self:restart_or_conclude(result, self.hook_refusal and "fail" or event.decision)
+  result.lines[#result.lines + 1] = request and request.reason
+  self:restart_or_conclude(result, request and "fail" or event.decision)
 end
 
 ---@param self jobrun.Coordinator
