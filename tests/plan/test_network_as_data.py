@@ -1,6 +1,10 @@
 """Beside a `command`, `network` is the job's own value."""
 
+import json
+
+import jsonschema
 import pytest
+import yaml
 from cluster import free_port, start_nodes
 
 WITH_OPTIONS = 'return { new = print, options = { size = { type = "pair", default = 3 } } }'
@@ -23,6 +27,7 @@ def test_it_is_declared_overridden_swept_and_resumed_like_any_key(jobrun):
     assert jobrun("c.yaml", "--sweep", "network.kind=[a,b]").out == "--kind=a --depth=18 0\n--kind=b --depth=18 0\n"
     assert "did you mean 'network.kind'?" in jobrun("c.yaml", "network.knid=vit", status=2).err
     assert "network.depth: expected an integer" in jobrun("c.yaml", "network.depth=deep", status=2).err
+    jsonschema.validate(yaml.safe_load(config), json.loads(jobrun("generate", "schema", "c.yaml").out))
 
 
 def test_a_lua_network_still_gives_the_command_its_options(jobrun):

@@ -56,6 +56,8 @@ return function(options)
       end
     end
   end
+  -- Beside a `command`, which may stand in another file, it is plain data.
+  table.insert(root.properties.network.anyOf, { type = { "object", "array" } })
   root.properties.launch.additionalProperties = false
   return json_writer.encode(root, "  ") .. "\n"
 end
