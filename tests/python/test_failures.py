@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -39,6 +40,16 @@ def test_the_traceback_is_the_report_and_has_only_the_users_frames(jobrun, inter
     assert result.err.count("Traceback") == 1 and "rank 0 was ended" in result.err
     assert "line 7, in main" in jobrun.log(1) and "on_error\tm\tjob.lua:2: ValueError: bad batch\n" in jobrun.log(1)
     assert "/jobrun/" not in jobrun.log(1).replace(str(jobrun.folder), "") and jobrun.log(0) == ""
+
+
+def test_the_jobs_own_frames_are_shown_before_those_of_a_library(jobrun):
+    library = "def a(n): b(n)\ndef b(n): a(n - 1) if n else {}['key']"
+    jobrun.write("site-packages/library.py", library)
+    job = python_job(jobrun, "import library\ndef main(): library.a(10)")
+    jobrun.run(1, "--env", "PYTHONPATH=site-packages", job, status=1)
+    message = jobrun.status()["cause"]["message"]
+    assert re.findall(r'(\w+)\.py", line \d, in (\w+)', message) == [("m", "main"), ("library", "a"), ("library", "b")]
+    assert message.endswith("\nKeyError: 'key'")
 
 
 def test_a_syntax_error_names_its_line(jobrun):

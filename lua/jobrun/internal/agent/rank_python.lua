@@ -1,12 +1,9 @@
 -- What the Lua driver does about a rank's Python: it gets its stack, and fits its traceback into a report.
 local native = require "jobrun.internal.c.python"
 local python_stack = require "jobrun.internal.rank.python.stack"
-local stderr_tail = require "jobrun.internal.report.stderr_tail"
+local python_traceback = require "jobrun.internal.report.python_traceback"
 
 local rank_python = {}
-
--- With the first line, the traceback's title and a mark for the gap, that is what a report shows.
-local MOST_LAST_LINES = 7
 
 ---@param attempt jobrun.Attempt
 ---@param rank integer
@@ -60,25 +57,6 @@ function rank_python.add_stack(attempt, state, cell)
   state.stack = frames
 end
 
----A report shows the start of a Lua error, and what matters in Python's traceback is its end. The log has all.
----@param report string
----@return string
-local function with_end_of_traceback(report)
-  local headline, rest = report:gsub("\nstack traceback:\n.*", ""):match("^([^\n]*)\n(.*)$")
-  local tail = stderr_tail.read(rest or "")
-  if not tail.has_traceback then
-    return report
-  end
-  local lines = {}
-  for line in tail.text:gmatch("[^\n]+") do
-    table.insert(lines, line)
-  end
-  if #lines <= MOST_LAST_LINES + 2 then
-    return headline .. "\n" .. tail.text
-  end
-  return ("%s\n%s\n\t...\n%s"):format(headline, lines[1], table.concat(lines, "\n", #lines - MOST_LAST_LINES + 1))
-end
-
 ---@param attempt jobrun.Attempt
 ---@param cell jobrun.Cell One with a report.
 ---@param info jobrun.ExitInfo
@@ -88,7 +66,7 @@ function rank_python.explain_exit(attempt, cell, info)
     -- A scheduler signals every process, and a handler of the program's own has made that its end.
     info.report = nil
   else
-    info.report = with_end_of_traceback(cell.report)
+    info.report = python_traceback.shortened(cell.report)
   end
 end
 
