@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -41,6 +42,16 @@ def test_the_traceback_is_the_report_and_has_only_the_users_frames(jobrun, inter
     assert "/jobrun/" not in jobrun.log(1).replace(str(jobrun.folder), "") and jobrun.log(0) == ""
 
 
+def test_the_jobs_own_frames_are_shown_before_those_of_a_library(jobrun):
+    library = "def a(n): b(n)\ndef b(n): a(n - 1) if n else {}['key']"
+    jobrun.write("site-packages/library.py", library)
+    job = python_job(jobrun, "import library\ndef main(): library.a(10)")
+    jobrun.run(1, "--env", "PYTHONPATH=site-packages", job, status=1)
+    message = jobrun.status()["cause"]["message"]
+    assert re.findall(r'(\w+)\.py", line \d, in (\w+)', message) == [("m", "main"), ("library", "a"), ("library", "b")]
+    assert message.endswith("\nKeyError: 'key'")
+
+
 def test_a_syntax_error_names_its_line(jobrun):
     result = jobrun.run(1, python_job(jobrun, "def main(:"), status=1)
     assert "job.lua:2: SyntaxError" in result.err and 'm.py", line 2' in result.err and "importlib" not in result.err
@@ -65,9 +76,10 @@ def test_an_exit_or_a_crash_fails_the_rank_even_under_pcall(jobrun, failure, sta
     assert (cause["rank"], cause["kind"]) == (1, kind) and message in cause["message"]
 
 
-def test_after_sys_exit_the_closing_hooks_still_have_python(jobrun):
+@pytest.mark.parametrize("run", ["m.main()", "pcall(m.main); ctx:sleep(1000)"])
+def test_after_sys_exit_the_closing_hooks_still_have_python(jobrun, run):
     hooks = {"on_error": "m.say 'on_error'", "teardown": "m.say 'teardown'"}
-    result = jobrun.run(1, python_job(jobrun, "say = print\ndef main(): sys.exit(3)", **hooks), status=3)
+    result = jobrun.run(1, python_job(jobrun, "say = print\ndef main(): sys.exit(3)", run, **hooks), status=3)
     assert result.out == "on_error\nteardown\n" and result.err.count("status 3") == 1
 
 
