@@ -31,12 +31,12 @@ class Timing:
         return f"{self.median * 1e3:9.1f} ms ({min(self.seconds) * 1e3:.1f} to {max(self.seconds) * 1e3:.1f})"
 
 
-def run(command: Command, folder: Path, status: int = 0) -> tuple[float, str]:
+def run(command: Command, folder: Path, status: int = 0, patience: float = PATIENCE) -> tuple[float, str]:
     words = [str(word) for word in command]
     began = time.perf_counter()
     process = subprocess.Popen(words, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, text=True)
     # Not communicate's own time-out, which polls, and would round short times up.
-    watchdog = threading.Timer(PATIENCE, process.terminate)
+    watchdog = threading.Timer(patience, process.terminate)
     watchdog.start()
     out, err = process.communicate()
     seconds = time.perf_counter() - began

@@ -9,11 +9,13 @@ from pathlib import Path
 from measure import JOBRUN, PEER_PROGRAMS, PEERS, ROOT, Command, Timing, report, report_limit, run
 
 ROUNDS = 5
-LAUNCH = [JOBRUN, "-q", "-n", 2, "--python", PEERS / "python"]
+LAUNCH = [JOBRUN, "-q", "--python", PEERS / "python"]
+CALLS = ROOT / "bench/jobs/python_calls.lua"
 
 
-def figure(folder: Path, *overrides: str) -> float:
-    return float(run([*LAUNCH, ROOT / "bench/jobs/python_calls.lua", *overrides], folder)[1])
+def figure(folder: Path, ranks: int, *overrides: str) -> float:
+    # A million calls take minutes on a busy machine.
+    return float(run([*LAUNCH, "-n", ranks, CALLS, *overrides], folder, patience=900)[1])
 
 
 def measure_calls(folder: Path) -> None:
@@ -22,12 +24,12 @@ def measure_calls(folder: Path) -> None:
         ("should_stop from Python", "should_stop", 250),
         ("log_metrics from Python", "log_metrics", 250),
     ]:
-        median = statistics.median(figure(folder, f"measure={measure}") for _ in range(ROUNDS))
+        median = statistics.median(figure(folder, 2, f"measure={measure}") for _ in range(ROUNDS))
         report_limit(f"{what}, 2 ranks", median, limit, "us")
 
 
 def measure_memory(folder: Path) -> None:
-    growth = figure(folder, "measure=growth", "calls=1000000", "launch.ranks_per_node=1")
+    growth = figure(folder, 1, "measure=growth", "calls=1000000")
     report_limit("memory's growth over a million dropped handles", growth, 5, "MB")
 
 
@@ -36,7 +38,7 @@ def compare_first_steps(folder: Path) -> None:
     script = shutil.copy(PEER_PROGRAMS / "first_step.py", folder / "networks")
     (folder / "job.yaml").write_text("network: first_step\nlaunch: {device: cpu}\n")
     commands: dict[str, Command] = {
-        "jobrun": [*LAUNCH, "job.yaml"],
+        "jobrun": [*LAUNCH, "-n", 2, "job.yaml"],
         "torchrun": [PEERS / "torchrun", "--standalone", "--nproc-per-node", 2, script],
     }
     print("from the command to the end of the first step, 2 ranks")
