@@ -47,7 +47,8 @@ def compare_first_steps(folder: Path) -> None:
     for turn in range(ROUNDS + 1):
         for name, command in commands.items():
             began = time.time()
-            stepped = float(run(command, folder)[1])
+            # Gloo prints lines of its own before it.
+            stepped = float(run(command, folder)[1].splitlines()[-1])
             if turn > 0:
                 timings[name].seconds.append(stepped - began)
     for name, timing in timings.items():
