@@ -65,7 +65,7 @@ if(JOBRUN_SANITIZE OR JOBRUN_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# The Lua library as bytecode, the Python package, and the projects that `jobrun init` writes.
+# The Lua library as bytecode, and the projects that `jobrun init` writes.
 add_executable(embed src/script/embed.c)
 target_link_libraries(embed PRIVATE ${Lua_LIBRARY} m ${CMAKE_DL_LIBS})
 file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua lua/jobrun/*.lua lua/networks/*.lua)
@@ -73,8 +73,6 @@ foreach(file IN ITEMS starter/base.yaml starter/config.lua starter/networks/quad
                       pytorch/base.yaml pytorch/config.lua pytorch/train.py)
   list(APPEND lua_files ../examples/${file})
 endforeach()
-file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lua python/jobrun/*.py python/jobrun/py.typed)
-list(APPEND lua_files ${python_files})
 list(TRANSFORM lua_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE lua_paths)
 add_custom_command(
   OUTPUT library.c
@@ -108,6 +106,20 @@ target_link_libraries(jobrun PRIVATE ${libyaml_LIBRARY} ${jansson_LIBRARY} ${zli
 file(GLOB kernel_texts src/cuda/kernels.cu src/cuda/workspace.h src/tensor/*.h)
 set_source_files_properties(src/cuda/compile.c PROPERTIES OBJECT_DEPENDS "${kernel_texts}"
                             COMPILE_DEFINITIONS JR_SOURCE_DIR="${PROJECT_SOURCE_DIR}/src")
+
+# The Python package is in it as a zip archive, which Python can import from.
+file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/jobrun/*.py python/jobrun/py.typed)
+list(TRANSFORM python_files PREPEND ${PROJECT_SOURCE_DIR}/python/ OUTPUT_VARIABLE python_paths)
+set(python_archive ${PROJECT_BINARY_DIR}/python.zip)
+add_custom_command(
+  OUTPUT ${python_archive}
+  COMMAND ${CMAKE_COMMAND} -E tar cf ${python_archive} --format=zip --mtime=2000-01-01 ${python_files}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/python
+  DEPENDS ${python_paths}
+  VERBATIM)
+target_sources(jobrun PRIVATE ${python_archive})
+set_source_files_properties(src/script/bind_python.c PROPERTIES OBJECT_DEPENDS ${python_archive}
+                            COMPILE_DEFINITIONS JR_PYTHON_ARCHIVE="${python_archive}")
 
 include(cmake/mpi.cmake)
 

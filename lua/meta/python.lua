@@ -10,7 +10,7 @@
 ---@field INTERRUPT integer The signal that ends Python's call.
 ---@field STACK integer The signal that makes it write its stack.
 ---@field memory_file fun(content: string): integer?, string? A descriptor, for as long as this process lives.
----@field crc32 fun(bytes: string): integer
+---@field archive fun(): string The package jobrun, as a zip archive.
 ---@field start fun(...: string): boolean?, string?, integer? The socket's number is added as the last word.
 ---@field announce fun(pid: integer, stack_descriptor: integer) Tells the agent that Python takes those two signals.
 ---@field send fun(bytes: string)

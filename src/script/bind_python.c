@@ -1,18 +1,26 @@
 /* jobrun.internal.c.python: a rank's Python, and the files in memory that any Python reads. */
 #include <errno.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "os/io.h"
 #include "os/signals.h"
 #include "rank/python.h"
 #include "rank/self.h"
 #include "script/bindings.h"
+
+__asm__(".pushsection .rodata\n"
+        "jr_python_archive: .incbin \"" JR_PYTHON_ARCHIVE "\"\n"
+        "jr_python_archive_end: .balign 4\n"
+        "jr_python_archive_bytes: .long jr_python_archive_end - jr_python_archive\n"
+        ".popsection");
+extern const char jr_python_archive[] __attribute__((visibility("hidden")));
+extern const uint32_t jr_python_archive_bytes __attribute__((visibility("hidden")));
 
 static struct jr_rank_cell *cell_of_rank(lua_State *L)
 {
@@ -36,11 +44,9 @@ static int python_memory_file(lua_State *L)
     return results;
 }
 
-static int python_crc32(lua_State *L)
+static int python_archive(lua_State *L)
 {
-    size_t length;
-    const char *bytes = luaL_checklstring(L, 1, &length);
-    lua_pushinteger(L, (lua_Integer)crc32_z(0, (const Bytef *)bytes, length));
+    lua_pushlstring(L, jr_python_archive, jr_python_archive_bytes);
     return 1;
 }
 
@@ -133,7 +139,7 @@ int jr_open_python(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"memory_file", python_memory_file},
-        {"crc32", python_crc32},
+        {"archive", python_archive},
         {"start", python_start},
         {"announce", python_announce},
         {"send", python_send},
