@@ -167,6 +167,18 @@ def test_a_stop_while_python_starts_does_not_wait_for_it(jobrun):
     assert_stopped(jobrun, process, signal.SIGTERM, "ready\n")
 
 
+def test_a_stop_does_not_wait_for_a_python_that_is_stuck_joining_its_peers(jobrun):
+    stuck = """
+        import signal, time
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        print("ready"); time.sleep(1000)
+    """
+    jobrun.write("torch.py", stuck)
+    process = start_ready(jobrun, python_job(jobrun, "", "python.init_torch()"), "--grace", 1000)
+    process.send_signal(signal.SIGTERM)
+    assert_stopped(jobrun, process, signal.SIGTERM, "ready\n")
+
+
 @needs_torch
 def test_a_data_loaders_workers_outlive_the_interrupt(torch):
     module = """

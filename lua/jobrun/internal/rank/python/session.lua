@@ -32,6 +32,7 @@ local SECONDS_FOR_CULPRIT = 5
 ---@field private has_finished? boolean Its exit handlers have run, and how it ends no longer matters.
 ---@field private has_died? boolean
 ---@field private is_in_call? boolean
+---@field private is_joining? boolean Its latest call is `init_torch`, which has nothing to save and may wait for a peer that has left.
 ---@field last_end? jobrun.PythonEnd
 ---@field failure? jobrun.PythonEnd The first that was reported as the rank's failure.
 local Session = {}
@@ -77,7 +78,10 @@ function Session:watch_for_interrupt()
       native.signal(self.pid, native.INTERRUPT)
     end
   end
-  local is_stuck = is_failure and not self.interrupt.was_heard and system.clock() - self.interrupt.at > SECONDS_TO_HEAR
+  local may_wait_in_vain = is_failure or self.is_joining
+  local is_stuck = may_wait_in_vain
+    and not self.interrupt.was_heard
+    and system.clock() - self.interrupt.at > SECONDS_TO_HEAR
   if (is_stuck or not self.pid) and not self.was_killed then
     self.was_killed = true
     native.kill()
@@ -209,7 +213,7 @@ function Session:call(request, on_sent)
     return false, frame
   end
   on_sent()
-  self.is_in_call = true
+  self.is_in_call, self.is_joining = true, request.operation == "init_torch"
   local is_done, result = self:exchange(frame)
   self.is_in_call = false
   return is_done, result
