@@ -22,7 +22,7 @@ POLLS = """
 SLOW_SAVE = "time.sleep(2.5); print('saved')"
 
 
-def signal_everything(jobrun, number=signal.SIGTERM):
+def signal_everything(jobrun, number):
     for pid in sorted(jobrun.processes(), reverse=True):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, number)
@@ -85,11 +85,13 @@ def test_a_handler_that_exits_with_the_signals_status_is_no_failure(jobrun):
         def main(): print("ready"); time.sleep(1000)
     """
     process = start_ready(jobrun, python_job(jobrun, module))
-    # A scheduler's signal has reached rank 0 and its Python, while the supervisor is slow to act.
+    # A scheduler's signal has reached the ranks and their Pythons, while the supervisor is slow to act.
     supervisor = int(Path(f"/proc/{jobrun.pid_of('jobrun:rank0')}/stat").read_text().split()[3])
     os.kill(supervisor, signal.SIGSTOP)
-    os.kill(jobrun.pid_of("jobrun:rank0"), signal.SIGTERM)
-    signal_everything(jobrun)
+    for start in "jobrun:rank", "python":
+        for pid, name in jobrun.processes().items():
+            if name.startswith(start):
+                os.kill(pid, signal.SIGTERM)
     wait_until(lambda: not any(name.startswith("python") for name in jobrun.processes().values()), "Python's exit")
     os.kill(supervisor, signal.SIGCONT)
     jobrun.finish(process, 143)
