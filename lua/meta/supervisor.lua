@@ -29,7 +29,8 @@
 ---@field say fun(lines: string) To stderr, without blocking.
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.
 ---@field signal_name fun(number: integer): string?
----@field kill_children fun(spared: table<integer, true>): integer[] One round of SIGKILL; the pids that it found.
+---@field children fun(parent?: integer): integer[] By default, this process's.
+---@field kill_child fun(pid: integer) With the process group that it leads. The loop must not have turned since it was listed.
 ---@field adopt_orphans fun() Descendants whose parents have gone become this process's children.
 ---@field end_descendants fun() It waits for them, so it is for a process without an event loop.
 ---@field exit_on_stall fun(seconds?: number, message?: string) Until a call without arguments: if nothing is written for so long, shows that and the stack up to `xpcall`, and exits with 124.

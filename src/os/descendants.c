@@ -95,37 +95,46 @@ void jr_signal_tree(pid_t leader, int number)
     kill(-leader, number);
 }
 
-struct sweep {
-    bool (*claim)(pid_t, void *);
-    void *context;
-    int found;
-};
-
-/* An unreaped child's number can't pass to another process, so this never hits a stranger. */
-static void kill_child(pid_t child, void *context)
+bool jr_has_children(void)
 {
-    struct sweep *sweep = context;
-    if (sweep->claim != NULL && !sweep->claim(child, sweep->context))
-        return;
-    sweep->found++;
+    siginfo_t ignored;
+    return waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+void jr_kill_child(pid_t child)
+{
     kill(-child, SIGKILL);
     kill(child, SIGKILL);
     waitpid(child, NULL, WNOHANG | __WALL);
 }
 
-bool jr_kill_children(bool (*claim)(pid_t, void *), void *context)
+struct sweep {
+    bool (*claim)(pid_t, void *);
+    int found;
+};
+
+static void kill_if_claimed(pid_t child, void *context)
 {
-    siginfo_t ignored;
-    if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+    struct sweep *sweep = context;
+    if (sweep->claim != NULL && !sweep->claim(child, NULL))
+        return;
+    sweep->found++;
+    jr_kill_child(child);
+}
+
+/* True if there were none. */
+static bool kill_children(bool (*claim)(pid_t, void *))
+{
+    if (!jr_has_children())
         return true;
-    struct sweep sweep = {claim, context, 0};
-    jr_each_child(getpid(), kill_child, &sweep);
+    struct sweep sweep = {claim, 0};
+    jr_each_child(getpid(), kill_if_claimed, &sweep);
     return sweep.found == 0 && claim != NULL;
 }
 
 void jr_end_descendants(bool (*claim)(pid_t, void *))
 {
     double start = jr_clock();
-    while (!jr_kill_children(claim, NULL) && jr_clock() - start < PATIENCE_SECONDS)
+    while (!kill_children(claim) && jr_clock() - start < PATIENCE_SECONDS)
         jr_nap(200e-6 + (jr_clock() - start) / 16);
 }

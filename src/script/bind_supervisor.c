@@ -100,25 +100,28 @@ static int supervisor_signal_name(lua_State *L)
     return 1;
 }
 
-/* Argument 1 has the pids to spare as its keys, and the list on top gets the others. */
-static bool claim_unless_spared(pid_t child, void *context)
+static void append_pid(pid_t pid, void *context)
 {
     lua_State *L = context;
-    bool is_spared = lua_rawgeti(L, 1, child) != LUA_TNIL;
-    lua_pop(L, 1);
-    if (!is_spared) {
-        lua_pushinteger(L, child);
-        lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
-    }
-    return !is_spared;
+    lua_pushinteger(L, pid);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
 }
 
-static int supervisor_kill_children(lua_State *L)
+static int supervisor_children(lua_State *L)
 {
-    luaL_checktype(L, 1, LUA_TTABLE);
+    pid_t parent = (pid_t)luaL_optinteger(L, 1, getpid());
     lua_newtable(L);
-    jr_kill_children(claim_unless_spared, L);
+    if (parent != getpid() || jr_has_children())
+        jr_each_child(parent, append_pid, L);
     return 1;
+}
+
+static int supervisor_kill_child(lua_State *L)
+{
+    pid_t child = (pid_t)luaL_checkinteger(L, 1);
+    luaL_argcheck(L, child > 1, 1, "no single process");
+    jr_kill_child(child);
+    return 0;
 }
 
 static int supervisor_adopt_orphans(lua_State *L)
@@ -232,7 +235,8 @@ int jr_open_supervisor(lua_State *L)
         {"say", supervisor_say},
         {"drain", supervisor_drain},
         {"signal_name", supervisor_signal_name},
-        {"kill_children", supervisor_kill_children},
+        {"children", supervisor_children},
+        {"kill_child", supervisor_kill_child},
         {"adopt_orphans", supervisor_adopt_orphans},
         {"end_descendants", supervisor_end_descendants},
         {"exit_on_stall", supervisor_exit_on_stall},

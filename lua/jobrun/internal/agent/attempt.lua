@@ -5,6 +5,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local local_ranks = require "jobrun.internal.c.local_ranks"
 local loop = require "jobrun.internal.loop"
 local oom = require "jobrun.internal.platform.oom"
+local orphans = require "jobrun.internal.agent.orphans"
 local shared_memory = require "jobrun.internal.agent.shared_memory"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
@@ -213,6 +214,7 @@ end
 ---@param problem? string
 function Attempt:close(problem)
   self.phase = "closing"
+  orphans.note_attempt(self, false)
   for _, subscription in ipairs(self.subscriptions) do
     subscription:cancel()
   end
@@ -337,13 +339,13 @@ function Attempt:spawn(control)
   self:listen_for_programs()
   local processes, problem = local_ranks.spawn(control, self.ranks, work.log_dir, work.enter)
   self.processes = processes
+  for _, rank in ipairs(self.ranks) do
+    rank.pid = self.processes:pid(rank.rank)
+  end
   if problem then
     return self:close(problem)
   end
   self.phase = "running"
-  for _, rank in ipairs(self.ranks) do
-    rank.pid = self.processes:pid(rank.rank)
-  end
   self:subscribe()
   for _, order in ipairs(self.early_orders) do
     self:obey(order)
@@ -354,6 +356,7 @@ end
 ---@param problem? string
 function Attempt:end_without_ranks(problem)
   self.phase = "closing"
+  orphans.note_attempt(self, false)
   self.send { kind = "done", ranks = {}, problem = problem, survivors = {}, log_errors = {} }
 end
 
@@ -379,6 +382,7 @@ function Attempt:start_ranks()
 end
 
 function Attempt:start()
+  orphans.note_attempt(self, true)
   if not self.work.job_hooks and not self.start_order.awaits_go then
     return self:start_ranks()
   end

@@ -1,6 +1,7 @@
 -- Once an attempt's ranks are gone: ends what they started, completes their logs, and gives their handles back.
 local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
+local orphans = require "jobrun.internal.agent.orphans"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
@@ -21,12 +22,13 @@ local LEAST_SECONDS_FOR_LOGS = 1
 
 ---Each round's orphans become this process's children, for the next.
 ---@param surviving_ranks table<integer, integer> By pid. They have had their time.
----@param children table<integer, true>
+---@param find_orphans fun(): integer[]
 ---@param began number
 ---@param on_done fun(survivors: jobrun.Survivor[])
-local function end_descendants(surviving_ranks, children, began, on_done)
+local function end_descendants(surviving_ranks, find_orphans, began, on_done)
   local survivors, is_worth_waiting = {}, false
-  for index, pid in ipairs(supervisor.kill_children(children)) do
+  for index, pid in ipairs(find_orphans()) do
+    supervisor.kill_child(pid)
     survivors[index] = { pid = pid, rank = surviving_ranks[pid] }
     is_worth_waiting = is_worth_waiting or not surviving_ranks[pid]
   end
@@ -35,7 +37,7 @@ local function end_descendants(surviving_ranks, children, began, on_done)
     return on_done(survivors)
   end
   loop.after(SHORTEST_PAUSE + waited / 16, function()
-    end_descendants(surviving_ranks, children, began, on_done)
+    end_descendants(surviving_ranks, find_orphans, began, on_done)
   end)
 end
 
@@ -77,7 +79,7 @@ end
 ---@param on_done fun(survivors: jobrun.Survivor[], log_errors: table<integer, string>)
 function clean_up.run(attempt, surviving_ranks, children, on_done)
   attempt.processes:disown()
-  end_descendants(surviving_ranks, children, system.clock(), function(survivors)
+  end_descendants(surviving_ranks, orphans.finder(attempt, children), system.clock(), function(survivors)
     attempt.processes:end_output()
     attempt.control:close()
     complete_logs(attempt, function(log_errors)
