@@ -13,6 +13,7 @@
 ---@field spawn fun(words: string[]): jobrun.Child?, string?, integer?
 ---@field in_child fun(work: (fun(): string), seconds: number): boolean, string As pcall, in a fork.
 ---@field abort fun(pid: integer) Without a core dump.
+---@field signal fun(pid: integer, number: integer)
 ---@field cpus fun(): integer[] Those that this process may run on.
 ---@field bind fun(...: integer): boolean?, string?
 ---@field user fun(): integer

@@ -14,10 +14,11 @@
 
 #define PATIENCE_SECONDS 5.0
 
-static bool each_listed_child(pid_t parent, void (*visit)(pid_t, void *), void *context)
+static bool each_listed_child(pid_t parent, pid_t thread, void (*visit)(pid_t, void *),
+                              void *context)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/children", parent, parent);
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", parent, thread);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
@@ -47,29 +48,54 @@ static pid_t parent_of(pid_t pid)
     return name_end != NULL && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
 }
 
-/* For kernels built without the lists of children. */
-static void each_scanned_child(pid_t parent, void (*visit)(pid_t, void *), void *context)
+static void each_number_in(const char *folder, void (*visit)(pid_t, void *), void *context)
 {
-    int fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return;
-    _Alignas(struct dirent64) char entries[4096];
+    _Alignas(struct dirent64) char entries[1024];
     for (ssize_t length; (length = getdents64(fd, entries, sizeof entries)) > 0;) {
         for (ssize_t at = 0; at < length;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-            if (pid > 0 && parent_of(pid) == parent)
-                visit(pid, context);
+            pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (number > 0)
+                visit(number, context);
             at += entry->d_reclen;
         }
     }
     close(fd);
 }
 
+struct search {
+    pid_t parent;
+    void (*visit)(pid_t, void *);
+    void *context;
+};
+
+static void visit_if_child(pid_t pid, void *context)
+{
+    const struct search *search = context;
+    if (parent_of(pid) == search->parent)
+        search->visit(pid, search->context);
+}
+
+static void visit_children_of_other_thread(pid_t thread, void *context)
+{
+    const struct search *search = context;
+    if (thread != search->parent)
+        each_listed_child(search->parent, thread, search->visit, search->context);
+}
+
 void jr_each_child(pid_t parent, void (*visit)(pid_t, void *), void *context)
 {
-    if (!each_listed_child(parent, visit, context) && kill(parent, 0) == 0) {
-        each_scanned_child(parent, visit, context);
+    struct search search = {parent, visit, context};
+    if (each_listed_child(parent, parent, visit, context)) {
+        char threads[32];
+        snprintf(threads, sizeof threads, "/proc/%d/task", parent);
+        each_number_in(threads, visit_children_of_other_thread, &search);
+    } else if (kill(parent, 0) == 0) {
+        /* The kernel was built without the lists of children. */
+        each_number_in("/proc", visit_if_child, &search);
     }
 }
 

@@ -159,6 +159,14 @@ static int process_abort(lua_State *L)
     return 0;
 }
 
+static int process_signal(lua_State *L)
+{
+    pid_t pid = (pid_t)luaL_checkinteger(L, 1);
+    luaL_argcheck(L, pid > 1, 1, "no single process");
+    kill(pid, (int)luaL_checkinteger(L, 2));
+    return 0;
+}
+
 static int process_user(lua_State *L)
 {
     lua_pushinteger(L, geteuid());
@@ -198,10 +206,9 @@ static int process_bind(lua_State *L)
 int jr_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"in_child", process_in_child}, {"spawn", process_spawn},
-        {"abort", process_abort},       {"cpus", process_cpus},
-        {"bind", process_bind},         {"user", process_user},
-        {"parent", process_parent},     {NULL, NULL},
+        {"in_child", process_in_child}, {"spawn", process_spawn},   {"abort", process_abort},
+        {"cpus", process_cpus},         {"bind", process_bind},     {"user", process_user},
+        {"parent", process_parent},     {"signal", process_signal}, {NULL, NULL},
     };
     static const luaL_Reg child_methods[] = {
         {"read", child_read},

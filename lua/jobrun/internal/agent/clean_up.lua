@@ -1,15 +1,22 @@
 -- Once an attempt's ranks are gone: ends what they started, completes their logs, and gives their handles back.
+local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
 local orphans = require "jobrun.internal.agent.orphans"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
+local helpers = lazy "jobrun.internal.agent.helpers"
+local process = lazy "jobrun.internal.c.process"
+
 local clean_up = {}
 
 ---From SIGKILL until a process is left to itself.
 clean_up.SECONDS_TO_DIE = 3
 
+local SIGNALS = supervisor.signals
+-- torch_shm_manager waits 2 s for a new client before it begins.
+local SECONDS_FOR_HELPERS = 5
 local SHORTEST_PAUSE = 0.0002
 local SECONDS_TO_WARN, SECONDS_BETWEEN_LOOKS = 2, 0.1
 -- Even in a hurry, a disk that works gets the last lines.
@@ -19,6 +26,24 @@ local LEAST_SECONDS_FOR_LOGS = 1
 ---@class jobrun.Survivor
 ---@field pid integer
 ---@field rank? integer
+
+---A helper begins when all the processes that it served are gone. They are killed one by one, since it may be in their
+---process group.
+---@param find_orphans fun(): integer[]
+---@param began number
+---@param on_done fun()
+local function let_helpers_finish(find_orphans, began, on_done)
+  local pids, waited = find_orphans(), system.clock() - began
+  if not pids[1] or waited > SECONDS_FOR_HELPERS then
+    return on_done()
+  end
+  for _, pid in ipairs(pids) do
+    process.signal(pid, helpers.is_helper(pid) and SIGNALS.CONT or SIGNALS.KILL)
+  end
+  loop.after(SHORTEST_PAUSE + waited / 16, function()
+    let_helpers_finish(find_orphans, began, on_done)
+  end)
+end
 
 ---Each round's orphans become this process's children, for the next.
 ---@param surviving_ranks table<integer, integer> By pid. They have had their time.
@@ -79,14 +104,23 @@ end
 ---@param on_done fun(survivors: jobrun.Survivor[], log_errors: table<integer, string>)
 function clean_up.run(attempt, surviving_ranks, children, on_done)
   attempt.processes:disown()
-  end_descendants(surviving_ranks, orphans.finder(attempt, children), system.clock(), function(survivors)
+  local find_orphans = orphans.finder(attempt, children)
+  local function end_output(survivors)
     attempt.processes:end_output()
     attempt.control:close()
     complete_logs(attempt, function(log_errors)
       attempt.processes:close()
       on_done(survivors, log_errors)
     end)
-  end)
+  end
+  local function end_all()
+    end_descendants(surviving_ranks, find_orphans, system.clock(), end_output)
+  end
+  local left = find_orphans()
+  if left[1] and helpers.any_among(left) then
+    return let_helpers_finish(find_orphans, system.clock(), end_all)
+  end
+  end_all()
 end
 
 return clean_up

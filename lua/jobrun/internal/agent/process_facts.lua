@@ -17,6 +17,16 @@ function process_facts.group(pid)
 end
 
 ---@param pid integer
+---@return string[] words
+function process_facts.command(pid)
+  local words = {}
+  for word in read(pid, "cmdline"):gmatch("([^\0]*)\0") do
+    table.insert(words, word)
+  end
+  return words
+end
+
+---@param pid integer
 ---@param name string
 ---@return string? value As it was when its program started.
 function process_facts.variable(pid, name)
