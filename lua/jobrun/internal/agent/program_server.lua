@@ -13,6 +13,7 @@ local SIGNALS = supervisor.signals
 ---@field private attempt jobrun.Attempt
 ---@field private links jobrun.Link[]
 ---@field private calls table<integer, integer> Of `should_stop`, by rank.
+---@field private pollers table<jobrun.Link, true> Those that have made such a call.
 ---@field private answered integer The highest such call that was answered with false.
 ---@field private is_holding? boolean A stop has come, and the call at which all hear of it isn't agreed yet.
 ---@field private stop_at? integer That call.
@@ -38,9 +39,15 @@ function Server:answer_should_stop(connection, call)
   connection:send { kind = "answer", value = must_stop }
 end
 
----@return boolean polls Some program has called `should_stop`.
+---@return boolean polls Some program has called `should_stop`, and is still there.
 function Server:is_polled()
-  return next(self.calls) ~= nil
+  for connection in pairs(self.pollers) do
+    if connection.fd then
+      return true
+    end
+    self.pollers[connection] = nil
+  end
+  return false
 end
 
 ---@return integer calls How many it has answered.
@@ -89,6 +96,7 @@ function Server:take(connection, rank, request)
   if request.kind == "step" then
     rank.step = request.step
   elseif request.kind == "should_stop" then
+    self.pollers[connection] = true
     self.calls[rank.rank] = (self.calls[rank.rank] or 0) + 1
     self:answer_should_stop(connection, self.calls[rank.rank])
   elseif request.kind == "signal" then
@@ -133,7 +141,8 @@ end
 ---@param attempt jobrun.Attempt
 ---@return jobrun.ProgramServer
 function program_server.new(attempt)
-  return setmetatable({ attempt = attempt, links = {}, calls = {}, answered = 0, held = {}, gatherers = {} }, Server)
+  local self = { attempt = attempt, links = {}, calls = {}, pollers = {}, answered = 0, held = {}, gatherers = {} }
+  return setmetatable(self, Server)
 end
 
 return program_server
