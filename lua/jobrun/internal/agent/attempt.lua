@@ -96,8 +96,13 @@ end
 ---@param number integer
 ---@return boolean
 function Attempt:is_stop_signal(number)
-  local hears_it = self.work.driver.hears_stop_signal or self.server ~= nil and self.server:is_polled()
-  return hears_it and number == SIGNALS[self.work.launch.stop_signal]
+  if number ~= SIGNALS[self.work.launch.stop_signal] then
+    return false
+  elseif self.phase == "preparing" or self.phase == "starting" then
+    -- No program is there yet to give it another meaning.
+    return true
+  end
+  return self.work.driver.hears_stop_signal or self.server ~= nil and self.server:is_polled()
 end
 
 ---While any agent is paused, no time-out runs on any node.
@@ -272,7 +277,10 @@ end
 
 ---@param order table
 function Attempt:obey(order)
-  if order.kind == "kill" or order.kind == "abandon" then
+  if order.kind == "signal" and not self:is_running() then
+    -- Kept for later, it would kill ranks that have no handlers yet.
+    return
+  elseif order.kind == "kill" or order.kind == "abandon" then
     self:give_up_on_disk_after(0)
   elseif order.kind == "stop" then
     self:give_up_on_disk_after(self.work.launch.grace)
