@@ -16,6 +16,7 @@ local net = lazy "jobrun.internal.c.net"
 local orders = lazy "jobrun.internal.agent.orders"
 local preparation = lazy "jobrun.internal.agent.preparation"
 local program_server = lazy "jobrun.internal.agent.program_server"
+local program_signals = lazy "jobrun.internal.agent.program_signals"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
 
 local attempt = {}
@@ -31,6 +32,7 @@ local SIGNALS = supervisor.signals
 ---@field was_signalled? boolean By jobrun, as with the next two.
 ---@field was_spared? boolean For a while, since it had just printed a traceback.
 ---@field was_killed? boolean
+---@field handlers? jobrun.Recipient[] Those of a program's processes that handle the signal which is ending it.
 ---@field teardown? "hurried"|"unheard" Why it was killed before its hooks were done.
 ---@field was_announced? boolean The coordinator was told that it failed;
 ---@field was_cut_short? boolean that its hook was cut short;
@@ -215,6 +217,18 @@ function Attempt:take_exit(rank, exit)
   end
 end
 
+---@private
+---@param rank jobrun.LocalRank
+---@param exit jobrun.ProcessEvent
+function Attempt:take_exit_of_first_process(rank, exit)
+  if self.work.driver.asks_agent and (self.is_ending or self.is_stopping) then
+    return program_signals.await_rest(self, rank, exit, function()
+      self:take_exit(rank, exit)
+    end)
+  end
+  self:take_exit(rank, exit)
+end
+
 ---Once no rank is left that can be waited for.
 ---@param problem? string
 function Attempt:close(problem)
@@ -313,7 +327,7 @@ function Attempt:subscribe()
     end),
     loop.subscribe("exit", function(event)
       if event.owner == id then
-        self:take_exit(assert(self:rank(event.number)), event)
+        self:take_exit_of_first_process(assert(self:rank(event.number)), event)
       end
     end),
   }

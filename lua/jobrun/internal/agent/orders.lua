@@ -3,6 +3,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local supervisor = require "jobrun.internal.c.supervisor"
 
 local ending = lazy "jobrun.internal.agent.ending"
+local program_signals = lazy "jobrun.internal.agent.program_signals"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
 
 local SIGNALS = supervisor.signals
@@ -71,7 +72,9 @@ end
 function on.signal(attempt, order)
   if not attempt.work.driver.hears_stop_signal then
     for _, rank in ipairs(attempt.ranks) do
-      attempt.processes:signal(rank.rank, order.signal)
+      if not rank.exit then
+        program_signals.forward(attempt, rank, order.signal)
+      end
     end
   end
 end
