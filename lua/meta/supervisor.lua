@@ -12,6 +12,7 @@
 ---@field number integer A signal, a rank or a descriptor.
 ---@field owner? integer The id of that rank's jobrun.LocalRanks.
 ---@field from_front? boolean
+---@field sender? integer The pid that a signal came from; 0 if none shows.
 ---@field asks_to_stop? boolean
 ---@field code? integer Of an exit, as are the next two.
 ---@field signal? integer

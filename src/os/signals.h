@@ -16,6 +16,22 @@
 /* Supervisor to Lua rank: put your stack in the control block. */
 #define JR_SIGNAL_STACK (SIGRTMIN + 4)
 
+/* That value also names who sent the signal to the front process. A pid has at most 22 bits. */
+static inline int jr_relay_value(int number, pid_t sender)
+{
+    return sender << 8 | number;
+}
+
+static inline int jr_relayed_number(int value)
+{
+    return value & 0xff;
+}
+
+static inline pid_t jr_relayed_sender(int value)
+{
+    return value >> 8;
+}
+
 /* INT, TERM, QUIT and HUP; under nohup, not HUP. */
 bool jr_signal_asks_to_stop(int number);
 

@@ -195,6 +195,7 @@ static void add_event(const struct jr_event *event, void *context)
     jr_set_integer(L, "owner", event->owner);
     if (event->kind == JR_EVENT_SIGNAL) {
         jr_set_boolean(L, "from_front", event->from_front);
+        jr_set_integer(L, "sender", event->sender);
         jr_set_boolean(L, "asks_to_stop",
                        event->number == SIGKILL || jr_signal_asks_to_stop(event->number));
     } else if (event->kind == JR_EVENT_EXIT) {

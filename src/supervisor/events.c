@@ -167,6 +167,16 @@ static void reap(struct round *round, pid_t first)
     }
 }
 
+static struct jr_event signal_event(const struct signalfd_siginfo *info)
+{
+    int number = (int)info->ssi_signo;
+    if (number == JR_SIGNAL_RELAY)
+        return (struct jr_event){JR_EVENT_SIGNAL, jr_relayed_number(info->ssi_int),
+                                 .from_front = true, .sender = jr_relayed_sender(info->ssi_int)};
+    return (struct jr_event){JR_EVENT_SIGNAL, number == JR_SIGNAL_ORPHANED ? SIGKILL : number,
+                             .sender = (pid_t)info->ssi_pid};
+}
+
 static void take_signals(struct round *round)
 {
     struct signalfd_siginfo info;
@@ -177,9 +187,7 @@ static void take_signals(struct round *round)
         } else if (number == JR_SIGNAL_NEWS) {
             report(round, (struct jr_event){.kind = JR_EVENT_NEWS});
         } else {
-            bool is_relayed = number == JR_SIGNAL_RELAY;
-            number = is_relayed ? info.ssi_int : number == JR_SIGNAL_ORPHANED ? SIGKILL : number;
-            report(round, (struct jr_event){JR_EVENT_SIGNAL, number, .from_front = is_relayed});
+            report(round, signal_event(&info));
         }
     }
 }

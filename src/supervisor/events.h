@@ -18,6 +18,7 @@ struct jr_event {
     int number; /* of the signal, the rank or the descriptor */
     int owner;  /* the id of that rank's jr_local_ranks */
     bool from_front;
+    int sender; /* the pid that a signal came from; 0 if none shows */
     int wait_status;
     long peak_kib;
 };

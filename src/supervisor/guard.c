@@ -47,9 +47,10 @@ static bool is_the_jobs(pid_t child, void *unused)
     return getsid(child) != getsid(0);
 }
 
-static void relay(pid_t supervisor, int number)
+static void relay(pid_t supervisor, const siginfo_t *info)
 {
-    sigqueue(supervisor, JR_SIGNAL_RELAY, (union sigval){.sival_int = number});
+    int value = jr_relay_value(info->si_signo, info->si_code == SI_USER ? info->si_pid : 0);
+    sigqueue(supervisor, JR_SIGNAL_RELAY, (union sigval){.sival_int = value});
 }
 
 static bool is_blocked(void)
@@ -64,8 +65,9 @@ static void relay_until_exit(struct jr_guard_result *result, const sigset_t *sig
     bool is_stopped = false, was_asked_to_stop = false, has_warned = false;
     for (;;) {
         bool must_look = is_stopped || (was_asked_to_stop && !has_warned);
+        siginfo_t info;
         int number =
-            sigtimedwait(signals, NULL, must_look ? &(struct timespec){STOPPED_SECONDS, 0} : NULL);
+            sigtimedwait(signals, &info, must_look ? &(struct timespec){STOPPED_SECONDS, 0} : NULL);
         if (number == SIGCHLD &&
             waitpid(supervisor, &result->wait_status, WNOHANG | WUNTRACED) == supervisor) {
             if (!WIFSTOPPED(result->wait_status))
@@ -90,7 +92,7 @@ static void relay_until_exit(struct jr_guard_result *result, const sigset_t *sig
         }
         was_asked_to_stop |= asks_to_stop;
         if (number > 0 && number != SIGCHLD)
-            relay(supervisor, number);
+            relay(supervisor, &info);
         if (number == SIGTSTP)
             raise(SIGSTOP);
     }
@@ -100,7 +102,8 @@ static int stop_signal_in(const siginfo_t *info)
 {
     if (info->si_signo == JR_SIGNAL_ORPHANED)
         return SIGKILL;
-    int number = info->si_signo == JR_SIGNAL_RELAY ? info->si_value.sival_int : info->si_signo;
+    int number = info->si_signo == JR_SIGNAL_RELAY ? jr_relayed_number(info->si_value.sival_int)
+                                                   : info->si_signo;
     return jr_signal_asks_to_stop(number) ? number : 0;
 }
 

@@ -1,11 +1,14 @@
 """Which of a program's processes get a signal, and who is waited for."""
 
+import os
 import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
-from harness import needs_torch, wait_until
+from harness import needs_slurm, needs_torch, wait_until
 from hook_jobs import shell_job
 
 # It counts in C, where Python would merge two signals. Its worker dies of any, as a DataLoader's does.
@@ -174,3 +177,35 @@ def test_a_dataloader_works_while_its_trainer_saves(torch):
     process.terminate()
     torch.finish(process, 143)
     assert "saved 99" in torch.log(0)
+
+
+COUNTER = """
+    import os, signal
+    numbers = {signal.SIGUSR1, signal.SIGUSR2}
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    print("ready")
+    while signal.sigwait(numbers) == signal.SIGUSR1: print("USR1")
+"""
+
+
+@needs_slurm
+@pytest.mark.xdist_group("slurm")
+def test_slurms_signal_to_every_process_is_not_forwarded(jobrun, slurm):
+    script = jobrun.write("count.py", COUNTER)
+    process = jobrun.start("exec", "--dir", jobrun.dir, script, wrapper=slurm.wrapper(jobrun, "srun", "-n1"))
+    jobrun.wait_for_logs(1)
+    slurm.ask("scancel", "--signal=USR1", slurm.ask("squeue", "--noheader", "--format=%i").strip())
+    jobrun.wait_for_logs(1, "USR1")
+    time.sleep(1)
+    os.kill(jobrun.pid_of("jobrun"), signal.SIGUSR2)
+    jobrun.finish(process)
+    assert jobrun.log(0) == "ready\nUSR1\n"
+
+
+def test_a_signal_to_both_of_jobruns_processes_is_forwarded(jobrun):
+    process = start(jobrun, jobrun.write("count.py", COUNTER))
+    subprocess.run(["sh", "-c", f"kill -USR1 {process.pid} {jobrun.status()['pid']}"], check=True)
+    jobrun.wait_for_logs(1, "USR1")
+    process.send_signal(signal.SIGUSR2)
+    jobrun.finish(process)
+    assert jobrun.log(0) == "ready\nUSR1\n"

@@ -2,9 +2,12 @@
 -- signals, and tells the coordinator what happens. It never waits.
 local attempt = require "jobrun.internal.agent.attempt"
 local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
 local loop = require "jobrun.internal.loop"
 local supervisor = require "jobrun.internal.c.supervisor"
 local user_error = require "jobrun.internal.base.user_error"
+
+local broadcasts = lazy "jobrun.internal.agent.broadcasts"
 
 local agent = {}
 
@@ -175,8 +178,10 @@ function Agent:take_signal(event)
     self:request_stop(number)
   elseif number == SIGNALS.TSTP or number == SIGNALS.CONT then
     self:obey { kind = "suspend", is_suspended = number == SIGNALS.TSTP }
-  elseif event.from_front then
-    self:obey { kind = "signal", signal = number }
+  elseif current and current:is_running() then
+    broadcasts.unless_to_all(event, function()
+      current:obey { kind = "signal", signal = number }
+    end)
   end
 end
 
