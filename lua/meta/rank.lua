@@ -14,7 +14,10 @@
 ---@field note_stack fun() Puts the running Lua stack in the control block.
 ---@field set_step fun(step: integer)
 ---@field sleep fun(seconds: number)
----@field exec fun(words: string[]): string, integer Returns only on failure: the reason and a status.
+---@field exec fun(words: string[], path: string): string, integer Returns only on failure: the reason and its errno.
+---@field forbids_exec fun(path: string): boolean Its file system is mounted with noexec.
+---@field may_exec fun(path: string): boolean
+---@field ENOEXEC integer
 local native = {}
 
 return native

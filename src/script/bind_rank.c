@@ -1,6 +1,7 @@
 /* jobrun.internal.c.rank: a rank's dealings with its supervisor. */
 #include <errno.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "comm/values.h"
@@ -196,6 +197,7 @@ static int rank_sleep(lua_State *L)
 static int rank_exec(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
+    const char *path = luaL_checkstring(L, 2);
     size_t count = lua_rawlen(L, 1);
     if (count == 0)
         jr_bad_argument(L, 1, "no program");
@@ -208,12 +210,25 @@ static int rank_exec(lua_State *L)
     }
     words[count] = NULL;
     jr_signals_unblock_all();
-    execvp(words[0], (char *const *)words);
+    execv(path, (char *const *)words);
     int cause = errno;
     lua_pushstring(L, strerror(cause));
-    /* As shells report it. */
-    lua_pushinteger(L, cause == ENOENT ? 127 : 126);
+    lua_pushinteger(L, cause);
     return 2;
+}
+
+static int rank_forbids_exec(lua_State *L)
+{
+    struct statvfs disk;
+    lua_pushboolean(L,
+                    statvfs(jr_check_c_string(L, 1), &disk) == 0 && (disk.f_flag & ST_NOEXEC) != 0);
+    return 1;
+}
+
+static int rank_may_exec(lua_State *L)
+{
+    lua_pushboolean(L, access(jr_check_c_string(L, 1), X_OK) == 0);
+    return 1;
 }
 
 int jr_open_rank(lua_State *L)
@@ -232,9 +247,12 @@ int jr_open_rank(lua_State *L)
         {"set_step", rank_set_step},
         {"sleep", rank_sleep},
         {"exec", rank_exec},
+        {"forbids_exec", rank_forbids_exec},
+        {"may_exec", rank_may_exec},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);
+    jr_set_integer(L, "ENOEXEC", ENOEXEC);
     lua_pushliteral(L, JR_SHOW_MARK);
     lua_setfield(L, -2, "show_mark");
     return 1;

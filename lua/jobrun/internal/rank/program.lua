@@ -1,6 +1,7 @@
 -- A rank that is a program: from the fork to the exec.
 local config_types = require "jobrun.internal.rank.python.config_types"
 local environment = require "jobrun.internal.rank.environment"
+local exec = require "jobrun.internal.rank.exec"
 local native = require "jobrun.internal.c.rank"
 local process = require "jobrun.internal.rank.process"
 local python_package = require "jobrun.internal.rank.python.package"
@@ -75,7 +76,7 @@ function program.enter(launched, rank)
   if package_path then
     system.setenv("PYTHONPATH", python_package.added_to_search_path(package_path))
   end
-  local reason, code = native.exec(command)
+  local reason, code = exec(command)
   return native.report_failure(("cannot run %s: %s"):format(text.quote(command[1]), reason), code)
 end
 
