@@ -28,6 +28,7 @@ void jr_signals_of_supervisor(sigset_t *set)
 {
     jr_signals_from_users(set);
     sigaddset(set, SIGCHLD);
+    sigaddset(set, SIGWINCH);
     sigaddset(set, JR_SIGNAL_RELAY);
     sigaddset(set, JR_SIGNAL_ORPHANED);
     sigaddset(set, JR_SIGNAL_NEWS);

@@ -38,7 +38,7 @@ bool jr_signal_asks_to_stop(int number);
 /* Those, USR1, USR2, and job control's TSTP and CONT. */
 void jr_signals_from_users(sigset_t *set);
 
-/* The users' signals, CHLD, and the three above that a supervisor receives. */
+/* The users' signals, CHLD, WINCH, and the three above that a supervisor receives. */
 void jr_signals_of_supervisor(sigset_t *set);
 
 void jr_signal_handle(int number, void (*handler)(int, siginfo_t *, void *), int flags);

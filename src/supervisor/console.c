@@ -20,6 +20,7 @@
 #define QUEUE_BYTES (4 * JR_MIB)
 #define PAUSE_SECONDS 1.0
 #define STALLED_SECONDS 10.0
+#define SECONDS_TO_KEEP_LINE 1.0
 
 struct sink {
     int fd;
@@ -30,6 +31,10 @@ struct sink {
     struct jr_buffer queue;
     size_t sent;           /* bytes at the queue's front that are written */
     const void *open_line; /* who wrote the unended line at the queue's end */
+    const void *last_writer;
+    bool is_on_drawn_row; /* its newline has led to a row that it had left upwards */
+    int rows_below;       /* the cursor, of that writer's */
+    double drawn_at;      /* when a terminal's line was last left unended */
     double paused_until;
     double last_progress;
     size_t skipped_lines;
@@ -79,6 +84,31 @@ bool jr_console_continues(enum jr_channel channel, const void *writer)
     return sink_of[channel]->open_line == writer;
 }
 
+bool jr_console_wrote_last(enum jr_channel channel, const void *writer)
+{
+    return sink_of[channel]->last_writer == writer;
+}
+
+bool jr_console_is_taken(enum jr_channel channel, const void *writer)
+{
+    const struct sink *sink = sink_of[channel];
+    return sink->open_line != NULL && sink->open_line != writer &&
+           jr_clock() - sink->drawn_at < SECONDS_TO_KEEP_LINE;
+}
+
+struct winsize jr_console_size(enum jr_channel channel)
+{
+    struct winsize size = {0};
+    ioctl(sink_of[channel]->fd, TIOCGWINSZ, &size);
+    return size;
+}
+
+void jr_console_control(enum jr_channel channel, const char *sequence, size_t length)
+{
+    if (!sink_of[channel]->is_closed)
+        jr_buffer_append(&sink_of[channel]->queue, sequence, length);
+}
+
 static size_t backlog(const struct sink *sink)
 {
     return sink->queue.length - sink->sent;
@@ -92,6 +122,14 @@ static size_t count_lines(const char *text, size_t length)
     return lines;
 }
 
+static void go_to_fresh_row(struct sink *sink)
+{
+    if (sink->open_line != NULL || sink->is_on_drawn_row)
+        jr_buffer_append(&sink->queue, "\n", 1);
+    for (; sink->rows_below > 0; sink->rows_below--)
+        jr_buffer_append(&sink->queue, "\n", 1);
+}
+
 static void enqueue(struct sink *sink, const void *writer, const char *label, const char *text,
                     size_t length)
 {
@@ -99,11 +137,16 @@ static void enqueue(struct sink *sink, const void *writer, const char *label, co
         return;
     if (backlog(sink) == 0)
         sink->last_progress = jr_clock();
-    if (sink->open_line != NULL && sink->open_line != writer)
-        jr_buffer_append(&sink->queue, "\n", 1);
+    if (sink->last_writer != writer)
+        go_to_fresh_row(sink);
+    sink->is_on_drawn_row = sink->rows_below > 0 && text[length - 1] == '\n';
+    sink->rows_below -= sink->is_on_drawn_row;
     jr_buffer_append(&sink->queue, label, strlen(label));
     jr_buffer_append(&sink->queue, text, length);
     sink->open_line = text[length - 1] == '\n' ? NULL : writer;
+    sink->last_writer = writer;
+    if (sink->is_terminal && sink->open_line != NULL)
+        sink->drawn_at = jr_clock();
 }
 
 void jr_console_write(enum jr_channel channel, const void *writer, const char *label,
@@ -117,6 +160,17 @@ void jr_console_write(enum jr_channel channel, const void *writer, const char *l
     enqueue(sink, writer, label, text, length);
     if (backlog(sink) > QUEUE_BYTES && sink->paused_until == 0)
         sink->paused_until = jr_clock() + PAUSE_SECONDS;
+}
+
+void jr_console_move_up(enum jr_channel channel, const void *writer, int rows)
+{
+    struct sink *sink = sink_of[channel];
+    if (rows == 0 || sink->is_skipping)
+        return;
+    char sequence[16];
+    int length = snprintf(sequence, sizeof sequence, "\x1b[%dA", rows);
+    enqueue(sink, writer, "", sequence, (size_t)length);
+    sink->rows_below += rows;
 }
 
 void jr_console_say(enum jr_channel channel, const char *text, size_t length)

@@ -5,12 +5,28 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/ioctl.h>
 
 enum jr_channel { JR_STDOUT, JR_STDERR, JR_CHANNELS };
 
 void jr_console_open(void);
 
 bool jr_console_is_terminal(enum jr_channel channel);
+
+/* Zeros if it has none. */
+struct winsize jr_console_size(enum jr_channel channel);
+
+/* Whether the last text on the channel is `writer`'s. */
+bool jr_console_wrote_last(enum jr_channel channel, const void *writer);
+
+/* Whether another than `writer` is in the middle of a line, and has just added to it. */
+bool jr_console_is_taken(enum jr_channel channel, const void *writer);
+
+/* Moves the cursor up among `writer`'s rows. The next other writer starts below them all. */
+void jr_console_move_up(enum jr_channel channel, const void *writer, int rows);
+
+/* Queues an escape sequence that doesn't move the cursor. */
+void jr_console_control(enum jr_channel channel, const char *sequence, size_t length);
 
 /* Whether the last text on the channel is `writer`'s, and didn't end its line. */
 bool jr_console_continues(enum jr_channel channel, const void *writer);

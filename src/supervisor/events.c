@@ -63,6 +63,12 @@ static void report_traceback(struct round *round, struct jr_local_rank *rank)
     rank->streams[JR_STDERR].has_new_traceback = false;
 }
 
+static void note_redraws(const struct jr_stream *stream)
+{
+    if (stream->transcript.redraws_until != 0)
+        live_text_at = fmin(live_text_at, stream->transcript.redraws_until);
+}
+
 static void read_output(struct round *round)
 {
     struct epoll_event events[16];
@@ -79,6 +85,7 @@ static void read_output(struct round *round)
         rank->owner->last_output = jr_clock();
         if (jr_stream_has_live_text(stream))
             live_text_at = fmin(live_text_at, rank->owner->last_output + LIVE_TEXT_SECONDS);
+        note_redraws(stream);
         report_traceback(round, rank);
     }
 }
@@ -87,11 +94,13 @@ static void show_live_text(struct jr_local_ranks *local)
 {
     for (int i = 0; i < local->count * JR_CHANNELS; i++) {
         struct jr_stream *stream = &local->ranks[i / JR_CHANNELS].streams[i % JR_CHANNELS];
+        jr_stream_settle(stream);
         if (jr_stream_has_live_text(stream)) {
             jr_stream_show_live_text(stream);
-            if (jr_stream_is_at_prompt(stream))
+            if (stream->has_prompted)
                 local->control->is_at_prompt = true;
         }
+        note_redraws(stream);
     }
 }
 
@@ -177,6 +186,15 @@ static struct jr_event signal_event(const struct signalfd_siginfo *info)
                              .sender = (pid_t)info->ssi_pid};
 }
 
+static void take_users_signal(struct round *round, struct jr_event event)
+{
+    /* A suspended job hears of no resize. */
+    if (event.number == SIGWINCH || event.number == SIGCONT)
+        jr_local_ranks_resize();
+    if (event.number != SIGWINCH)
+        report(round, event);
+}
+
 static void take_signals(struct round *round)
 {
     struct signalfd_siginfo info;
@@ -187,7 +205,7 @@ static void take_signals(struct round *round)
         } else if (number == JR_SIGNAL_NEWS) {
             report(round, (struct jr_event){.kind = JR_EVENT_NEWS});
         } else {
-            report(round, signal_event(&info));
+            take_users_signal(round, signal_event(&info));
         }
     }
 }

@@ -137,7 +137,7 @@ static void become_supervisor(pid_t front)
     sigset_t signals;
     jr_signals_of_supervisor(&signals);
     for (int number = 1; number < NSIG; number++) {
-        if (number != SIGCHLD && sigismember(&signals, number) == 1)
+        if (number != SIGCHLD && number != SIGWINCH && sigismember(&signals, number) == 1)
             jr_signal_handle(number, end_at_once, SA_RESTART);
     }
     jr_signals_unblock_all();
@@ -171,6 +171,7 @@ bool jr_guard_split(struct jr_guard_result *result, struct jr_error *err)
     sigset_t signals;
     jr_signals_from_users(&signals);
     sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGWINCH);
     result->was_abandoned = false;
     relay_until_exit(result, &signals);
     jr_end_descendants(is_the_jobs);

@@ -10,9 +10,11 @@
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "os/descendants.h"
 #include "os/descriptors.h"
 #include "os/machine.h"
 #include "os/signals.h"
+#include "os/terminal.h"
 #include "rank/self.h"
 #include "supervisor/heartbeat.h"
 #include "supervisor/keepalive.h"
@@ -79,11 +81,14 @@ static bool open_stream(struct jr_local_rank *rank, enum jr_channel channel, int
 {
     struct jr_stream *stream = &rank->streams[channel];
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    stream->is_terminal =
+        stream->is_shown && jr_console_is_terminal(channel) && jr_terminal_pipe(ends);
+    if (!stream->is_terminal && pipe2(ends, O_CLOEXEC) != 0)
         return false;
     *write_end = ends[1];
     stream->fd = jr_descriptor_keep_private(ends[0]);
-    stream->may_prompt = rank->reads_stdin && isatty(STDIN_FILENO) == 1;
+    stream->may_prompt = rank->reads_stdin && tcgetattr(STDIN_FILENO, &rank->input_modes) == 0;
+    jr_stream_fit(stream);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = stream};
     return fcntl(stream->fd, F_SETFL, O_NONBLOCK) == 0 &&
            epoll_ctl(jr_output_fd, EPOLL_CTL_ADD, stream->fd, &event) == 0;
@@ -180,6 +185,7 @@ bool jr_local_ranks_spawn(struct jr_local_ranks *local, const struct jr_arena *a
     /* In this order, since the first may have to wait for the disk. */
     jr_heartbeat_stop();
     jr_keepalive_suspend();
+    jr_console_open();
     jr_signals_defer_for_ranks();
     jr_descriptors_raise_limit();
     /* Asked once here, so that the ranks inherit the answer. */
@@ -199,8 +205,30 @@ bool jr_local_ranks_spawn(struct jr_local_ranks *local, const struct jr_arena *a
     return started && (log_dir == NULL || open_logs(local, log_dir, err));
 }
 
+void jr_local_ranks_resize(void)
+{
+    for (struct jr_local_ranks *local = jr_running_ranks; local != NULL; local = local->next) {
+        for (int i = 0; i < local->count; i++) {
+            const struct jr_local_rank *rank = &local->ranks[i];
+            bool has_changed = jr_stream_fit(&rank->streams[JR_STDOUT]);
+            has_changed |= jr_stream_fit(&rank->streams[JR_STDERR]);
+            if (has_changed && rank->is_alive)
+                jr_signal_tree(rank->pid, SIGWINCH);
+        }
+    }
+}
+
+/* A line editor that is killed at its prompt leaves the terminal without echo. */
+static void restore_input(struct jr_stream *stream)
+{
+    const struct termios *before = &jr_rank_of_stream(stream)->input_modes;
+    if (stream->has_prompted && (before->c_lflag & ECHO) != 0)
+        tcsetattr(STDIN_FILENO, TCSANOW, before);
+}
+
 void jr_local_ranks_close_stream(struct jr_stream *stream)
 {
+    restore_input(stream);
     /* A rank that is still starting holds a copy, so closing alone would not remove it. */
     epoll_ctl(jr_output_fd, EPOLL_CTL_DEL, stream->fd, NULL);
     jr_stream_close(stream);

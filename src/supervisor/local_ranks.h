@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <sys/types.h>
+#include <termios.h>
 
 #include "memory/arena.h"
 #include "rank/control.h"
@@ -17,6 +18,7 @@ struct jr_local_rank {
     struct jr_local_ranks *owner;
     pid_t pid;
     bool is_alive;
+    struct termios input_modes; /* at its start, if it reads a terminal */
     struct jr_stream streams[JR_CHANNELS];
 };
 
@@ -50,6 +52,9 @@ struct jr_local_ranks *jr_local_ranks_new(int count, struct jr_control *control)
 bool jr_local_ranks_spawn(struct jr_local_ranks *local, const struct jr_arena *arena,
                           const char *log_dir, void (*enter)(int rank, void *context),
                           void *context, struct jr_error *err);
+
+/* Passes a new size of jobrun's terminal on to the running ranks that see one. */
+void jr_local_ranks_resize(void);
 
 void jr_local_ranks_close_stream(struct jr_stream *stream);
 

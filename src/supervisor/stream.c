@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "os/clock.h"
 #include "os/descriptors.h"
+#include "supervisor/escape.h"
 
 #define MARK_LENGTH (sizeof JR_SHOW_MARK - 1)
 /* A longer line is passed on in pieces, between which another rank's line may come. */
@@ -16,13 +19,29 @@
 /* What one read adds to the log, to be written in one call. */
 static struct jr_buffer for_log;
 
+/* The one whose bars of several rows are live. Those of two streams would fill the screen. */
+static const struct jr_stream *redrawer;
+
+static bool check_memory(struct jr_stream *stream, bool was_enough)
+{
+    if (!was_enough && stream->logs != NULL)
+        jr_logs_note_error(stream->logs, stream->log_index, ENOMEM);
+    return was_enough;
+}
+
 static bool hold(struct jr_stream *stream, struct jr_buffer *buffer, const char *text,
                  size_t length)
 {
-    bool is_held = jr_buffer_append(buffer, text, length);
-    if (!is_held && stream->logs != NULL)
-        jr_logs_note_error(stream->logs, stream->log_index, ENOMEM);
-    return is_held;
+    return check_memory(stream, jr_buffer_append(buffer, text, length));
+}
+
+static void add_to_log(struct jr_stream *stream, const char *text, size_t length)
+{
+    if (stream->is_terminal) {
+        check_memory(stream, jr_transcript_add(&stream->transcript, text, length, &for_log));
+    } else {
+        hold(stream, &for_log, text, length);
+    }
 }
 
 static void flush_log(struct jr_stream *stream)
@@ -32,28 +51,55 @@ static void flush_log(struct jr_stream *stream)
     for_log.length = 0;
 }
 
-/* On a terminal a carriage return would wipe out the label, so each one gets it again. */
 static void show_labelled(struct jr_stream *stream, const char *label, const char *text,
                           size_t length)
 {
-    const char *lead = jr_console_continues(stream->channel, stream) ? "" : label;
-    const char *end = text + length;
-    if (*label != '\0' && jr_console_is_terminal(stream->channel)) {
-        for (const char *at; (at = memchr(text, '\r', (size_t)(end - text))) != NULL &&
-                             at + 1 < end && at[1] != '\n';
-             text = at + 1) {
-            jr_console_write(stream->channel, stream, lead, text, (size_t)(at + 1 - text));
-            lead = label;
-        }
+    if (jr_console_is_terminal(stream->channel)) {
+        jr_drawing_show(&stream->drawing, stream->channel, stream, label, text, length);
+    } else {
+        const char *lead = jr_console_continues(stream->channel, stream) ? "" : label;
+        jr_console_write(stream->channel, stream, lead, text, length);
     }
-    jr_console_write(stream->channel, stream, lead, text, (size_t)(end - text));
+}
+
+static void show_log_from(struct jr_stream *stream, size_t from)
+{
+    while (stream->shows_log && from < for_log.length) {
+        const char *line = for_log.data + from;
+        const char *newline = memchr(line, '\n', for_log.length - from);
+        size_t length = newline != NULL ? (size_t)(newline + 1 - line) : for_log.length - from;
+        show_labelled(stream, stream->is_labelled ? stream->label : "", line, length);
+        from += length;
+    }
+}
+
+static void begin_redraws(struct jr_stream *stream)
+{
+    if (redrawer == NULL && !stream->shows_log)
+        redrawer = stream;
+    stream->shows_log = redrawer != stream;
+}
+
+static void end_redraws(struct jr_stream *stream, size_t logged_from)
+{
+    show_log_from(stream, logged_from);
+    if (stream->shows_log)
+        stream->shown = 0;
+    stream->shows_log = false;
+    if (redrawer == stream)
+        redrawer = NULL;
 }
 
 /* Passes on what is new of the line so far. */
 static void pass_on(struct jr_stream *stream, const char *line, size_t length)
 {
-    hold(stream, &for_log, line + stream->logged, length - stream->logged);
-    if (stream->is_shown || stream->line_is_marked) {
+    size_t logged_from = for_log.length;
+    add_to_log(stream, line + stream->logged, length - stream->logged);
+    if (stream->transcript.redraws_until != 0)
+        begin_redraws(stream);
+    if (stream->shows_log) {
+        show_log_from(stream, logged_from);
+    } else if (stream->is_shown || stream->line_is_marked) {
         /* If another writer cut in, the line is shown again from its start. */
         size_t from = jr_console_continues(stream->channel, stream) ? stream->shown : 0;
         bool labelled = stream->is_labelled || stream->line_is_marked;
@@ -66,13 +112,19 @@ static void start_line(struct jr_stream *stream, bool marked)
 {
     stream->logged = stream->shown = 0;
     stream->line_is_marked = marked;
+    stream->has_prompted = false;
+}
+
+static void end_shown_line(struct jr_stream *stream)
+{
+    if (jr_console_continues(stream->channel, stream))
+        jr_console_write(stream->channel, stream, "", "\n", 1);
 }
 
 static void force_line_end(struct jr_stream *stream)
 {
-    hold(stream, &for_log, "\n", 1);
-    if (jr_console_continues(stream->channel, stream))
-        jr_console_write(stream->channel, stream, "", "\n", 1);
+    add_to_log(stream, "\n", 1);
+    end_shown_line(stream);
 }
 
 /* Returns how much of `text` is done with: whole lines, and marks with what came before them. */
@@ -117,9 +169,15 @@ static void keep_tail(struct jr_stream *stream, const char *text, size_t length)
     size_t kept = jr_min(length, TAIL_BYTES);
     if (tail->length + kept > 2 * TAIL_BYTES)
         jr_buffer_drop_front(tail, tail->length + kept - TAIL_BYTES);
-    size_t from = tail->length - jr_min(tail->length, strlen(TRACEBACK) - 1);
-    if (jr_buffer_append(tail, text + length - kept, kept) &&
-        memmem(tail->data + from, tail->length - from, TRACEBACK, strlen(TRACEBACK)) != NULL)
+    size_t plain = tail->length - jr_min(tail->length, stream->unended_escape);
+    size_t from = plain - jr_min(plain, strlen(TRACEBACK) - 1);
+    if (!jr_buffer_append(tail, text + length - kept, kept))
+        return;
+    if (stream->is_terminal) {
+        stream->unended_escape = jr_unended_escape(tail->data + plain, tail->length - plain);
+        tail->length = plain + jr_strip_escapes(tail->data + plain, tail->length - plain);
+    }
+    if (memmem(tail->data + from, tail->length - from, TRACEBACK, strlen(TRACEBACK)) != NULL)
         stream->has_new_traceback = true;
 }
 
@@ -152,44 +210,104 @@ long jr_stream_read(struct jr_stream *stream)
 
 void jr_stream_read_pending(struct jr_stream *stream)
 {
-    /* Bounded by the largest pipe, in case a writer is still at work. */
+    /* Bounded by the largest pipe or terminal, in case a writer is still at work. */
     for (int reads = 0; reads < 64 && stream->fd >= 0 && jr_stream_read(stream) > 0; reads++)
         jr_console_pump();
 }
 
-bool jr_stream_is_at_prompt(const struct jr_stream *stream)
+static bool is_bar(const struct jr_stream *stream)
 {
-    const struct jr_buffer *line = &stream->line;
-    return stream->may_prompt && line->length > 0 && line->data[line->length - 1] == ' ' &&
-           memchr(line->data, '\r', line->length) == NULL;
+    return memchr(stream->line.data, '\r', stream->line.length) != NULL ||
+           stream->drawing.hides_cursor || stream->transcript.redraws_until != 0;
 }
 
 bool jr_stream_has_live_text(const struct jr_stream *stream)
 {
-    const struct jr_buffer *line = &stream->line;
-    return stream->is_shown && line->length > stream->shown &&
-           jr_console_is_terminal(stream->channel) &&
-           (stream->may_prompt || memchr(line->data, '\r', line->length) != NULL);
+    return stream->is_shown && stream->line.length > stream->shown &&
+           jr_console_is_terminal(stream->channel) && (stream->may_prompt || is_bar(stream));
+}
+
+/* Bars that took turns would fill the screen, so the one that has the last line keeps it. */
+static bool must_give_way(const struct jr_stream *stream)
+{
+    return stream->transcript.redraws_until == 0 && jr_console_is_taken(stream->channel, stream) &&
+           memchr(stream->line.data, '\r', stream->line.length) != NULL;
+}
+
+/* A line editor echoes by itself, so what is typed comes as output after the prompt. */
+static bool is_editing_line(void)
+{
+    struct termios modes;
+    return tcgetattr(STDIN_FILENO, &modes) == 0 && (modes.c_lflag & ECHO) == 0;
 }
 
 void jr_stream_show_live_text(struct jr_stream *stream)
 {
     struct jr_buffer *line = &stream->line;
-    pass_on(stream, line->data, line->length);
+    size_t length = line->length - jr_unended_escape(line->data, line->length);
+    if (length <= stream->shown)
+        return;
+    if (must_give_way(stream)) {
+        add_to_log(stream, line->data + stream->logged, length - stream->logged);
+        stream->logged = stream->shown = length;
+    } else {
+        pass_on(stream, line->data, length);
+    }
     flush_log(stream);
+    stream->has_prompted =
+        (stream->may_prompt && line->data[length - 1] == ' ' && !is_bar(stream)) ||
+        (stream->has_prompted && is_editing_line());
     /* Only a bar's latest state would be drawn again. */
-    const char *latest = memrchr(line->data, '\r', line->length - 1);
+    const char *latest = memrchr(line->data, '\r', length - 1);
     if (latest != NULL)
         forget_front(stream, (size_t)(latest - line->data));
 }
 
+void jr_stream_settle(struct jr_stream *stream)
+{
+    double due_at = stream->transcript.redraws_until;
+    if (due_at == 0 || due_at > jr_clock())
+        return;
+    check_memory(stream, jr_transcript_settle(&stream->transcript, &for_log));
+    end_redraws(stream, 0);
+    flush_log(stream);
+}
+
+bool jr_stream_fit(const struct jr_stream *stream)
+{
+    struct winsize old;
+    if (!stream->is_terminal || ioctl(stream->fd, TIOCGWINSZ, &old) != 0)
+        return false;
+    struct winsize size = jr_console_size(stream->channel);
+    size_t margin = stream->is_labelled ? jr_label_width(stream->label) : 0;
+    if (size.ws_col > margin)
+        size.ws_col = (unsigned short)(size.ws_col - margin);
+    return (size.ws_col != old.ws_col || size.ws_row != old.ws_row) &&
+           ioctl(stream->fd, TIOCSWINSZ, &size) == 0;
+}
+
+static void end_terminal(struct jr_stream *stream)
+{
+    struct jr_buffer *line = &stream->line;
+    /* What only gives the cursor back needs no line of its own. */
+    if (line->length > 0 && jr_has_text(line->data, line->length))
+        pass_on(stream, line->data, line->length);
+    end_shown_line(stream);
+    size_t logged_from = for_log.length;
+    check_memory(stream, jr_transcript_close(&stream->transcript, &for_log));
+    end_redraws(stream, logged_from);
+}
+
 void jr_stream_close(struct jr_stream *stream)
 {
-    if (stream->line.length > 0) {
+    if (stream->is_terminal) {
+        end_terminal(stream);
+    } else if (stream->line.length > 0) {
         pass_on(stream, stream->line.data, stream->line.length);
         force_line_end(stream);
-        flush_log(stream);
     }
+    flush_log(stream);
+    jr_drawing_end(&stream->drawing, stream->channel);
     jr_buffer_free(&stream->line);
     jr_descriptor_close(stream->fd);
     stream->fd = -1;

@@ -3,6 +3,7 @@ local environment = require "jobrun.internal.rank.environment"
 local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
 local rank_command = require "jobrun.internal.plan.rank_command"
+local terminal = require "jobrun.internal.rank.terminal"
 
 local binding = lazy "jobrun.internal.rank.binding"
 
@@ -37,6 +38,7 @@ end
 function process.set_up(launched, rank, defaults)
   local run, assignment = launched.run, launched.assignment
   local command, variables = process.describe(launched, rank, defaults)
+  terminal.turn_off_pagers()
   environment.export(variables)
   if run.launch.bind == "cores" then
     binding(rank - assignment.first, assignment.count)

@@ -1,16 +1,33 @@
--- A rank writes to a pipe, so it can't ask whether that leads to a terminal. The supervisor asks first.
+-- The terminal that a rank's output is shown on.
 local system = require "jobrun.internal.c.system"
 
+---@class jobrun.Terminal
+---@field width? integer As it is now. Nil where jobrun's stdout is no terminal.
 local terminal = {}
 
----Nil where jobrun's stdout is no terminal.
 ---@type integer?
-terminal.width = nil
+local first_width
 
+---In the supervisor, since a rank gets a pipe when the system has run out of terminals.
 function terminal.remember()
   if os.getenv("TERM") ~= "dumb" then
-    terminal.width = system.terminal_width()
+    first_width = system.terminal_width()
   end
 end
 
-return terminal
+---In a rank. No key reaches the terminal of its output, so a pager would wait there for ever.
+function terminal.turn_off_pagers()
+  if system.terminal_width() then
+    for _, name in ipairs { "PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER" } do
+      system.setenv(name, "cat")
+    end
+  end
+end
+
+return setmetatable(terminal, {
+  __index = function(_, key)
+    if key == "width" and first_width then
+      return system.terminal_width() or first_width
+    end
+  end,
+})
