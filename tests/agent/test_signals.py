@@ -209,3 +209,18 @@ def test_a_signal_to_both_of_jobruns_processes_is_forwarded(jobrun):
     process.send_signal(signal.SIGUSR2)
     jobrun.finish(process)
     assert jobrun.log(0) == "ready\nUSR1\n"
+
+
+def test_a_rank_that_dies_of_the_stops_signal_leaves_the_others_their_grace(jobrun):
+    script = """
+        import jobrun, os, signal, time
+        jobrun.should_stop(); print("ready")
+        while not jobrun.should_stop(): time.sleep(0.02)
+        if jobrun.rank == 1:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL); signal.raise_signal(signal.SIGTERM)
+        time.sleep(1); print("saved")
+    """
+    process = start(jobrun, jobrun.write("train.py", script), ranks=2)
+    process.terminate()
+    jobrun.finish(process, 143)
+    assert jobrun.log(0) == "ready\nsaved\n"

@@ -164,11 +164,23 @@ function Attempt:rank(number)
   return self.ranks[number - self.work.assignment.first + 1]
 end
 
+---A scheduler's signal may catch a program that is just exiting, or its wrapper. The others are still saving.
+---@private
+---@param rank jobrun.LocalRank
+---@param stop_signal? integer
+---@return boolean
+function Attempt:may_have_died_of_stop(rank, stop_signal)
+  if not self.is_stopping or not self.work.driver.asks_agent then
+    return false
+  end
+  return not rank.exit or rank.exit.signal == stop_signal
+end
+
 ---@private
 function Attempt:read_control()
   local state = self.control:read()
   local culprit = state.first_failed and self:rank(state.first_failed)
-  if culprit and not culprit.was_killed then
+  if culprit and not culprit.was_killed and not self:may_have_died_of_stop(culprit, state.stop_signal) then
     self:announce_failure(culprit)
   end
   -- Once we are ending them, the ranks pass our own TERM back as a request.
