@@ -16,13 +16,29 @@
 /* Supervisor to Lua rank: put your stack in the control block. */
 #define JR_SIGNAL_STACK (SIGRTMIN + 4)
 
+/* That value also names who sent the signal to the front process. A pid has at most 22 bits. */
+static inline int jr_relay_value(int number, pid_t sender)
+{
+    return sender << 8 | number;
+}
+
+static inline int jr_relayed_number(int value)
+{
+    return value & 0xff;
+}
+
+static inline pid_t jr_relayed_sender(int value)
+{
+    return value >> 8;
+}
+
 /* INT, TERM, QUIT and HUP; under nohup, not HUP. */
 bool jr_signal_asks_to_stop(int number);
 
 /* Those, USR1, USR2, and job control's TSTP and CONT. */
 void jr_signals_from_users(sigset_t *set);
 
-/* The users' signals, CHLD, and the three above that a supervisor receives. */
+/* The users' signals, CHLD, WINCH, and the three above that a supervisor receives. */
 void jr_signals_of_supervisor(sigset_t *set);
 
 void jr_signal_handle(int number, void (*handler)(int, siginfo_t *, void *), int flags);
