@@ -17,7 +17,7 @@ def test_a_failed_run_shows_in_the_table_and_the_status_and_stops_nothing(jobrun
         ["5", "10", "2", "failed", "(1)", "-", "-"],
         ["6", "10", "0.5", "succeeded", "1", "5"],
     ]
-    folders = sorted(jobrun.dir.iterdir())
+    folders = sorted(path.parent for path in jobrun.dir.glob("*/status.json"))
     assert [folder.name for folder in folders][:2] == ["1-size=1_train.lr=0.25", "2-size=1_train.lr=2"]
     assert len(folders) == 6
     assert len({jobrun.status(folder)["seed"] for folder in folders}) == 1

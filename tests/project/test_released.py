@@ -73,6 +73,15 @@ def test_its_sweep_opens_and_each_run_resumes(jobrun):
         assert status_of(jobrun, run["dir"])["number"] == run["number"]
 
 
+def test_its_sweep_is_resumed_as_a_whole(jobrun):
+    job = jobrun.job("print(ctx.opt.n); assert(ctx.resumed or ctx.opt.n ~= 2)", "n = 0")
+    jobrun.run(1, job, "--sweep", "n=[1,2,3]", wrapper=OLD, status=1)
+    assert "2    n=2       failed (1)" in jobrun("status", jobrun.dir).out
+    result = jobrun("resume", jobrun.dir)
+    assert result.out == "2\n" and "only the runs that have folders are known" in result.err
+    assert [run["state"] for run in status_of(jobrun, jobrun.dir)] == ["succeeded"] * 3
+
+
 def test_the_examples_run_goes_on_as_it_would_have(jobrun):
     jobrun.run(2, *EXAMPLE, "max_steps=4", wrapper=OLD)
     before = (jobrun.dir / "weights.safetensors").read_bytes()

@@ -7,16 +7,21 @@ local output = lazy "jobrun.internal.cli.output"
 local plan = lazy "jobrun.internal.plan"
 local resumption = lazy "jobrun.internal.plan.resumption"
 local front = lazy "jobrun.internal.supervisor.front"
+local sweep_resumption = lazy "jobrun.internal.plan.sweep_resumption"
 local system = lazy "jobrun.internal.c.system"
 
 ---@param request jobrun.Request
 ---@return jobrun.Run[]
 local function make_plan(request)
   local job = description.read(request)
-  if (tonumber(os.getenv("SLURM_RESTART_COUNT")) or 0) > 0 then
-    return resumption.after_requeue(job)
+  if (tonumber(os.getenv("SLURM_RESTART_COUNT")) or 0) <= 0 then
+    return plan.runs(job)
   end
-  return plan.runs(job)
+  local runs = resumption.after_requeue(job)
+  if #runs[1].combination > 0 then
+    return sweep_resumption.after_requeue(request, runs)
+  end
+  return runs
 end
 
 ---@param words string[]

@@ -1,4 +1,4 @@
--- jobrun status: one run in detail, or a list of recent ones.
+-- jobrun status: one run in detail, a sweep, or a list of recent ones.
 local fs = require "jobrun.internal.base.fs"
 local json_writer = require "jobrun.internal.data.json_writer"
 local lazy = require "jobrun.internal.base.lazy"
@@ -6,7 +6,6 @@ local liveness = require "jobrun.internal.rundir.liveness"
 local metrics = require "jobrun.internal.rundir.metrics"
 local output = require "jobrun.internal.cli.output"
 local plain = require "jobrun.internal.data.plain"
-local status_file = require "jobrun.internal.rundir.status_file"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
@@ -17,6 +16,7 @@ local glob = lazy "jobrun.internal.base.glob"
 local link = lazy "jobrun.internal.wire.link"
 local loop = lazy "jobrun.internal.loop"
 local rank_table = lazy "jobrun.internal.report.rank_table"
+local sweep_status = lazy "jobrun.internal.cli.sweep_status"
 
 local MOST_RUNS = 20
 local SECONDS_TO_ANSWER = 5
@@ -25,29 +25,6 @@ local SECONDS_TO_ANSWER = 5
 ---@return string
 local function cell(value)
   return value ~= nil and text.excerpt(tostring(value), 300) or "-"
-end
-
----@param dir string
----@return jobrun.Status? status
----@return number? silence Seconds since another host's last sign of life.
-local function read(dir)
-  local status, fault = status_file.read(dir)
-  if fault == "damaged" then
-    user_error.raise("%s/status.json is damaged; `jobrun resume` goes on with the run, and writes a new one", dir)
-  end
-  if not status or status.state ~= "running" then
-    return status
-  end
-  local has_died, silence = liveness.has_died(dir, status)
-  if has_died then
-    -- Read again: it may have ended and let go of its lock in between, or have been resumed.
-    local judged = status
-    status = status_file.read(dir) or status
-    if status.state == "running" and status.pid == judged.pid and status.host == judged.host then
-      status.state = "died"
-    end
-  end
-  return status, silence
 end
 
 ---@param status jobrun.Status
@@ -97,7 +74,7 @@ end
 ---@param flags table<string, boolean>
 ---@return string
 local function one_run(dir, flags)
-  local status, silence = read(dir)
+  local status, silence = liveness.status_of(dir)
   if not status then
     return user_error.raise("%s is no run directory: it has no readable status.json%s", dir, fs.spelling_hint(dir))
   end
@@ -147,7 +124,7 @@ local function statuses_under(patterns)
   local all = {}
   for _, pattern in ipairs(patterns) do
     for _, path in ipairs(glob.all(pattern .. "/status.json")) do
-      local status, problem = user_error.catch(read, (fs.split(path)))
+      local status, problem = user_error.catch(liveness.status_of, (fs.split(path)))
       if status then
         status.dir = fs.split(path)
         table.insert(all, status)
@@ -193,6 +170,10 @@ return function(words)
   if not dir then
     return output(recent_runs(statuses_under { "runs/*/*", "runs/*/*/*" }, flags))
   elseif not fs.exists(dir .. "/status.json") then
+    local report = sweep_status(dir, flags.json)
+    if report then
+      return output(report)
+    end
     local all = statuses_under { dir .. "/*", dir .. "/*/*", dir .. "/*/*/*" }
     if #all > 0 then
       return output(recent_runs(all, flags))

@@ -12,6 +12,8 @@ local user_error = require "jobrun.internal.base.user_error"
 local description = lazy "jobrun.internal.config.description"
 local plan = lazy "jobrun.internal.plan"
 local sbatch = lazy "jobrun.internal.cli.sbatch"
+local slurm_queue = lazy "jobrun.internal.platform.slurm_queue"
+local stored_sweep = lazy "jobrun.internal.plan.stored_sweep"
 
 -- As the shell reports it.
 local NOT_FOUND = 127
@@ -34,13 +36,15 @@ local function script_for(runs)
   return sbatch.script(runs, program)
 end
 
----@param runs jobrun.Run[] Those that have their directories.
----@param script_path? string
-local function withdraw(runs, script_path)
-  if script_path then
-    os.remove(script_path)
+---What a submission has put on the disk so far.
+---@alias jobrun.Submitted {runs: jobrun.Run[], files: string[]}
+
+---@param made jobrun.Submitted
+local function withdraw(made)
+  for _, path in ipairs(made.files) do
+    os.remove(path)
   end
-  for _, run in ipairs(runs) do
+  for _, run in ipairs(made.runs) do
     directory.withdraw(run)
     os.remove(run.dir)
   end
@@ -49,13 +53,16 @@ end
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
 ---@param script {path: string, text: string}
----@param made jobrun.Run[] Gets each run that has its directory.
+---@param made jobrun.Submitted
 local function store(runs, request, script, made)
   local is_private = false
+  if #runs[1].combination > 0 then
+    table.insert(made.files, stored_sweep.create(runs, request).paths[1])
+  end
   for _, run in ipairs(runs) do
     local opened = directory.open(run, request)
     local status = opened.status
-    table.insert(made, run)
+    table.insert(made.runs, run)
     status.state, status.slurm_job, status.slurm_restarts = "submitted", nil, nil
     local problem = status_file.write(status)
     directory.unlock(opened.locks)
@@ -74,6 +81,7 @@ local function store(runs, request, script, made)
   if reason then
     user_error.raise("cannot write %s: %s", script.path, reason)
   end
+  table.insert(made.files, script.path)
 end
 
 ---@param command string
@@ -108,8 +116,7 @@ end
 ---@param script_path string
 ---@return boolean
 local function has_no_job(runs, script_path)
-  local queue, status = run_command "squeue --noheader --states=all --format=%o 2>/dev/null"
-  if status ~= 0 or queue:find(script_path, 1, true) then
+  if slurm_queue.has_script(script_path, true) ~= false then
     return false
   end
   for _, run in ipairs(runs) do
@@ -127,7 +134,7 @@ end
 ---@return integer status With sbatch's --wait, the job's.
 local function submit(runs, request, script_text)
   local folder = #runs[1].combination > 0 and fs.split(runs[1].dir) or runs[1].dir
-  local path, made = folder .. "/job.sbatch", {}
+  local path, made = folder .. "/job.sbatch", { runs = {}, files = {} }
   local _, problem = user_error.catch(store, runs, request, { path = path, text = script_text }, made)
   if problem then
     withdraw(made)
@@ -140,7 +147,7 @@ local function submit(runs, request, script_text)
   end
   if not id and status ~= 0 then
     if status == NOT_FOUND and printed == "" or has_no_job(runs, path) then
-      withdraw(runs, path)
+      withdraw(made)
       user_error.raise("sbatch did not take the job; `jobrun submit --dry-run` shows the script")
     end
     user_error.raise(

@@ -189,7 +189,7 @@ function placement.settle(run, request, problems)
   local may_use_mpi = launch.backend == "auto" and run.device == "cpu" and own.attachment and own.attachment.mpi
   if (launch.backend == "mpi" or may_use_mpi) and run.traits.has_collectives then
     local problem
-    own.mpi_module, problem = mpi.module_for(run, #run.combination > 0)
+    own.mpi_module, problem = mpi.module_for(run, #run.combination > 0 or request.sweep ~= nil)
     if not problem and own.ranks > 1 then
       problem = "it needs one task for each rank; use --backend builtin"
     end

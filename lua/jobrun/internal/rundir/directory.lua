@@ -130,6 +130,13 @@ function directory.store_description(run, origin, attempts)
   return is_private
 end
 
+---@param earlier jobrun.Status
+---@param now jobrun.Status
+---@return boolean
+local function has_moved_on(earlier, now)
+  return now.attempts ~= earlier.attempts or now.state == "succeeded" and earlier.state ~= "succeeded"
+end
+
 ---@param run jobrun.Run
 ---@param request jobrun.Request
 ---@param locks integer[]
@@ -141,7 +148,7 @@ local function occupy(run, request, locks)
   end
   lock(run.dir, locks)
   -- The plan was made before the lock was taken.
-  if earlier and (status_file.read(run.dir) or earlier).attempts ~= earlier.attempts then
+  if earlier and has_moved_on(earlier, status_file.read(run.dir) or earlier) then
     user_error.raise("another jobrun has resumed %s meanwhile; look at it with `jobrun status`", run.dir)
   end
   local status = directory.origin_of(run, request) --[[@as jobrun.Status]]

@@ -5,6 +5,7 @@ local fs = require "jobrun.internal.base.fs"
 local lease = require "jobrun.internal.rundir.lease"
 local log = require "jobrun.internal.base.log"
 local net = require "jobrun.internal.c.net"
+local status_file = require "jobrun.internal.rundir.status_file"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
@@ -93,6 +94,30 @@ function liveness.has_died(dir, status)
   end
   local silence, beat = math.max(0, system.time() - last_sign(dir)), beat_of(status)
   return beat ~= nil and silence > lease.BEATS * beat, silence
+end
+
+---As `status_file.read`, with the state `died`. Refuses a file that is damaged.
+---@param dir string
+---@return jobrun.Status? status
+---@return number? silence Seconds since another host's last sign of life.
+function liveness.status_of(dir)
+  local status, fault = status_file.read(dir)
+  if fault == "damaged" then
+    user_error.raise("%s/status.json is damaged; `jobrun resume` goes on with the run, and writes a new one", dir)
+  end
+  if not status or status.state ~= "running" then
+    return status
+  end
+  local has_died, silence = liveness.has_died(dir, status)
+  if has_died then
+    -- Read again: it may have ended and let go of its lock in between, or have been resumed.
+    local judged = status
+    status = status_file.read(dir) or status
+    if status.state == "running" and status.pid == judged.pid and status.host == judged.host then
+      status.state = "died"
+    end
+  end
+  return status, silence
 end
 
 ---In a task. Refuses a run that is still going.

@@ -2,6 +2,7 @@
 local address = require "jobrun.internal.platform.address"
 local agent = require "jobrun.internal.agent"
 local agreement = require "jobrun.internal.supervisor.agreement"
+local fs = require "jobrun.internal.base.fs"
 local join = require "jobrun.internal.rendezvous.join"
 local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
@@ -14,6 +15,7 @@ local work = require "jobrun.internal.agent.work"
 local yaml_reader = require "jobrun.internal.data.yaml_reader"
 
 local job_hooks = lazy "jobrun.internal.agent.job_hooks"
+local stored_sweep = lazy "jobrun.internal.plan.stored_sweep"
 
 local follower = {}
 
@@ -23,7 +25,7 @@ local SECONDS_TO_WAIT_AS_ORPHAN = 2
 ---A follower, for as long as one link to the leader lasts.
 ---@class jobrun.Follower
 ---@field runs jobrun.Run[] As this node planned them.
----@field args string[]
+---@field by_number table<integer, jobrun.Run>
 ---@field rendezvous jobrun.Rendezvous
 ---@field joined jobrun.Joined
 ---@field agent jobrun.Agent
@@ -70,12 +72,25 @@ function Follower:close_job_hooks()
   self.job_hooks = nil
 end
 
+---So that `resume` finds the runs that never started, also on a disk of this node's own.
+---@param start jobrun.Start
+function Follower:copy_sweep(start)
+  local first, folder = self.runs[1], fs.split(start.dir)
+  if #first.combination == 0 or first.description.request.sweep or fs.kind(folder .. "/sweep.json") then
+    return
+  end
+  local _, problem = user_error.catch(stored_sweep.create, self.runs, first.description.request, folder)
+  if problem then
+    log.warn("this node has no copy of the sweep: %s", problem)
+  end
+end
+
 ---Takes the leader's values for the run, and readies this node's disk.
 ---@param start jobrun.Start
 ---@return jobrun.Work
 function Follower:work_for(start)
   local index = self.joined.index
-  local own, entry = self.runs[start.run], start.layout[index + 1]
+  local own, entry = self.by_number[start.run], start.layout[index + 1]
   if not own or not entry or entry.ranks < 1 or entry.ranks > self.rendezvous.hello.ranks then
     user_error.raise("its sweep or its ranks differ from node 0's; start every node with the same job")
   end
@@ -90,8 +105,10 @@ function Follower:work_for(start)
   end
   if mirror.update(run, start, self.probes) then
     self.copy = start.dir
+    self:copy_sweep(start)
   end
-  return work.of_run(run, start, index, self:wiring(), self.args, self:job_hooks_for(run, start))
+  local args = own.description.request.args
+  return work.of_run(run, start, index, self:wiring(), args, self:job_hooks_for(run, start))
 end
 
 function Follower:remove_probes()
@@ -173,13 +190,15 @@ function Follower:serve()
 end
 
 ---@param runs jobrun.Run[]
----@param args string[]
 ---@param rendezvous jobrun.Rendezvous
 ---@param joined jobrun.Joined
 ---@return jobrun.Follower
-local function new(runs, args, rendezvous, joined)
-  local self =
-    setmetatable({ runs = runs, args = args, rendezvous = rendezvous, joined = joined, probes = {} }, Follower)
+local function new(runs, rendezvous, joined)
+  local self = setmetatable({ runs = runs, rendezvous = rendezvous, joined = joined, probes = {} }, Follower)
+  self.by_number = {}
+  for _, run in ipairs(runs) do
+    self.by_number[run.number] = run
+  end
   self.shows_reports = not runs[1].identity.attachment
   self.agent = agent.new {
     index = joined.index,
@@ -196,18 +215,17 @@ end
 
 ---In a task.
 ---@param runs jobrun.Run[]
----@param args string[]
 ---@param rendezvous jobrun.Rendezvous
 ---@return integer status
 ---@return boolean? was_stopped
-function follower.follow(runs, args, rendezvous)
+function follower.follow(runs, rendezvous)
   local current
   while true do
     local joined, code = join(rendezvous, runs[1].launch.join_timeout)
     if not joined then
       return assert(code)
     end
-    local self = new(runs, args, rendezvous, joined)
+    local self = new(runs, rendezvous, joined)
     local own_agent <close> = self.agent
     self:serve()
     local stop_signal = own_agent.stop_signal or loop.stop_signal()

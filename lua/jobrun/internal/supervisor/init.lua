@@ -49,13 +49,14 @@ end
 
 ---What keeps this supervisor from its part, before anything has started.
 ---@param runs jobrun.Run[]
+---@param request jobrun.Request
 ---@return string? problem
 ---@return integer? code
-local function find_objection(runs)
+local function find_objection(runs, request)
   local own, ranks, sockets = runs[1].identity, 0, 0
   for _, run in ipairs(runs) do
     ranks = math.max(ranks, run.identity.ranks)
-    local problem = own.index == 0 and select(2, user_error.catch(directory.check_free, run))
+    local problem = own.index == 0 and not request.sweep and select(2, user_error.catch(directory.check_free, run))
     if problem then
       return problem, BAD_INPUT
     end
@@ -74,7 +75,7 @@ local function lead_runs(runs, request, leader)
   if #runs[1].combination > 0 then
     return sweep.lead(runs, request, leader)
   end
-  return led_runs.lead(runs[1], request, leader).result.code
+  return led_runs.lead(runs[1], leader).result.code
 end
 
 ---@param runs jobrun.Run[]
@@ -82,7 +83,7 @@ end
 ---@return jobrun.Exit
 local function run_alone(runs, request)
   supervisor.take_over()
-  local problem, code = find_objection(runs)
+  local problem, code = find_objection(runs, request)
   if problem then
     log.say({ problem }, "bad")
     return { code = code }
@@ -132,7 +133,7 @@ end
 local function take_part(runs, request)
   local met <close> = rendezvous.new(runs[1])
   local own, has_collectives = runs[1].identity, false
-  local problem, code = find_objection(runs)
+  local problem, code = find_objection(runs, request)
   -- A follower joins even so, and the leader tells everyone.
   met.hello.problem = problem
   if own.attachment and own.attachment.is_parent then
@@ -147,7 +148,7 @@ local function take_part(runs, request)
   if met.listener then
     exit = lead_several(runs, request, met, problem and { problem = problem, code = code })
   else
-    exit.code, exit.was_stopped = follower.follow(runs, request.args, met)
+    exit.code, exit.was_stopped = follower.follow(runs, met)
   end
   met:leave(runs[1])
   return exit

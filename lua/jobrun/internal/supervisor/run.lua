@@ -195,18 +195,18 @@ function LedRun:add_closing_lines(result)
   if result.state ~= "succeeded" or not self.run.launch.quiet then
     table.insert(result.lines, line)
   end
-  if result.state == "stopped" and self.run.advises_resume and not loop.is_orphaned() then
+  local advises_resume = self.run.advises_resume and #self.run.combination == 0
+  if result.state == "stopped" and advises_resume and not loop.is_orphaned() then
     table.insert(result.lines, "to go on: jobrun resume " .. text.shell_word(self.status.dir))
   end
 end
 
 ---In a task.
 ---@param run jobrun.Run
----@param request jobrun.Request
 ---@param leader jobrun.Leader
 ---@return jobrun.Conclusion
-function led_runs.lead(run, request, leader)
-  local began = system.clock()
+function led_runs.lead(run, leader)
+  local began, request = system.clock(), run.description.request
   local opened = directory.open(run, request)
   local status = opened.status
   local server <close> = status_server.open(leader)

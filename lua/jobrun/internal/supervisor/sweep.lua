@@ -1,116 +1,133 @@
--- A sweep is a queue of runs above the coordinator, which knows nothing of it. They run one after another.
+-- A sweep is a queue of runs above the coordinator, which knows nothing of it.
 local directory = require "jobrun.internal.rundir.directory"
 local fs = require "jobrun.internal.base.fs"
 local led_runs = require "jobrun.internal.supervisor.run"
 local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
-local metrics = require "jobrun.internal.rundir.metrics"
 local results = require "jobrun.internal.report.result"
-local status_file = require "jobrun.internal.rundir.status_file"
+local stored_sweep = require "jobrun.internal.plan.stored_sweep"
 local supervisor = require "jobrun.internal.c.supervisor"
 local sweep_axes = require "jobrun.internal.plan.sweep"
+local sweep_folder = require "jobrun.internal.rundir.sweep_folder"
+local sweep_summary = require "jobrun.internal.supervisor.sweep_summary"
+local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
 local sweep = {}
 
-local MOST_METRICS = 12
-local LONGEST_CELL = 40
+-- Far longer than another host takes from claiming a folder to storing its status.
+local SECONDS_FOR_A_CLAIM = 1
 
----@param result? jobrun.Result
----@return string
-local function state_cell(result)
-  if not result then
-    return "not started"
-  elseif result.state == "failed" then
-    return ("failed (%d)"):format(result.code)
-  end
-  return result.state
-end
+---@class jobrun.LedSweep
+---@field stored jobrun.Sweep
+---@field entries table<integer, jobrun.SweepEntry> By number. Each gets its run's state.
+---@field is_resumed boolean
+---@field first_failure? {number: integer, code: integer}
+local LedSweep = {}
+LedSweep.__index = LedSweep
 
----@param runs jobrun.Run[]
----@param ended jobrun.Result[] Of the first so many.
----@return string
-local function closing_table(runs, ended)
-  local header, columns, is_column, reported = { "run" }, {}, { time = true }, {}
-  for _, setting in ipairs(runs[1].combination) do
-    header[#header + 1] = text.excerpt(setting.key)
-  end
-  header[#header + 1] = "state"
-  for number = 1, #ended do
-    local names
-    names, reported[number] = metrics.last(runs[number].dir)
-    for _, name in ipairs(names) do
-      if not is_column[name] and #columns < MOST_METRICS then
-        is_column[name], columns[#columns + 1], header[#header + 1] = true, name, text.excerpt(name, LONGEST_CELL)
-      end
-    end
-  end
-  local rows = { header }
-  for number, run in ipairs(runs) do
-    local row = { tostring(number) }
-    for _, setting in ipairs(run.combination) do
-      row[#row + 1] = text.excerpt(sweep_axes.value_text(setting), LONGEST_CELL)
-    end
-    row[#row + 1] = state_cell(ended[number])
-    for _, name in ipairs(columns) do
-      row[#row + 1] = metrics.text(reported[number] and reported[number][name])
-    end
-    rows[number + 1] = row
-  end
-  return text.columns(rows)
-end
-
----Gives a run its directory, so that `resume` can start it.
+---A jobrun was killed while it readied the folder.
 ---@param run jobrun.Run
----@param request jobrun.Request
-local function store_unstarted(run, request)
-  local opened = directory.open(run, request)
-  status_file.conclude(
-    opened.status,
-    results.without_culprit("stopped", 1, "node", "its sweep ended before it started")
-  )
-  local problem = status_file.write(opened.status)
-  directory.unlock(opened.locks)
-  if problem then
-    user_error.raise("%s", problem)
+local function clear_abandoned_claim(run)
+  local function is_claimed()
+    return fs.exists(run.dir .. "/config.yaml") and not sweep_folder.has_begun(run.dir)
+  end
+  if is_claimed() and not loop.pause(SECONDS_FOR_A_CLAIM) and is_claimed() then
+    directory.withdraw(run)
   end
 end
 
----@param runs jobrun.Run[]
----@param first integer
----@param request jobrun.Request
----@param leader jobrun.Leader
-local function put_off(runs, first, request, leader)
-  for number = first, #runs do
-    if not runs[number].earlier then
-      local _, problem = user_error.catch(store_unstarted, runs[number], request)
-      if problem then
-        log.warn("run %d can't be resumed: %s", number, problem)
-      end
-    end
-  end
-  local line =
-    "the sweep ends, since a node is missing or still busy; go on with each run that has not succeeded, as in: jobrun resume %s"
-  local lines = { line:format(text.shell_word(runs[first].dir)) }
-  log.say(lines, "bad")
-  leader:tell_followers { kind = "result", lines = lines }
-end
-
+---@private
 ---@param run jobrun.Run
----@param request jobrun.Request
 ---@param leader jobrun.Leader
----@return {result: jobrun.Result, lacks_agents: boolean?}
-local function lead_one(run, request, leader)
-  if run.earlier and run.earlier.state == "succeeded" then
-    return { result = results.success() }
+---@return jobrun.Conclusion
+function LedSweep:conclusion_of(run, leader)
+  -- The plan may be older than the lock.
+  if self.is_resumed and sweep_folder.success_of(run.dir) or run.earlier and run.earlier.state == "succeeded" then
+    return { result = results.success(), lacks_agents = false }
   end
-  local conclusion, problem = user_error.catch(led_runs.lead, run, request, leader)
+  local settings = text.excerpt(sweep_axes.describe(run.combination), 400)
+  log.say { ("run %d of %d: %s"):format(run.number, self.stored.entries[#self.stored.entries].number, settings) }
+  if self.is_resumed and not run.earlier then
+    clear_abandoned_claim(run)
+  end
+  return led_runs.lead(run, leader)
+end
+
+---In a task.
+---@param run jobrun.Run
+---@param leader jobrun.Leader
+---@return jobrun.Conclusion
+function LedSweep:lead_one(run, leader)
+  local entry = self.entries[run.number]
+  local conclusion, problem = user_error.catch(self.conclusion_of, self, run, leader)
   if not conclusion then
     log.say { problem }
-    return { result = results.without_culprit("failed", 1, "node", assert(problem)) }
+    conclusion = { result = results.without_culprit("failed", 1, "node", assert(problem)), lacks_agents = false }
+  end
+  local result = conclusion.result
+  entry.status = { state = result.state, exit_code = result.code } --[[@as jobrun.Status]]
+  if result.code ~= 0 and (not self.first_failure or run.number < self.first_failure.number) then
+    self.first_failure = { number = run.number, code = result.code }
   end
   return conclusion
+end
+
+---@param self jobrun.LedSweep
+---@param runs jobrun.Run[]
+---@param leader jobrun.Leader
+---@return boolean is_cut_short By a node that is missing or busy.
+local function run_in_turn(self, runs, leader)
+  for index, run in ipairs(runs) do
+    -- A pause of no length takes in the signals that have come.
+    if loop.pause(0) or leader:stop_signal() then
+      break
+    end
+    local conclusion = self:lead_one(run, leader)
+    if conclusion.lacks_agents and conclusion.result.state == "failed" and index < #runs then
+      return true
+    end
+  end
+  return false
+end
+
+---@param runs jobrun.Run[]
+---@param request jobrun.Request
+---@return jobrun.LedSweep
+local function take(runs, request)
+  local stored = request.sweep or stored_sweep.create(runs, request)
+  sweep_folder.lock(stored)
+  local self = setmetatable({ stored = stored, entries = {}, is_resumed = request.sweep ~= nil }, LedSweep)
+  for _, entry in ipairs(stored.entries) do
+    self.entries[entry.number] = entry
+  end
+  return self
+end
+
+---A run keeps an override only once it has started with it.
+---@param folder string
+---@param request jobrun.Request
+---@return string
+local function command_to_go_on(folder, request)
+  local words = { "jobrun resume", text.shell_word(folder) }
+  for _, override in ipairs(request.command == "resume" and request.overrides or {}) do
+    local plus = override.adds and "+" or ""
+    local word = override.typed and plus .. override.key .. "=" .. override.typed or "--" .. plus .. override.key
+    table.insert(words, text.shell_word(word))
+  end
+  return table.concat(words, " ")
+end
+
+---@param self jobrun.LedSweep
+local function store_and_show_table(self)
+  local summary, path = sweep_summary(self.stored), fs.join(self.stored.folder, "sweep.txt")
+  local _, reason = fs.replace(path, summary, (system.info(self.stored.paths[1] or "") or {}).is_private)
+  if reason then
+    log.warn("cannot write %s: %s", path, reason)
+  end
+  log.say { "the sweep is in " .. self.stored.folder }
+  supervisor.say(summary)
 end
 
 ---In a task.
@@ -119,27 +136,22 @@ end
 ---@param leader jobrun.Leader
 ---@return integer status That of the first run that failed, unless a signal stopped the sweep.
 function sweep.lead(runs, request, leader)
-  local ended, status = {}, 0
-  for number, run in ipairs(runs) do
-    -- A pause of no length takes in the signals that have come.
-    if loop.pause(0) or leader:stop_signal() then
-      break
-    end
-    log.say { ("run %d of %d: %s"):format(number, #runs, text.excerpt(sweep_axes.describe(run.combination), 400)) }
-    local conclusion = lead_one(run, request, leader)
-    ended[number] = conclusion.result
-    if status == 0 then
-      status = conclusion.result.code
-    end
-    if conclusion.lacks_agents and conclusion.result.state == "failed" and number < #runs then
-      put_off(runs, number + 1, request, leader)
-      break
-    end
-  end
-  log.say { "the sweep is in " .. fs.split(runs[1].dir) }
-  supervisor.say(closing_table(runs, ended))
+  local self = take(runs, request)
+  local is_cut_short = run_in_turn(self, runs, leader)
   local stop_signal = leader:stop_signal() or loop.stop_signal()
-  return stop_signal and 128 + stop_signal or status
+  local advice = "to go on: " .. command_to_go_on(self.stored.folder, request)
+  if is_cut_short then
+    local lines = { "the sweep ends, since a node is missing or still busy; " .. advice }
+    log.say(lines, "bad")
+    leader:tell_followers { kind = "result", lines = lines }
+  elseif stop_signal and not loop.is_orphaned() then
+    log.say({ advice }, "warning")
+  end
+  store_and_show_table(self)
+  if stop_signal then
+    return 128 + stop_signal
+  end
+  return self.first_failure and self.first_failure.code or 0
 end
 
 return sweep
