@@ -9,13 +9,17 @@ local descriptors = {}
 local FOR_A_RANK = 3
 -- The loop's, the console's, locks, the arena, listeners, and a file or two at a time.
 local FOR_ITSELF = 14
+-- Its locks, its arena and listeners, and the process of its job hooks.
+local FOR_A_FURTHER_RUN = 10
 
 ---@param ranks integer This supervisor's.
 ---@param sockets integer To other supervisors, and for its ranks.
+---@param runs? integer How many have those ranks, side by side.
 ---@return string? problem
-function descriptors.check(ranks, sockets)
+function descriptors.check(ranks, sockets, runs)
   local limit = supervisor.descriptor_limit()
   local needed = #(system.list("/proc/self/fd") or {}) + FOR_ITSELF + FOR_A_RANK * ranks + sockets
+  needed = needed + FOR_A_FURTHER_RUN * ((runs or 1) - 1)
   if needed > limit then
     local what = text.count(ranks, "rank")
     if sockets > 0 then

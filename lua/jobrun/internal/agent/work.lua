@@ -4,8 +4,10 @@ local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
 local system = require "jobrun.internal.c.system"
 
+local environment = lazy "jobrun.internal.rank.environment"
 local net = lazy "jobrun.internal.c.net"
 local program = lazy "jobrun.internal.rank.program"
+local shares = lazy "jobrun.internal.rank.share"
 local worker = lazy "jobrun.internal.rank.worker"
 local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 
@@ -119,6 +121,32 @@ function work.of_hook(launch, start, call)
       return worker.call_alone(call)
     end,
   }
+end
+
+---Keeps the ranks to their run's part of the machine, and labels their output with its name.
+---@param whole jobrun.Work It is changed.
+---@param share? jobrun.Share
+---@return jobrun.Work
+function work.within(whole, share)
+  if not share then
+    return whole
+  end
+  local output_of, enter, ranks = whole.output_of, whole.enter, whole.assignment.world_size
+  local variables = shares.variables(share, ranks)
+  if whole.launched then
+    whole.launched.share, whole.launched.share_variables = share, variables
+  end
+  function whole.output_of(rank)
+    local output = output_of(rank)
+    shares.adjust_output(share, output, ranks)
+    return output
+  end
+  function whole.enter(rank)
+    shares.enter(share)
+    environment.export(variables)
+    return enter(rank)
+  end
+  return whole
 end
 
 return work

@@ -39,4 +39,23 @@ function gpu_count.visible()
   return known[1], known[2]
 end
 
+---@return string[] names Of the visible ones, as a child's CUDA_VISIBLE_DEVICES must give them.
+function gpu_count.names()
+  local count, chosen, names = 0, os.getenv("CUDA_VISIBLE_DEVICES"), {}
+  if gpu_count.is_worthwhile() then
+    count = gpu_count.visible()
+  end
+  for name in (chosen or ""):gmatch("[^,%s]+") do
+    table.insert(names, name)
+  end
+  if chosen then
+    -- CUDA stops at the first that it doesn't know.
+    return table.move(names, 1, math.min(count, #names), 1, {})
+  end
+  for index = 1, count do
+    names[index] = tostring(index - 1)
+  end
+  return names
+end
+
 return gpu_count

@@ -25,12 +25,26 @@ local SHORTEST_SECONDS = 1
 local Lease = {}
 Lease.__index = Lease
 
+---One thread beats for all.
+---@type table<jobrun.Lease, {path: string, beat: number}>
+local held = {}
+
+---@return string? reason
+local function start_heartbeat()
+  local paths, seconds = {}, math.huge
+  for _, own in pairs(held) do
+    table.insert(paths, own.path)
+    seconds = math.min(seconds, own.beat)
+  end
+  return select(2, supervisor.heartbeat(table.concat(paths, "\0"), seconds))
+end
+
 ---@return string?
 function lease.boot()
   return (fs.read("/proc/sys/kernel/random/boot_id") or ""):match("^%x+")
 end
 
----@private
+---@package
 function Lease:check()
   local own = self.status
   if self.lost or not self.written or fs.read(own.dir .. "/status.json") == self.written then
@@ -46,17 +60,20 @@ function Lease:check()
   end
 end
 
----The thread is started here, so a short run never has one; and started again after ranks were forked.
+---The thread is started here, so a short run never has one; and started again after ranks were forked, or
+---another run has come or gone.
 ---@package
 function Lease:schedule()
   self.timer = loop.after(self.beat, function()
-    local _, reason = supervisor.heartbeat(self.status.dir .. "/status.json", self.beat)
+    local reason = start_heartbeat()
     if reason and not self.has_warned then
       self.has_warned = true
       log.warn("other hosts will take this run for dead: cannot start its heartbeat: %s", reason)
     end
     if supervisor.heartbeat_was_late() then
-      self:check()
+      for other in pairs(held) do
+        other:check()
+      end
     end
     self:schedule()
   end)
@@ -75,6 +92,7 @@ end
 
 function Lease:__close()
   self.timer:cancel()
+  held[self] = nil
   supervisor.heartbeat()
 end
 
@@ -85,6 +103,8 @@ function lease.take(status, timeout)
   status.boot = lease.boot()
   status.heartbeat = math.min(math.max(timeout, SHORTEST_SECONDS), lease.LONGEST_SECONDS) / lease.BEATS
   local self = setmetatable({ status = status, beat = status.heartbeat }, Lease)
+  held[self] = { path = status.dir .. "/status.json", beat = self.beat }
+  supervisor.heartbeat()
   self:schedule()
   return self
 end

@@ -8,7 +8,9 @@ local work = require "jobrun.internal.agent.work"
 ---@param job_leader jobrun.Leader
 ---@return jobrun.Result
 local function call_hook(run, status, job_leader)
-  local leader <close> = leaders.alone(job_leader.children)
+  -- What the hook prints is in no log.
+  local share = job_leader.share and setmetatable({ is_shown = true }, { __index = job_leader.share })
+  local leader <close> = leaders.alone(job_leader.children, share)
   local launch = setmetatable({ max_restarts = 0 }, { __index = run.launch })
   local function prepare()
     return { nonce = "" }

@@ -70,18 +70,20 @@ end
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
 ---@param leader jobrun.Leader
+---@param sharing? jobrun.Sharing
 ---@return integer status
-local function lead_runs(runs, request, leader)
+local function lead_runs(runs, request, leader, sharing)
   if #runs[1].combination > 0 then
-    return sweep.lead(runs, request, leader)
+    return sweep.lead(runs, request, leader, sharing)
   end
   return led_runs.lead(runs[1], leader).result.code
 end
 
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
+---@param sharing? jobrun.Sharing
 ---@return jobrun.Exit
-local function run_alone(runs, request)
+local function run_alone(runs, request, sharing)
   supervisor.take_over()
   local problem, code = find_objection(runs, request)
   if problem then
@@ -89,7 +91,7 @@ local function run_alone(runs, request)
     return { code = code }
   end
   local leader <close> = leaders.alone {}
-  return { code = lead_runs(runs, request, leader), was_stopped = leader:stop_signal() ~= nil }
+  return { code = lead_runs(runs, request, leader, sharing), was_stopped = leader:stop_signal() ~= nil }
 end
 
 ---@param runs jobrun.Run[]
@@ -161,11 +163,15 @@ local function supervise(request, make_plan)
   terminal.remember()
   -- Outside the loop, since a job's own code must not run in a task.
   local runs = final_plan(request, make_plan)
+  local sharing
+  if #runs[1].combination > 0 then
+    sharing = sweep.plan_sharing(runs)
+  end
   return loop.run(function()
     if runs[1].identity.size > 1 then
       return take_part(runs, request)
     end
-    return run_alone(runs, request)
+    return run_alone(runs, request, sharing)
   end)
 end
 

@@ -8,6 +8,7 @@ local loop = require "jobrun.internal.loop"
 local subscribers = require "jobrun.internal.loop.subscribers"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
+local work = require "jobrun.internal.agent.work"
 
 local follower_links = lazy "jobrun.internal.supervisor.follower_links"
 
@@ -36,6 +37,7 @@ local FOR_FOLLOWERS = set_of(FOR_ALL_AGENTS .. " waiting result farewell")
 ---@class jobrun.Leader
 ---@field rendezvous? jobrun.Rendezvous Absent if the job has one agent.
 ---@field children table<integer, true> As in jobrun.AgentSetup.
+---@field share? jobrun.Share If other runs go beside its own.
 ---@field package coordinator jobrun.Coordinator
 ---@field package agent jobrun.Agent
 ---@field package links? jobrun.FollowerLinks
@@ -94,6 +96,23 @@ end
 ---@return integer? signal The first that has asked the job to stop, on any node.
 function Leader:stop_signal()
   return self.coordinator.stop_signal
+end
+
+---@return boolean is_idle Not even a rank that could not be killed is left.
+function Leader:is_idle()
+  return self.agent:is_idle()
+end
+
+---Among other runs, the lines say whose they are.
+---@param lines string[]
+---@param tone? "good"|"warning"|"bad"
+function Leader:say(lines, tone)
+  if not self.share then
+    return log.say(lines, tone)
+  end
+  for _, line in ipairs(lines) do
+    log.say({ ("%s: %s"):format(self.share.name, line) }, tone)
+  end
 end
 
 ---@param message table
@@ -170,21 +189,24 @@ local function new(shape, own, children)
       self:feed(message)
     end,
     work_for = function(start)
-      return assert(self.work_for)(start)
+      return work.within(assert(self.work_for)(start), self.share)
     end,
   }
   self:subscribe("log", function(order)
-    log.say(order.lines, order.tone)
+    self:say(order.lines, order.tone)
   end)
   return self
 end
 
 ---@param children table<integer, true> As in jobrun.AgentSetup.
+---@param share? jobrun.Share
 ---@return jobrun.Leader closable It knows of no signal that came before it.
-function leaders.alone(children)
+function leaders.alone(children, share)
   ---@type table Nobody reads the rest of a jobrun.Hello.
   local own = { host = system.host(), node = "", machine = "", ports = {} }
-  return new({ size = 1, is_attached = false, where = "" }, own, children)
+  local self = new({ size = 1, is_attached = false, where = "" }, own, children)
+  self.share = share
+  return self
 end
 
 ---@param rendezvous jobrun.Rendezvous

@@ -3,7 +3,6 @@
 local directory = require "jobrun.internal.rundir.directory"
 local lazy = require "jobrun.internal.base.lazy"
 local lease = require "jobrun.internal.rundir.lease"
-local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
 local results = require "jobrun.internal.report.result"
 local status_file = require "jobrun.internal.rundir.status_file"
@@ -29,6 +28,10 @@ local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 local led_runs = {}
 
 local TONES = { succeeded = "good", failed = "bad", stopped = "warning" }
+local MOST_DRAWS = 10
+
+---@type table<integer, jobrun.LedRun>
+local port_owners = {}
 
 ---@class jobrun.LedRun
 ---@field run jobrun.Run
@@ -40,6 +43,7 @@ local TONES = { succeeded = "good", failed = "bad", stopped = "warning" }
 ---@field attempts_before integer Those of earlier starts.
 ---@field arrangement? jobrun.Arrangement Of the attempt that was prepared last, as is the next.
 ---@field probe? string
+---@field port? integer
 local LedRun = {}
 LedRun.__index = LedRun
 
@@ -63,6 +67,12 @@ function led_runs.policy_of(run, dir)
   }
 end
 
+---@return boolean
+function LedRun:is_quiet()
+  local share = self.leader.share
+  return self.run.launch.quiet or share ~= nil and not share.is_shown
+end
+
 ---@param start table
 ---@param arrangement jobrun.Arrangement
 function LedRun:announce(start, arrangement)
@@ -75,7 +85,7 @@ function LedRun:announce(start, arrangement)
     device = ("device %s, back end %s, "):format(run.device, name)
   end
   local verb, name = start.resumed and "resuming" or "starting", text.excerpt(run.tree.fields.name.value)
-  log.say { ("%s %s: %s, %sin %s"):format(verb, name, size, device, text.excerpt(start.dir, 1000)) }
+  self.leader:say { ("%s %s: %s, %sin %s"):format(verb, name, size, device, text.excerpt(start.dir, 1000)) }
 end
 
 function LedRun:remove_probe()
@@ -99,6 +109,27 @@ function LedRun:add_for_followers(start)
   self.probe = start.probe
 end
 
+---A port stays free until a rank takes it, so another run could draw it meanwhile.
+---@return integer
+function LedRun:draw_port()
+  local port = 0
+  for _ = 1, MOST_DRAWS do
+    port = system.free_port() or 0
+    if not port_owners[port] then
+      break
+    end
+  end
+  self:give_port_back()
+  self.port, port_owners[port] = port, self
+  return port
+end
+
+function LedRun:give_port_back()
+  if port_owners[self.port] == self then
+    port_owners[self.port] = nil
+  end
+end
+
 ---Readies the run directory for an attempt. A failure is a user error.
 ---@param order {restarts: integer, arrangement: jobrun.Arrangement}
 ---@return table start What the coordinator doesn't know of a jobrun.Start.
@@ -112,9 +143,9 @@ function LedRun:prepare(order)
     user_error.raise("%s", problem)
   end
   local start = { run = run.number, dir = status.dir, resumed = status.attempts > 1, device = run.device, nonce = "" }
-  start.port = is_first and run.master_port or system.free_port() or 0
+  start.port = is_first and run.master_port or self:draw_port()
   start.is_afresh = is_first and run.is_afresh
-  if is_first and not run.launch.quiet then
+  if is_first and not self:is_quiet() then
     self:announce(start, order.arrangement)
   end
   if start.resumed then
@@ -170,6 +201,7 @@ function LedRun:run_attempts()
   end
   local conclusion = self.leader:run(led_runs.policy_of(self.run, self.status.dir), prepare, work_for)
   self:remove_probe()
+  self:give_port_back()
   return conclusion
 end
 
@@ -192,7 +224,7 @@ function LedRun:add_closing_lines(result)
   if result.log then
     line = line .. "; its log: " .. result.log
   end
-  if result.state ~= "succeeded" or not self.run.launch.quiet then
+  if result.state ~= "succeeded" or not self:is_quiet() then
     table.insert(result.lines, line)
   end
   local advises_resume = self.run.advises_resume and #self.run.combination == 0
@@ -232,7 +264,7 @@ function led_runs.lead(run, leader)
   result = self:store(result)
   directory.unlock(opened.locks)
   self:add_closing_lines(result)
-  log.say(result.lines, TONES[result.state])
+  leader:say(result.lines, TONES[result.state])
   if leader.rendezvous then
     leader:tell_followers { kind = "result", lines = result.lines, status = status_file.text(status) }
   end

@@ -1,6 +1,7 @@
 -- A sweep is a queue of runs above the coordinator, which knows nothing of it.
 local directory = require "jobrun.internal.rundir.directory"
 local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
 local led_runs = require "jobrun.internal.supervisor.run"
 local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
@@ -13,6 +14,8 @@ local sweep_summary = require "jobrun.internal.supervisor.sweep_summary"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
+
+local side_by_side = lazy "jobrun.internal.supervisor.side_by_side"
 
 local sweep = {}
 
@@ -48,7 +51,9 @@ function LedSweep:conclusion_of(run, leader)
     return { result = results.success(), lacks_agents = false }
   end
   local settings = text.excerpt(sweep_axes.describe(run.combination), 400)
-  log.say { ("run %d of %d: %s"):format(run.number, self.stored.entries[#self.stored.entries].number, settings) }
+  if not leader.share or leader.share.is_shown then
+    log.say { ("run %d of %d: %s"):format(run.number, self.stored.entries[#self.stored.entries].number, settings) }
+  end
   if self.is_resumed and not run.earlier then
     clear_abandoned_claim(run)
   end
@@ -61,9 +66,10 @@ end
 ---@return jobrun.Conclusion
 function LedSweep:lead_one(run, leader)
   local entry = self.entries[run.number]
+  entry.status = { state = "running" } --[[@as jobrun.Status]]
   local conclusion, problem = user_error.catch(self.conclusion_of, self, run, leader)
   if not conclusion then
-    log.say { problem }
+    leader:say { problem }
     conclusion = { result = results.without_culprit("failed", 1, "node", assert(problem)), lacks_agents = false }
   end
   local result = conclusion.result
@@ -130,15 +136,37 @@ local function store_and_show_table(self)
   supervisor.say(summary)
 end
 
+---Outside the loop. Refuses what can't be done.
+---@param runs jobrun.Run[]
+---@return jobrun.Sharing? sharing Nil if they go one after another.
+function sweep.plan_sharing(runs)
+  local wanted = runs[1].launch.parallel
+  for _, setting in ipairs(runs[1].combination) do
+    if setting.key == "launch.parallel" then
+      user_error.raise "launch.parallel holds for the whole sweep, so it can't be swept"
+    end
+  end
+  if wanted == 1 or wanted == "auto" and runs[1].identity.size > 1 then
+    return nil
+  end
+  return side_by_side.plan(runs)
+end
+
 ---In a task.
 ---@param runs jobrun.Run[]
 ---@param request jobrun.Request
 ---@param leader jobrun.Leader
+---@param sharing? jobrun.Sharing
 ---@return integer status That of the first run that failed, unless a signal stopped the sweep.
-function sweep.lead(runs, request, leader)
+function sweep.lead(runs, request, leader, sharing)
   local self = take(runs, request)
-  local is_cut_short = run_in_turn(self, runs, leader)
-  local stop_signal = leader:stop_signal() or loop.stop_signal()
+  local is_cut_short, stop_signal
+  if sharing then
+    is_cut_short, stop_signal = side_by_side.run(self, runs, sharing, leader.children)
+  else
+    is_cut_short = run_in_turn(self, runs, leader)
+  end
+  stop_signal = stop_signal or leader:stop_signal() or loop.stop_signal()
   local advice = "to go on: " .. command_to_go_on(self.stored.folder, request)
   if is_cut_short then
     local lines = { "the sweep ends, since a node is missing or still busy; " .. advice }
@@ -150,6 +178,8 @@ function sweep.lead(runs, request, leader)
   store_and_show_table(self)
   if stop_signal then
     return 128 + stop_signal
+  elseif is_cut_short and not self.first_failure then
+    return 1
   end
   return self.first_failure and self.first_failure.code or 0
 end
