@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from cluster import free_port
 from harness import PEERS, ROOT, needs_torch
 from programs import DUMP, dumps
 
@@ -112,3 +113,24 @@ def test_sparks_launch_script(jobrun):
     assert "tcp://127.0.0.1:30001" in next(line for line in waiting.stderr if "waiting" in line)
     waiting.terminate()
     jobrun.finish(waiting, 143)
+
+
+def test_with_a_sweep_the_words_are_templates(jobrun):
+    axes = ["--sweep", "lr=[1e-3,0.5]", "--sweep=model.name=[a b]"]
+    words = ["printf", "%s|", "--lr", "${lr}", "name=${model.name}", "\\${lr}", "$(touch x)", "1.10", "", "null"]
+    result = jobrun("exec", "--dir", jobrun.dir, *axes, *words)
+    assert result.out == "".join(f"--lr|{lr}|name=a b|${{lr}}|$(touch x)|1.10||null|\n" for lr in (0.001, 0.5))
+    assert "warning" not in result.err
+    assert "no such key" in jobrun("exec", *axes, "echo", "${rl}", status=2).err
+    assert "not UTF-8" in jobrun("exec", *axes, "echo", b"\xff", status=2).err
+    assert "no word has '${lr}'" in jobrun("exec", *axes, "echo", "--lr", "").err
+    assert "--master-port" in jobrun("exec", *axes, "--parallel=2", "--master-port", free_port(), "true", status=2).err
+
+
+def test_a_sweep_of_programs_goes_side_by_side_and_is_resumed(jobrun):
+    jobrun.write("a.py", "import sys; print(*sys.argv)")
+    jobrun.write("b.py", "import os, sys; print(*sys.argv); sys.exit(os.environ['JOBRUN_RESUMED'] == '0')")
+    words = ["--dir", jobrun.dir, "--parallel", 2, "--sweep", "s=[a,b]", "--pass-local-rank=hyphen", "${s}.py", "-${s}"]
+    lines = ["[run 1] a.py --local-rank=0 -a", "[run 2] b.py --local-rank=0 -b"]
+    assert sorted(jobrun("exec", *words, status=1).out.splitlines()) == lines
+    assert jobrun("resume", jobrun.dir).out.splitlines() == lines[1:]

@@ -13,6 +13,7 @@ local description = lazy "jobrun.internal.config.description"
 local display = lazy "jobrun.internal.cli.exec.display"
 local identity = lazy "jobrun.internal.plan.identity"
 local load_code = lazy "jobrun.internal.config.load_code"
+local make_sweep = lazy "jobrun.internal.cli.exec.sweep"
 local net = lazy "jobrun.internal.c.net"
 local parse = lazy "jobrun.internal.cli.exec.parse"
 local plan = lazy "jobrun.internal.plan"
@@ -37,8 +38,9 @@ end
 
 ---@param line jobrun.ExecLine
 ---@param python string
+---@param has_templates boolean
 ---@return string[]
-local function command_of(line, python)
+local function command_of(line, python, has_templates)
   local given, program = line.given, assert(line.program)
   if given.module and given["no-python"] then
     user_error.raise("--module and --no-python contradict each other")
@@ -46,7 +48,7 @@ local function command_of(line, python)
     return { python, "-u", "-m", program }
   elseif given["no-python"] or not (program:find("%.py$") or given["run-path"]) then
     return { program }
-  elseif not fs.kind(program) then
+  elseif not fs.kind(program) and not (has_templates and program:find("${", 1, true)) then
     user_error.raise("there is no %s%s", text.quote(program), fs.spelling_hint(program))
   end
   return { python, "-u", program }
@@ -165,7 +167,8 @@ local function describe(line, request)
     env = { ROLE_NAME = given.role, MASTER_ADDR = master_address },
   }
   local source = { name = "command line", layer = 1, is_word = true }
-  local root = plain.to_node({ name = name, command = command_of(line, python_of(request)), launch = launch }, {
+  local command = command_of(line, python_of(request), #request.sweeps > 0)
+  local root = plain.to_node({ name = name, command = command, launch = launch }, {
     source = source,
     report = function(_, problem)
       user_error.raise("command line: %s", problem)
@@ -186,8 +189,8 @@ end
 
 ---@param line jobrun.ExecLine
 ---@param request jobrun.Request
----@return jobrun.Run
-local function plan_run(line, request)
+---@return jobrun.Run[]
+local function make_plan(line, request)
   local given, backend = line.given, line.given["rdzv-backend"] or "static"
   if backend ~= "static" and backend ~= "c10d" then
     user_error.raise("--rdzv-backend %s is not supported; c10d needs no server of its own", text.quote(backend))
@@ -198,19 +201,23 @@ local function plan_run(line, request)
     tree.put(request.root, "hooks", load_code.hooks_file(given.hooks))
   end
   request.args = given["main-py-relpath"] and spark.complete(line.args) or line.args
+  if #request.sweeps > 0 then
+    make_sweep(request, line)
+  end
   request.is_exec, request.adjust_output, request.leaves_node_rank_open = true, display(given), backend == "c10d"
   local port = port_of(given["master-port"])
   if not given.standalone and port ~= 0 then
     request.master_port = port
   end
-  local run = plan.runs(description.read(request))[1]
+  local runs = plan.runs(description.read(request))
+  local run = runs[1]
   if run.master_port then
     local _, reason = system.free_port(run.master_port)
     if reason then
       user_error.raise("--master-port %d: %s; leave the flag out to get a free port", run.master_port, reason)
     end
   end
-  return run
+  return runs
 end
 
 ---@param words string[]
@@ -223,6 +230,6 @@ return function(words)
   end
   request.command = "run"
   return front.launch(request, function()
-    return { plan_run(line, request) }
+    return make_plan(line, request)
   end)
 end

@@ -21,7 +21,7 @@ local function flag_named(name)
   local own = arguments.flags[name]
   if FLAGS[name] then
     return FLAGS[name]
-  elseif own and (own.setting or name == "help") then
+  elseif own and (own.setting or name == "help" or name == "sweep") then
     return own
   end
   return nil
