@@ -41,3 +41,15 @@ def test_a_nan_fails_the_run(recipes):
 def test_restarts_end_when_no_progress_was_made(recipes):
     recipes.run(1, "no_progress.lua", "--", "--crash-after", 1, "--bad-step", 6, status=1)
     assert (steps(recipes.log(0)), recipes.status()["attempts"]) == ([1, 2, 3, 4, 5], 6)
+
+
+def test_a_sweeps_hopeless_runs_end_early(recipes):
+    recipes.run(1, "stop_hopeless.lua", "--sweep", "train.lr=[0.1,1.5]", "train.steps=5", "train.seconds=0")
+    good, bad = (recipes.status(path.parent) for path in sorted(recipes.dir.glob("*/status.json")))
+    assert ("reason" in good, bad["state"], bad["reason"]) == (
+        False,
+        "succeeded",
+        "hopeless: no better loss since step 1",
+    )
+    # Only the hook can end this one.
+    recipes("stop_hopeless.lua", "--sweep", "train.lr=[1.5]", "train.steps=1000000")
