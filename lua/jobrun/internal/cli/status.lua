@@ -106,6 +106,10 @@ local function one_run(dir, flags)
     lines[3] = status.host == system.host() and "its supervisor doesn't answer"
       or "for its ranks, run this on " .. cell(status.host)
   end
+  if type(status.source) == "table" then
+    local changes = status.source.dirty and ", with the changes in source.diff" or ""
+    table.insert(lines, ("commit %s%s"):format(cell(status.source.commit), changes))
+  end
   if silence then
     lines[#lines + 1] = ("its last sign of life was %s ago"):format(text.elapsed(silence))
   end

@@ -9,6 +9,9 @@ local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
+local checkout = lazy "jobrun.internal.platform.checkout"
+local code_record = lazy "jobrun.internal.rundir.code_record"
+local code_sources = lazy "jobrun.internal.plan.code_sources"
 local description = lazy "jobrun.internal.config.description"
 local plan = lazy "jobrun.internal.plan"
 local sbatch = lazy "jobrun.internal.cli.sbatch"
@@ -55,7 +58,8 @@ end
 ---@param script {path: string, text: string}
 ---@param made jobrun.Submitted
 local function store(runs, request, script, made)
-  local is_private = false
+  local is_private, root = false, code_sources.checkout(runs[1])
+  local revision = root and checkout.decode(checkout.describe_in_child(root))
   if #runs[1].combination > 0 then
     table.insert(made.files, stored_sweep.create(runs, request).paths[1])
   end
@@ -64,6 +68,10 @@ local function store(runs, request, script, made)
     local status = opened.status
     table.insert(made.runs, run)
     status.state, status.slurm_job, status.slurm_restarts = "submitted", nil, nil
+    if revision and not fs.kind(run.dir .. "/source.diff", true) then
+      code_record.store_revision(status, revision, 0)
+      table.insert(made.files, run.dir .. "/source.diff")
+    end
     local problem = status_file.write(status)
     directory.unlock(opened.locks)
     if problem then

@@ -163,6 +163,7 @@ local function occupy(run, request, locks)
       status.started = earlier.started
     end
     keep_replaced_args(status, earlier)
+    status.source, status.earlier_sources = earlier.source, earlier.earlier_sources
   end
   return { status = status, locks = locks, is_private = is_private }
 end

@@ -17,7 +17,7 @@ status_file.FORMAT = 1
 local KEYS = {
   "format", "state", "exit_code", "attempts", "cause", "reason", "report", "name", "config", "extends", "cwd", "args",
   "earlier_args", "dir", "seed", "world_size", "host", "boot", "pid", "socket", "heartbeat", "hooks", "hooks_file", "number",
-  "slurm_job", "slurm_restarts", "invocation", "started", "ended", "seconds", "bytes",
+  "source", "earlier_sources", "slurm_job", "slurm_restarts", "invocation", "started", "ended", "seconds", "bytes",
 }
 -- What the system gave, and must get back byte for byte.
 local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir", "hooks_file" }
@@ -53,6 +53,8 @@ local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir", 
 ---@field name string
 ---@field report? string[]
 ---@field earlier_args? {attempts: integer, args: string[]}[]
+---@field source? jobrun.Revision
+---@field earlier_sources? {attempts: integer, commit: string, dirty: boolean?}[]
 ---@field socket? string Where a live run answers.
 ---@field heartbeat? number Seconds from one touch of the file to the next.
 ---@field slurm_restarts? integer

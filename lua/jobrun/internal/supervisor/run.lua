@@ -21,6 +21,7 @@ local finish = lazy "jobrun.internal.supervisor.finish"
 local job_hooks = lazy "jobrun.internal.agent.job_hooks"
 local leader_hooks = lazy "jobrun.internal.supervisor.leader_hooks"
 local leftovers = lazy "jobrun.internal.rundir.leftovers"
+local provenance = lazy "jobrun.internal.supervisor.provenance"
 local resumption = lazy "jobrun.internal.plan.resumption"
 local secret = lazy "jobrun.internal.wire.secret"
 local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
@@ -44,6 +45,7 @@ local port_owners = {}
 ---@field arrangement? jobrun.Arrangement Of the attempt that was prepared last, as is the next.
 ---@field probe? string
 ---@field port? integer
+---@field provenance? jobrun.Provenance Once its ranks have started.
 local LedRun = {}
 LedRun.__index = LedRun
 
@@ -193,6 +195,10 @@ function LedRun:run_attempts()
   local _ <close> = hooks and leader_hooks(self.leader, hooks, function(changes)
     return self:revise(changes)
   end)
+  -- This comes after the agent has obeyed, so the ranks don't wait for it.
+  local _ <close> = self.leader:subscribe("start", function()
+    self.provenance = self.provenance or provenance.record(self.run, self.status, self.lease, self.leader)
+  end)
   local function prepare(order)
     return user_error.catch(self.prepare, self, order)
   end
@@ -255,10 +261,16 @@ function led_runs.lead(run, leader)
     local message = ("the run directory %s was deleted while the job ran, with its logs"):format(status.dir)
     result = results.without_culprit("failed", 1, "node", message)
   end
-  if run.hooks.finish and not loop.is_orphaned() then
+  local finishes = run.hooks.finish and not loop.is_orphaned()
+  if finishes or self.provenance and self.provenance:is_pending() then
     -- It is stored again below, and a failure is reported then.
     status_file.conclude(status, result)
     held:write_status()
+  end
+  if self.provenance then
+    self.provenance:conclude()
+  end
+  if finishes then
     result = finish(self.run, status, result, leader)
   end
   result = self:store(result)

@@ -5,6 +5,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local led_runs = require "jobrun.internal.supervisor.run"
 local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
+local provenance = require "jobrun.internal.supervisor.provenance"
 local results = require "jobrun.internal.report.result"
 local stored_sweep = require "jobrun.internal.plan.stored_sweep"
 local supervisor = require "jobrun.internal.c.supervisor"
@@ -107,6 +108,9 @@ local function take(runs, request)
   local self = setmetatable({ stored = stored, entries = {}, is_resumed = request.sweep ~= nil }, LedSweep)
   for _, entry in ipairs(stored.entries) do
     self.entries[entry.number] = entry
+    if entry.status and entry.status.attempts > 0 then
+      provenance.compare_new_runs_with(entry.dir, entry.status)
+    end
   end
   return self
 end
