@@ -39,7 +39,7 @@
 ---An arena, and the control block in it.
 ---@class jobrun.Control
 ---@field descriptor fun(self): integer
----@field close fun(self)
+---@field close fun(self, frees_pages?: boolean) With that, its memory goes even if another process still maps it.
 ---@field read fun(self): jobrun.ControlState
 ---@field rank fun(self, rank: integer, in_full?: boolean): jobrun.Cell
 ---@field awaited fun(self): table<integer, number> Seconds that each rank has been waited for.

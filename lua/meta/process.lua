@@ -15,6 +15,7 @@
 ---@field abort fun(pid: integer) Without a core dump.
 ---@field cpus fun(): integer[] Those that this process may run on.
 ---@field bind fun(...: integer): boolean?, string?
+---@field limit_cores fun(most: integer) What `system.cores` says from now on, and BLAS uses.
 ---@field user fun(): integer
 ---@field parent fun(): integer
 local process = {}

@@ -23,10 +23,11 @@
 ---@field signals table<string, integer>
 ---@field split fun(): jobrun.SupervisorEnd?, string? Forks: nothing in the supervisor, its end in front.
 ---@field note fun(topic: "dir"|"sync_file"|"draft", text: string) Word for the front process; the last two are files to remove.
----@field heartbeat fun(path?: string, seconds?: number): boolean?, string? Keeps touching that file, until ranks are spawned, or a call without a path.
+---@field heartbeat fun(paths?: string, seconds?: number): boolean?, string? Keeps touching those files, with a zero byte between two, until ranks are spawned, or a call without any.
 ---@field heartbeat_was_late fun(): boolean Or was started, since the last call.
 ---@field take_over fun() From here on a stop signal is handled, and doesn't end the supervisor.
 ---@field say fun(lines: string) To stderr, without blocking.
+---@field footer fun(lines?: string) Keeps them below all else on stderr, a terminal. Nil leaves the last ones where they are.
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.
 ---@field signal_name fun(number: integer): string?
 ---@field children fun(parent?: integer): integer[] By default, this process's.

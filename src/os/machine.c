@@ -56,17 +56,23 @@ static long legacy_quota(void)
     return cores_for_quota(strtol(quota, NULL, 10), strtol(period, NULL, 10));
 }
 
+static int usable_cores;
+
+void jr_limit_usable_cores(int most)
+{
+    usable_cores = most < jr_usable_cores() ? most : usable_cores;
+}
+
 int jr_usable_cores(void)
 {
-    static int known;
-    if (known == 0) {
+    if (usable_cores == 0) {
         cpu_set_t set;
         long cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : get_nprocs();
         long quota = unified_quota();
         quota = quota == LONG_MAX ? legacy_quota() : quota;
-        known = (int)(quota < cores ? quota : cores);
+        usable_cores = (int)(quota < cores ? quota : cores);
     }
-    return known;
+    return usable_cores;
 }
 
 size_t jr_total_memory(void)

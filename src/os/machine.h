@@ -6,6 +6,9 @@
 /* The cores in the CPU set, cut down to the cgroup's quota. At least 1. */
 int jr_usable_cores(void);
 
+/* For a process that has only a share of them. */
+void jr_limit_usable_cores(int most);
+
 /* RAM plus swap, in bytes. */
 size_t jr_total_memory(void);
 

@@ -1,5 +1,6 @@
 /* jobrun.internal.c.control: a supervisor's view of the arena that it shares with its ranks. */
 #include <string.h>
+#include <unistd.h>
 
 #include "os/clock.h"
 #include "script/control_handle.h"
@@ -98,6 +99,9 @@ static int control_descriptor(lua_State *L)
 static int control_close(lua_State *L)
 {
     struct jr_control_handle *handle = jr_check_handle(L, 1, &handle_type);
+    /* The processes of another run may have inherited it, and would keep its pages. */
+    if (handle->control != NULL && lua_toboolean(L, 2))
+        jr_arena_discard(&handle->arena, 0, (size_t)lseek(handle->arena.fd, 0, SEEK_END));
     if (handle->control != NULL)
         jr_arena_destroy(&handle->arena);
     handle->control = NULL;

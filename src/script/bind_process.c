@@ -13,6 +13,7 @@
 
 #include "os/child.h"
 #include "os/io.h"
+#include "os/machine.h"
 #include "rank/self.h"
 #include "script/bindings.h"
 
@@ -195,13 +196,20 @@ static int process_bind(lua_State *L)
     return luaL_fileresult(L, sched_setaffinity(0, sizeof set, &set) == 0, NULL);
 }
 
+static int process_limit_cores(lua_State *L)
+{
+    jr_limit_usable_cores((int)luaL_checkinteger(L, 1));
+    return 0;
+}
+
 int jr_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"in_child", process_in_child}, {"spawn", process_spawn},
         {"abort", process_abort},       {"cpus", process_cpus},
         {"bind", process_bind},         {"user", process_user},
-        {"parent", process_parent},     {NULL, NULL},
+        {"parent", process_parent},     {"limit_cores", process_limit_cores},
+        {NULL, NULL},
     };
     static const luaL_Reg child_methods[] = {
         {"read", child_read},

@@ -55,8 +55,9 @@ static int supervisor_heartbeat(lua_State *L)
         jr_heartbeat_stop();
         return 0;
     }
-    return luaL_fileresult(L, jr_heartbeat_start(jr_check_c_string(L, 1), luaL_checknumber(L, 2)),
-                           NULL);
+    size_t length;
+    const char *paths = luaL_checklstring(L, 1, &length);
+    return luaL_fileresult(L, jr_heartbeat_start(paths, length, luaL_checknumber(L, 2)), NULL);
 }
 
 static int supervisor_heartbeat_was_late(lua_State *L)
@@ -81,6 +82,14 @@ static int supervisor_say(lua_State *L)
     const char *text = luaL_checklstring(L, 1, &length);
     jr_console_open();
     jr_console_say(JR_STDERR, text, length);
+    jr_console_pump();
+    return 0;
+}
+
+static int supervisor_footer(lua_State *L)
+{
+    jr_console_open();
+    jr_console_set_footer(luaL_optstring(L, 1, NULL));
     jr_console_pump();
     return 0;
 }
@@ -233,6 +242,7 @@ int jr_open_supervisor(lua_State *L)
         {"heartbeat_was_late", supervisor_heartbeat_was_late},
         {"take_over", supervisor_take_over},
         {"say", supervisor_say},
+        {"footer", supervisor_footer},
         {"drain", supervisor_drain},
         {"signal_name", supervisor_signal_name},
         {"children", supervisor_children},

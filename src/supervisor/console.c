@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,6 +34,8 @@ struct sink {
     double paused_until;
     double last_progress;
     size_t skipped_lines;
+    struct jr_buffer footer;
+    size_t footer_lines; /* that are drawn */
 };
 
 static struct sink sinks[JR_CHANNELS];
@@ -92,6 +95,45 @@ static size_t count_lines(const char *text, size_t length)
     return lines;
 }
 
+static void erase_footer(struct sink *sink)
+{
+    if (sink->footer_lines == 0)
+        return;
+    char codes[32];
+    int length = snprintf(codes, sizeof codes, "\r\033[%zuA\033[J", sink->footer_lines);
+    jr_buffer_append(&sink->queue, codes, (size_t)length);
+    sink->footer_lines = 0;
+}
+
+/* Only for a reader that has caught up. Its lines don't wrap, so that they can be counted. */
+static void draw_footer(struct sink *sink)
+{
+    bool is_due = sink->footer.length > 0 && sink->footer_lines == 0;
+    if (!is_due || sink->is_closed || sink->open_line != NULL || backlog(sink) > PIPE_BUF)
+        return;
+    jr_buffer_append(&sink->queue, "\033[?7l", strlen("\033[?7l"));
+    jr_buffer_append(&sink->queue, sink->footer.data, sink->footer.length);
+    jr_buffer_append(&sink->queue, "\033[?7h", strlen("\033[?7h"));
+    sink->footer_lines = count_lines(sink->footer.data, sink->footer.length);
+}
+
+void jr_console_set_footer(const char *lines)
+{
+    struct sink *sink = sink_of[JR_STDERR];
+    sink->footer.length = 0;
+    if (lines == NULL) {
+        sink->footer_lines = 0;
+        return;
+    }
+    erase_footer(sink);
+    struct winsize size = {0};
+    ioctl(sink->fd, TIOCGWINSZ, &size);
+    const char *end = lines;
+    for (int row = 1; row < (size.ws_row > 0 ? size.ws_row : 24) && strchr(end, '\n'); row++)
+        end = strchr(end, '\n') + 1;
+    jr_buffer_append(&sink->footer, lines, (size_t)(end - lines));
+}
+
 static void enqueue(struct sink *sink, const void *writer, const char *label, const char *text,
                     size_t length)
 {
@@ -99,6 +141,7 @@ static void enqueue(struct sink *sink, const void *writer, const char *label, co
         return;
     if (backlog(sink) == 0)
         sink->last_progress = jr_clock();
+    erase_footer(sink);
     if (sink->open_line != NULL && sink->open_line != writer)
         jr_buffer_append(&sink->queue, "\n", 1);
     jr_buffer_append(&sink->queue, label, strlen(label));
@@ -152,6 +195,7 @@ static ssize_t write_some(const struct sink *sink)
 
 static void pump(struct sink *sink)
 {
+    draw_footer(sink);
     for (ssize_t written; backlog(sink) > 0 && (written = write_some(sink)) != 0;) {
         sink->is_closed = written < 0;
         sink->sent += written < 0 ? backlog(sink) : (size_t)written;

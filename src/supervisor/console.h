@@ -22,6 +22,10 @@ void jr_console_write(enum jr_channel channel, const void *writer, const char *l
 /* Queues whole lines of jobrun's own, which are never left out. */
 void jr_console_say(enum jr_channel channel, const char *text, size_t length);
 
+/* Keeps whole lines below all else on stderr, which is a terminal, as far as they fit. NULL leaves
+ * the last ones where they are. */
+void jr_console_set_footer(const char *lines);
+
 /* Writes what the readers will take now. */
 void jr_console_pump(void);
 

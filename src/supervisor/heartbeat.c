@@ -1,11 +1,11 @@
 #include "supervisor/heartbeat.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdatomic.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
 #include "os/futex.h"
 #include "os/thread.h"
 
@@ -15,7 +15,7 @@ static struct {
     _Atomic uint32_t must_stop; /* a futex */
     atomic_bool was_late;
     double seconds;
-    char path[PATH_MAX];
+    struct jr_buffer paths;
 } heartbeat;
 
 /* Unlike jr_clock, it goes on while the machine is suspended. */
@@ -26,30 +26,41 @@ static double seconds_since_boot(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+static bool touch_all(void)
+{
+    bool has_touched_all = true;
+    const char *end = heartbeat.paths.data + heartbeat.paths.length;
+    for (const char *path = heartbeat.paths.data; path < end; path += strlen(path) + 1)
+        has_touched_all &= utimensat(AT_FDCWD, path, NULL, 0) == 0;
+    return has_touched_all;
+}
+
 static void *beat(void *unused)
 {
     double last = seconds_since_boot();
-    while (heartbeat.must_stop == 0) {
-        if (utimensat(AT_FDCWD, heartbeat.path, NULL, 0) == 0) {
+    /* At least once, since a sweep's next fork may come at any moment. */
+    do {
+        if (touch_all()) {
             double now = seconds_since_boot();
             if (now - last > 1.5 * heartbeat.seconds)
                 heartbeat.was_late = true;
             last = now;
         }
         jr_futex_wait(&heartbeat.must_stop, 0, heartbeat.seconds);
-    }
+    } while (heartbeat.must_stop == 0);
     return unused;
 }
 
-bool jr_heartbeat_start(const char *path, double seconds)
+bool jr_heartbeat_start(const char *paths, size_t length, double seconds)
 {
     if (heartbeat.is_running)
         return true;
     heartbeat.must_stop = 0;
     heartbeat.was_late = true;
     heartbeat.seconds = seconds;
-    snprintf(heartbeat.path, sizeof heartbeat.path, "%s", path);
-    heartbeat.is_running = jr_thread_start(&heartbeat.thread, beat, NULL);
+    heartbeat.paths.length = 0;
+    heartbeat.is_running = jr_buffer_append(&heartbeat.paths, paths, length + 1) &&
+                           jr_thread_start(&heartbeat.thread, beat, NULL);
     return heartbeat.is_running;
 }
 

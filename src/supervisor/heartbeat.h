@@ -1,11 +1,13 @@
-/* Touches a file at intervals, so that other hosts can tell that this process lives. It has a
+/* Touches files at intervals, so that other hosts can tell that this process lives. It has a
  * thread of its own, since a network disk may stall. */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
-/* Unless it runs already. On failure errno says why. */
-bool jr_heartbeat_start(const char *path, double seconds);
+/* Unless it runs already. Each path ends in a zero byte, of which `length` leaves out the last. On
+ * failure errno says why. */
+bool jr_heartbeat_start(const char *paths, size_t length, double seconds);
 
 /* Waits for the thread to end. A rank that is forked beside it could inherit a lock that it holds.
  */

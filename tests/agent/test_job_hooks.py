@@ -116,7 +116,7 @@ def test_a_nan_in_the_last_line_counts_though_the_hook_is_slow(jobrun):
 def test_succeed_ends_the_run_well_and_a_sweep_goes_on(jobrun, make, body):
     job = make(jobrun, body, "n = 0", on_output='count = (count or 0) + 1; job:succeed(("reached %d"):format(count))')
     assert "ended early: reached 1" in run_nodes(jobrun, (1, 1), "--dir", "sweep", job, "--sweep", "n=[1,2]")[0].err
-    statuses = [jobrun.status(folder) for folder in jobrun.folder.glob("sweep/*")]
+    statuses = [jobrun.status(folder) for folder in jobrun.folder.glob("sweep/*-n=*")]
     assert [(status["state"], status["reason"]) for status in statuses] == [("succeeded", "reached 1")] * 2
 
 

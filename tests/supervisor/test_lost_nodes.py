@@ -22,11 +22,9 @@ def test_a_sweep_ends_with_a_lost_node_and_its_runs_can_be_resumed(jobrun):
     assert "the sweep ends, since a node is missing" in err
     assert err.endswith("1    1  failed (1)\n2    2  not started\n3    3  not started\n")
     jobrun.write("enough", "")
-    for number, folder in enumerate(sorted(jobrun.folder.glob("sweep/*")), 1):
-        nodes = run_nodes(jobrun, (1, 1), folder, command=["resume"], rendezvous=rendezvous)
-        assert nodes[1].out == f"[rank 1] {number}\n"
-        assert json.loads((folder / "status.json").read_text())["attempts"] == (2 if number == 1 else 1)
-    assert number == 3
+    nodes = run_nodes(jobrun, (1, 1), "sweep", command=["resume"], rendezvous=rendezvous)
+    assert nodes[1].out == "[rank 1] 1\n[rank 1] 2\n[rank 1] 3\n"
+    assert [run["attempts"] for run in json.loads(jobrun("status", "--json", "sweep").out)] == [2, 1, 1]
 
 
 def test_a_stop_on_a_node_that_has_joined_ends_the_wait_for_the_others(jobrun):

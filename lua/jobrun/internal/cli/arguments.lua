@@ -20,6 +20,7 @@ local FIRST_LAYER = limits.files + 2
 ---@field config string
 ---@field root? jobrun.Node In place of the config's content.
 ---@field is_resumption? boolean
+---@field sweep? jobrun.Sweep The one that it goes on with.
 ---@field has_new_args? boolean For a resume.
 ---@field afresh? boolean
 ---@field extends? string[] The files that the command line put under the config.

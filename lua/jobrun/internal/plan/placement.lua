@@ -149,6 +149,21 @@ local function check_python(run, problems, report)
   end
 end
 
+---@type {node: jobrun.Node, launch: table}?
+local last_settings
+
+---A sweep's runs mostly have the same settings, which are most of a plan's memory. Each fork pays for all of that.
+---@param run jobrun.Run
+---@return table launch
+local function shared_settings(run)
+  local node = run.tree.fields.launch
+  if not (last_settings and tree.same(node, last_settings.node)) then
+    last_settings = { node = node, launch = plain.from_node(node) }
+  end
+  run.tree.fields.launch = last_settings.node
+  return last_settings.launch
+end
+
 ---Works out the run's identity and device. Some settings are valid alone, and can't run together or here.
 ---@param run jobrun.Run
 ---@param request jobrun.Request
@@ -165,7 +180,7 @@ function placement.settle(run, request, problems)
       problems:add_at(origin, "launch." .. key, message)
     end
   end
-  local launch = plain.from_node(node)
+  local launch = shared_settings(run)
   local own = identity.find(launch, request.parent, report)
   run.launch, run.identity, run.device = launch, own, "cpu"
   run.may_restart = launch.max_restarts > 0 or (run.hooks.job or {}).on_failure ~= nil

@@ -117,8 +117,10 @@ end
 ---@param request jobrun.Request It is changed to describe the earlier run.
 ---@param dir string
 ---@param status jobrun.Status
+---@param stored? jobrun.Node With the next, in place of what the directory holds.
+---@param templates? jobrun.Node
 ---@return jobrun.Run
-local function plan_from(request, dir, status)
+local function plan_from(request, dir, status, stored, templates)
   for _, override in ipairs(request.overrides) do
     if keypath.split(override.key)[1] == "sweep" then
       table.insert(request.sweeps, override)
@@ -135,7 +137,9 @@ local function plan_from(request, dir, status)
   end
   modules.search_in(status.config and fs.split(status.config) or ".")
   modules.search_in(".")
-  local stored, templates = stored_description.read(dir)
+  if not stored then
+    stored, templates = stored_description.read(dir)
+  end
   local files = read_files(status)
   request.root, request.is_resumption, request.has_new_args = with_code(status, stored, files), true, #request.args > 0
   request.command, request.config, request.invocation = "run", status.config, status.invocation
@@ -149,6 +153,7 @@ local function plan_from(request, dir, status)
   run.earlier = status
   return run
 end
+resumption.plan_from = plan_from
 
 ---@param request jobrun.Request It is changed to describe the earlier run.
 ---@param dir string

@@ -72,6 +72,7 @@ function environment.of(launched, rank, further, own)
     }
   end
   export(further)
+  export(launched.share_variables or {})
   if run.launch.interface then
     export {
       GLOO_SOCKET_IFNAME = run.launch.interface,
