@@ -16,6 +16,7 @@
 ---@field signal fun(pid: integer, number: integer)
 ---@field cpus fun(): integer[] Those that this process may run on.
 ---@field bind fun(...: integer): boolean?, string?
+---@field limit_cores fun(most: integer) What `system.cores` says from now on, and BLAS uses.
 ---@field user fun(): integer
 ---@field parent fun(): integer
 local process = {}

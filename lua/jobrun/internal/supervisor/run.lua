@@ -3,7 +3,6 @@
 local directory = require "jobrun.internal.rundir.directory"
 local lazy = require "jobrun.internal.base.lazy"
 local lease = require "jobrun.internal.rundir.lease"
-local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
 local results = require "jobrun.internal.report.result"
 local status_file = require "jobrun.internal.rundir.status_file"
@@ -22,6 +21,7 @@ local finish = lazy "jobrun.internal.supervisor.finish"
 local job_hooks = lazy "jobrun.internal.agent.job_hooks"
 local leader_hooks = lazy "jobrun.internal.supervisor.leader_hooks"
 local leftovers = lazy "jobrun.internal.rundir.leftovers"
+local provenance = lazy "jobrun.internal.supervisor.provenance"
 local resumption = lazy "jobrun.internal.plan.resumption"
 local secret = lazy "jobrun.internal.wire.secret"
 local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
@@ -29,6 +29,10 @@ local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 local led_runs = {}
 
 local TONES = { succeeded = "good", failed = "bad", stopped = "warning" }
+local MOST_DRAWS = 10
+
+---@type table<integer, jobrun.LedRun>
+local port_owners = {}
 
 ---@class jobrun.LedRun
 ---@field run jobrun.Run
@@ -40,6 +44,8 @@ local TONES = { succeeded = "good", failed = "bad", stopped = "warning" }
 ---@field attempts_before integer Those of earlier starts.
 ---@field arrangement? jobrun.Arrangement Of the attempt that was prepared last, as is the next.
 ---@field probe? string
+---@field port? integer
+---@field provenance? jobrun.Provenance Once its ranks have started.
 local LedRun = {}
 LedRun.__index = LedRun
 
@@ -63,6 +69,12 @@ function led_runs.policy_of(run, dir)
   }
 end
 
+---@return boolean
+function LedRun:is_quiet()
+  local share = self.leader.share
+  return self.run.launch.quiet or share ~= nil and not share.is_shown
+end
+
 ---@param start table
 ---@param arrangement jobrun.Arrangement
 function LedRun:announce(start, arrangement)
@@ -75,7 +87,7 @@ function LedRun:announce(start, arrangement)
     device = ("device %s, back end %s, "):format(run.device, name)
   end
   local verb, name = start.resumed and "resuming" or "starting", text.excerpt(run.tree.fields.name.value)
-  log.say { ("%s %s: %s, %sin %s"):format(verb, name, size, device, text.excerpt(start.dir, 1000)) }
+  self.leader:say { ("%s %s: %s, %sin %s"):format(verb, name, size, device, text.excerpt(start.dir, 1000)) }
 end
 
 function LedRun:remove_probe()
@@ -99,6 +111,27 @@ function LedRun:add_for_followers(start)
   self.probe = start.probe
 end
 
+---A port stays free until a rank takes it, so another run could draw it meanwhile.
+---@return integer
+function LedRun:draw_port()
+  local port = 0
+  for _ = 1, MOST_DRAWS do
+    port = system.free_port() or 0
+    if not port_owners[port] then
+      break
+    end
+  end
+  self:give_port_back()
+  self.port, port_owners[port] = port, self
+  return port
+end
+
+function LedRun:give_port_back()
+  if port_owners[self.port] == self then
+    port_owners[self.port] = nil
+  end
+end
+
 ---Readies the run directory for an attempt. A failure is a user error.
 ---@param order {restarts: integer, arrangement: jobrun.Arrangement}
 ---@return table start What the coordinator doesn't know of a jobrun.Start.
@@ -112,9 +145,9 @@ function LedRun:prepare(order)
     user_error.raise("%s", problem)
   end
   local start = { run = run.number, dir = status.dir, resumed = status.attempts > 1, device = run.device, nonce = "" }
-  start.port = is_first and run.master_port or system.free_port() or 0
+  start.port = is_first and run.master_port or self:draw_port()
   start.is_afresh = is_first and run.is_afresh
-  if is_first and not run.launch.quiet then
+  if is_first and not self:is_quiet() then
     self:announce(start, order.arrangement)
   end
   if start.resumed then
@@ -162,6 +195,10 @@ function LedRun:run_attempts()
   local _ <close> = hooks and leader_hooks(self.leader, hooks, function(changes)
     return self:revise(changes)
   end)
+  -- This comes after the agent has obeyed, so the ranks don't wait for it.
+  local _ <close> = self.leader:subscribe("start", function()
+    self.provenance = self.provenance or provenance.record(self.run, self.status, self.lease, self.leader)
+  end)
   local function prepare(order)
     return user_error.catch(self.prepare, self, order)
   end
@@ -170,6 +207,7 @@ function LedRun:run_attempts()
   end
   local conclusion = self.leader:run(led_runs.policy_of(self.run, self.status.dir), prepare, work_for)
   self:remove_probe()
+  self:give_port_back()
   return conclusion
 end
 
@@ -192,21 +230,21 @@ function LedRun:add_closing_lines(result)
   if result.log then
     line = line .. "; its log: " .. result.log
   end
-  if result.state ~= "succeeded" or not self.run.launch.quiet then
+  if result.state ~= "succeeded" or not self:is_quiet() then
     table.insert(result.lines, line)
   end
-  if result.state == "stopped" and self.run.advises_resume and not loop.is_orphaned() then
+  local advises_resume = self.run.advises_resume and #self.run.combination == 0
+  if result.state == "stopped" and advises_resume and not loop.is_orphaned() then
     table.insert(result.lines, "to go on: jobrun resume " .. text.shell_word(self.status.dir))
   end
 end
 
 ---In a task.
 ---@param run jobrun.Run
----@param request jobrun.Request
 ---@param leader jobrun.Leader
 ---@return jobrun.Conclusion
-function led_runs.lead(run, request, leader)
-  local began = system.clock()
+function led_runs.lead(run, leader)
+  local began, request = system.clock(), run.description.request
   local opened = directory.open(run, request)
   local status = opened.status
   local server <close> = status_server.open(leader)
@@ -223,16 +261,22 @@ function led_runs.lead(run, request, leader)
     local message = ("the run directory %s was deleted while the job ran, with its logs"):format(status.dir)
     result = results.without_culprit("failed", 1, "node", message)
   end
-  if run.hooks.finish and not loop.is_orphaned() then
+  local finishes = run.hooks.finish and not loop.is_orphaned()
+  if finishes or self.provenance and self.provenance:is_pending() then
     -- It is stored again below, and a failure is reported then.
     status_file.conclude(status, result)
     held:write_status()
+  end
+  if self.provenance then
+    self.provenance:conclude()
+  end
+  if finishes then
     result = finish(self.run, status, result, leader)
   end
   result = self:store(result)
   directory.unlock(opened.locks)
   self:add_closing_lines(result)
-  log.say(result.lines, TONES[result.state])
+  leader:say(result.lines, TONES[result.state])
   if leader.rendezvous then
     leader:tell_followers { kind = "result", lines = result.lines, status = status_file.text(status) }
   end
