@@ -1,5 +1,7 @@
 /* jobrun.internal.c.json: JSON text as nested lists, through jansson. */
 #include <jansson.h>
+#include <limits.h>
+#include <string.h>
 
 #include "script/bindings.h"
 
@@ -97,17 +99,73 @@ static int json_count_nodes(lua_State *L)
     return 1;
 }
 
-/* Copies a line without its numbers. Returns where the next starts. */
-static const char *copy_shape(const char *at, const char *end, char **shape)
+enum { MOST_GAPS = 128 };
+
+/* A line without its numbers. */
+struct shape {
+    char *text;
+    size_t length;
+    size_t gaps[MOST_GAPS]; /* Where in the text the first numbers were. */
+    size_t gap_count;
+};
+
+static const char *skip_number(const char *at, const char *end)
 {
-    bool in_string = false;
-    for (bool is_escaped = false; at < end && *at != '\n'; at++) {
-        in_string ^= *at == '"' && !is_escaped;
-        is_escaped = *at == '\\' && !is_escaped;
-        if (in_string || !((*at >= '0' && *at <= '9') || *at == '.' || *at == '-' || *at == 'e'))
-            *(*shape)++ = *at;
+    static const bool is_numeric[UCHAR_MAX + 1] = {
+        ['0'] = true, ['1'] = true, ['2'] = true, ['3'] = true, ['4'] = true,
+        ['5'] = true, ['6'] = true, ['7'] = true, ['8'] = true, ['9'] = true,
+        ['.'] = true, ['-'] = true, ['e'] = true};
+    while (at < end && is_numeric[(unsigned char)*at])
+        at++;
+    return at;
+}
+
+static void copy_shape(const char *at, const char *end, struct shape *shape)
+{
+    size_t length = 0;
+    shape->gap_count = 0;
+    for (bool in_string = false, is_escaped = false; at < end;) {
+        const char *after = in_string ? at : skip_number(at, end);
+        if (after == at) {
+            in_string ^= *at == '"' && !is_escaped;
+            is_escaped = *at == '\\' && !is_escaped;
+            shape->text[length++] = *at++;
+        } else {
+            if (shape->gap_count < MOST_GAPS)
+                shape->gaps[shape->gap_count++] = length;
+            at = after;
+        }
     }
-    return at < end ? at + 1 : end;
+    shape->length = length;
+}
+
+/* Several times as fast as a copy. It misses a line whose numbers stand in other places. */
+static bool has_shape(const char *at, const char *end, const struct shape *shape)
+{
+    size_t done = 0;
+    for (size_t gap = 0; gap < shape->gap_count; gap++) {
+        size_t length = shape->gaps[gap] - done;
+        if ((size_t)(end - at) < length || memcmp(at, shape->text + done, length) != 0)
+            return false;
+        at = skip_number(at + length, end);
+        done += length;
+    }
+    size_t rest = shape->length - done;
+    return (size_t)(end - at) == rest && memcmp(at, shape->text + done, rest) == 0;
+}
+
+/* The place of a shape in `starts`: the next free one, if it is new. */
+static lua_Integer number_of_shape(lua_State *L, int numbers, int starts, const struct shape *shape)
+{
+    lua_pushlstring(L, shape->text, shape->length);
+    lua_pushvalue(L, -1);
+    lua_rawget(L, numbers);
+    lua_Integer number =
+        lua_isnil(L, -1) ? (lua_Integer)lua_rawlen(L, starts) + 1 : lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    lua_pushinteger(L, number);
+    lua_rawset(L, numbers);
+    return number;
 }
 
 static int json_last_of_each_shape(lua_State *L)
@@ -115,22 +173,26 @@ static int json_last_of_each_shape(lua_State *L)
     enum { TEXT = 1, ROOM, NUMBERS, STARTS };
     size_t length;
     const char *text = luaL_checklstring(L, TEXT, &length);
-    lua_settop(L, TEXT);
-    char *shape = lua_newuserdatauv(L, length, 0);
+    lua_settop(L, ROOM);
     lua_newtable(L);
     lua_newtable(L);
-    for (const char *line = text, *next; line < text + length; line = next) {
-        char *shape_end = shape;
-        next = copy_shape(line, text + length, &shape_end);
-        lua_pushlstring(L, shape, (size_t)(shape_end - shape));
-        lua_pushvalue(L, -1);
-        lua_rawget(L, NUMBERS);
-        lua_Integer number =
-            lua_isnil(L, -1) ? (lua_Integer)lua_rawlen(L, STARTS) + 1 : lua_tointeger(L, -1);
-        lua_pop(L, 1);
-        lua_pushinteger(L, number);
-        lua_rawset(L, NUMBERS);
-        lua_pushinteger(L, line - text + 1);
+    struct shape shape = {.text = NULL};
+    size_t room = 0;
+    lua_Integer number = 0;
+    for (size_t start = 0, line_length; start < length; start += line_length + 1) {
+        const char *line = text + start, *newline = memchr(line, '\n', length - start);
+        line_length = newline != NULL ? (size_t)(newline - line) : length - start;
+        /* Most lines are like the one before. */
+        if (shape.text == NULL || !has_shape(line, line + line_length, &shape)) {
+            if (shape.text == NULL || line_length >= room) {
+                room = 2 * line_length + 1;
+                shape.text = lua_newuserdatauv(L, room, 0);
+                lua_replace(L, ROOM);
+            }
+            copy_shape(line, line + line_length, &shape);
+            number = number_of_shape(L, NUMBERS, STARTS, &shape);
+        }
+        lua_pushinteger(L, (lua_Integer)start + 1);
         lua_rawseti(L, STARTS, number);
     }
     return 1;
