@@ -13,25 +13,37 @@ local metrics = {}
 
 local BLOCK_BYTES = 1024 * 1024
 local SAMPLES, SAMPLE_BYTES = 500, 2048
+local LONGEST_SEARCH = 256 * 1024
+local NEWLINE = ("\n"):byte()
+
+---@alias jobrun.Point {step: number, value: number}
 
 ---@param dir string
 ---@param reason? string
-local function warn_if(dir, reason)
-  if reason then
-    io.stderr:write(("jobrun: warning: cannot read %s/metrics.jsonl: %s\n"):format(dir, reason))
+---@return string? problem
+local function cannot_read(dir, reason)
+  return reason and ("cannot read %s/metrics.jsonl: %s"):format(dir, reason)
+end
+
+---@param problem? string
+local function warn_if(problem)
+  if problem then
+    io.stderr:write("jobrun: warning: ", problem, "\n")
   end
 end
 
 ---@param dir string
 ---@return file*?
+---@return string? problem
 local function open(dir)
   local file
   local kind, reason = fs.look(dir .. "/metrics.jsonl")
   if kind == "file" then
     file, reason = fs.open(dir .. "/metrics.jsonl", "rb")
+  elseif kind then
+    reason = "it is not a regular file"
   end
-  warn_if(dir, reason)
-  return file
+  return file, cannot_read(dir, reason)
 end
 
 ---@param line string
@@ -78,27 +90,87 @@ end
 ---Lines that differ only in their numbers have the same names, so the last of them is enough, if it is sound.
 ---@param block string Whole lines.
 ---@return {record: jobrun.Node, start: integer}[]
+---@return integer? damage Where the last line starts that begins as an object and is none.
 local function telling_records(block)
-  local found, is_enough = {}, true
-  for _, start in ipairs(jansson.last_of_each_shape(block)) do
-    local line = block:match("^[^\n]*", start)
+  local found, is_enough, damage = {}, true, nil
+  ---@return boolean is_sound
+  local function take(line, start)
     local record = record_of(line)
     if record then
       table.insert(found, { record = record, start = start })
-    elseif line:find("^%s*{.*}%s*$") then
+    elseif line:find("^%s*[{%z]") then
+      damage = math.max(damage or 0, start)
+    end
+    return record ~= nil
+  end
+  for _, start in ipairs(jansson.last_of_each_shape(block)) do
+    local line = block:match("^[^\n]*", start)
+    if not take(line, start) and line:find("^%s*{.*}%s*$") then
       is_enough = false
     end
   end
   if not is_enough then
     found = {}
     for start, line in block:gmatch("()([^\n]+)") do
-      local record = record_of(line)
-      if record then
-        table.insert(found, { record = record, start = start })
+      take(line, start)
+    end
+  end
+  return found, damage
+end
+
+---@class jobrun.LastMetrics
+---@field names string[]
+---@field values table<string, jobrun.Node>
+---@field starts table<string, integer> Where in the file the line of each value starts.
+---@field damage? integer The same, for the last line that is damaged or cut short.
+---@field problem? string Why the file wasn't read to its end.
+
+---@param last jobrun.LastMetrics It is brought up to date.
+---@param block string Whole lines.
+---@param offset integer Of the block.
+local function take_block(last, block, offset)
+  local found, damage = telling_records(block)
+  for _, line in ipairs(found) do
+    local start = offset + line.start
+    for _, name in ipairs(line.record.keys) do
+      if not last.values[name] then
+        table.insert(last.names, name)
+      end
+      if start > (last.starts[name] or 0) then
+        last.values[name], last.starts[name] = line.record.fields[name], start
       end
     end
   end
-  return found
+  if damage then
+    last.damage = offset + damage
+  end
+end
+
+---The last value of each metric, and what may be wrong with it. It prints nothing.
+---@param dir string
+---@return jobrun.LastMetrics
+function metrics.read(dir)
+  local file <close>, problem = open(dir)
+  local last = { names = {}, values = {}, starts = {}, problem = problem }
+  if not file then
+    return last
+  end
+  local offset = 0
+  repeat
+    local block, reason = file:read(BLOCK_BYTES)
+    local is_last = not block or #block < BLOCK_BYTES
+    if not is_last then
+      local rest
+      rest, reason = file:read("L")
+      block = block .. (rest or "")
+    end
+    if block then
+      take_block(last, block, offset)
+      offset = offset + #block
+    end
+    last.problem = cannot_read(dir, reason)
+  until is_last or reason
+  return last
 end
 
 ---The last value of each metric.
@@ -106,39 +178,45 @@ end
 ---@return string[] names
 ---@return table<string, jobrun.Node> values
 function metrics.last(dir)
-  local names, values = {}, {}
-  local file <close> = open(dir)
-  while file do
-    local block, reason = file:read(BLOCK_BYTES)
-    if not block then
-      warn_if(dir, reason)
-      break
-    end
-    local rest, problem = file:read("L")
-    warn_if(dir, problem)
-    local starts = {}
-    for _, last in ipairs(telling_records(block .. (rest or ""))) do
-      for _, name in ipairs(last.record.keys) do
-        if not values[name] then
-          table.insert(names, name)
-        end
-        if last.start > (starts[name] or 0) then
-          values[name], starts[name] = last.record.fields[name], last.start
-        end
-      end
-    end
-  end
-  return names, values
+  local last = metrics.read(dir)
+  warn_if(last.problem)
+  return last.names, last.values
 end
 
----One metric's finite values by step. A long file is sampled, and steps that a restart repeats count once.
+---@param node? jobrun.Node
+---@return number? value Also where the file has the name of one that JSON lacks.
+function metrics.number(node)
+  local value = node and node.value
+  if type(value) == "number" then
+    return value
+  end
+  return FLOATS[value]
+end
+
+---Steps that a restart repeats count once.
+---@param points jobrun.Point[]
+---@param record jobrun.Node
+---@param value number
+local function add_point(points, record, value)
+  local step = (record.fields.step or {}).value
+  if type(step) ~= "number" then
+    step = #points + 1
+  end
+  while points[#points] and points[#points].step >= step do
+    points[#points] = nil
+  end
+  points[#points + 1] = { step = step, value = value }
+end
+
+---One metric's finite values by step. A long file is sampled.
 ---@param dir string
 ---@param name string
----@return {step: number, value: number}[]
+---@return jobrun.Point[]
 function metrics.series(dir, name)
   local points = {}
-  local file <close> = open(dir)
+  local file <close>, problem = open(dir)
   if not file then
+    warn_if(problem)
     return points
   end
   local size = file:seek("end") or 0
@@ -149,15 +227,83 @@ function metrics.series(dir, name)
   for sample = 0, last_sample do
     local content = file:seek("set", (size - length) * sample // SAMPLES) and file:read(length)
     for line in (content or ""):gmatch("[^\n]+") do
-      local fields = (record_of(line) or {}).fields or {}
-      local step, value = (fields.step or {}).value, (fields[name] or {}).value
-      step = type(step) == "number" and step or #points + 1
-      if type(value) == "number" then
-        while points[#points] and points[#points].step >= step do
-          points[#points] = nil
-        end
-        points[#points + 1] = { step = step, value = value }
+      local record = record_of(line)
+      local value = record and (record.fields[name] or {}).value
+      if record and type(value) == "number" then
+        add_point(points, record, value)
       end
+    end
+  end
+  return points
+end
+
+---@param lines string
+---@param at integer
+---@return string line
+---@return integer after
+local function line_around(lines, at)
+  while at > 1 and lines:byte(at - 1) ~= NEWLINE do
+    at = at - 1
+  end
+  local after = lines:find("\n", at, true) or #lines + 1
+  return lines:sub(at, after - 1), after
+end
+
+---The first line with a number for the metric, of those that start in a part of the file.
+---@param file file*
+---@param name string
+---@param from integer
+---@param to integer
+---@return jobrun.Node? record
+local function first_between(file, name, from, to)
+  -- Writers differ in what they escape, so only the plain start of the name is searched for.
+  local sign = '"' .. name:match("^[%w_ ./-]*")
+  local at = math.max(from - 1, 0)
+  file:seek("set", at)
+  if from > 0 then
+    at = at + #(file:read("L") or "")
+  end
+  while at < to do
+    local lines = file:read(math.min(SAMPLE_BYTES, to - at - 1))
+    if not lines then
+      return nil
+    end
+    lines = lines .. (file:read("L") or "")
+    local found = lines:find(sign, 1, true)
+    while found do
+      local line, after = line_around(lines, found)
+      local record = record_of(line)
+      if record and metrics.number(record.fields[name]) then
+        return record
+      end
+      found = lines:find(sign, after, true)
+    end
+    at = at + #lines
+  end
+  return nil
+end
+
+---A few of a metric's values, finite or not, from its first to its last. It costs little however long the file is.
+---@param dir string
+---@param name string
+---@param last jobrun.LastMetrics
+---@param most integer
+---@return jobrun.Point[]
+function metrics.outline(dir, name, last, most)
+  local points, final = {}, last.starts[name]
+  local file <close> = final and open(dir) or nil
+  if not file then
+    return points
+  end
+  local length = final - 1
+  for part = 0, most - 1 do
+    local from, to = length * part // (most - 1), length * (part + 1) // (most - 1)
+    if from == length then
+      to = final
+    end
+    local record = first_between(file, name, from, math.min(to, from + LONGEST_SEARCH))
+    if record then
+      add_point(points, record, assert(metrics.number(record.fields[name])))
     end
   end
   return points
