@@ -62,6 +62,17 @@ Shows a run's state and metrics, and while it runs, what each rank is doing.
     switches = { "--stacks", "--json" },
   },
   {
+    name = "compare",
+    summary = "set runs side by side, the best first",
+    usage = "jobrun compare [--min METRIC | --max METRIC] [--json | --csv] PATH...",
+    about = [[
+Lists runs with their state, their time, the settings that differ, and the last value of each metric.
+A PATH is a run, a sweep, or a folder of them. --min and --max rank the runs by that metric.
+In a description, ${best:PATH,min,METRIC} is the directory of the best run that succeeded.]],
+    example = "jobrun compare --min val_loss runs/config",
+    switches = { "--min", "--max", "--json", "--csv" },
+  },
+  {
     name = "bench",
     summary = "time the collectives here",
     usage = "jobrun bench [--json] [FLAG...] [collectives=[NAME,...]] [min_bytes=N] [max_bytes=N] [dtype=NAME]",

@@ -18,12 +18,26 @@ local COMMANDS = {
   submit = lazy "jobrun.internal.cli.submit",
   resume = lazy "jobrun.internal.cli.resume",
   status = lazy "jobrun.internal.cli.status",
+  compare = lazy "jobrun.internal.cli.compare",
   bench = lazy "jobrun.internal.cli.bench",
   doctor = lazy "jobrun.internal.cli.doctor",
   init = lazy "jobrun.internal.cli.new_project",
   generate = lazy "jobrun.internal.cli.generate",
   complete = lazy "jobrun.internal.cli.complete",
 }
+
+-- These came after the first release, where each was a name like any other for a config.
+local GIVES_WAY = { compare = true }
+
+---@param word? string
+---@return boolean
+local function is_config_named_as_command(word)
+  if not GIVES_WAY[word] then
+    return false
+  end
+  local kind = fs.kind(word --[[@as string]])
+  return kind ~= nil and kind ~= "folder"
+end
 
 ---@param word? string
 local function check_spelling(word)
@@ -39,7 +53,9 @@ end
 ---@param words string[]
 ---@return integer
 local function dispatch(words)
-  if words[1] == "help" then
+  if is_config_named_as_command(words[1]) then
+    return run(words)
+  elseif words[1] == "help" then
     words = { COMMANDS[words[2]] and words[2] or "--help", "--help" }
   end
   check_spelling(words[1])
@@ -56,9 +72,14 @@ end
 ---@param words string[]
 ---@return integer status
 return function(words)
+  local first = words[1]
   local status, problem = user_error.catch(dispatch, words)
   if not status then
     io.stderr:write("jobrun: ", problem or "", "\n")
+    if is_config_named_as_command(first) then
+      local note = "jobrun: the file '%s' here was taken as the config; for the command, work from another folder\n"
+      io.stderr:write(note:format(first))
+    end
   end
   return status or BAD_INPUT
 end

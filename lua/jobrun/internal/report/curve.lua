@@ -59,4 +59,37 @@ function curve.draw(name, points)
   return table.concat(lines, "\n")
 end
 
+local BARS = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" }
+local ASCII_BARS = { "_", ".", "-", "~", "^" }
+
+---@param value number
+---@return boolean
+local function is_finite(value)
+  return math.abs(value * 1.0) < math.huge
+end
+
+---One character for each point, from its lowest value to its highest. "!" is one that isn't finite.
+---@param points jobrun.Point[]
+---@param is_ascii boolean
+---@return string
+function curve.in_a_line(points, is_ascii)
+  local bars, low, high = is_ascii and ASCII_BARS or BARS, math.huge, -math.huge
+  -- Halved, so that no difference overflows.
+  for _, point in ipairs(points) do
+    if is_finite(point.value) then
+      low, high = math.min(low, point.value / 2), math.max(high, point.value / 2)
+    end
+  end
+  local cells = {}
+  for index, point in ipairs(points) do
+    if is_finite(point.value) then
+      local height = high > low and (point.value / 2 - low) / (high - low) or 0
+      cells[index] = bars[math.floor(height * (#bars - 1) + 0.5) + 1]
+    else
+      cells[index] = "!"
+    end
+  end
+  return table.concat(cells)
+end
+
 return curve
