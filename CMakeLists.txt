@@ -108,7 +108,7 @@ set_source_files_properties(src/cuda/compile.c PROPERTIES OBJECT_DEPENDS "${kern
                             COMPILE_DEFINITIONS JR_SOURCE_DIR="${PROJECT_SOURCE_DIR}/src")
 
 # The Python package is in it as a zip archive, which Python can import from.
-file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/jobrun/*.py python/jobrun/py.typed)
+file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/*/*.py python/jobrun/py.typed)
 list(TRANSFORM python_files PREPEND ${PROJECT_SOURCE_DIR}/python/ OUTPUT_VARIABLE python_paths)
 set(python_archive ${PROJECT_BINARY_DIR}/python.zip)
 add_custom_command(

@@ -12,6 +12,7 @@
 ---@field polls_for_stop boolean
 ---@field interrupted boolean
 ---@field overdue integer
+---@field is_at_prompt boolean
 
 ---@class jobrun.Cell
 ---@field closing boolean

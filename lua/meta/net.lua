@@ -20,6 +20,7 @@
 ---@field exit_of fun(pid: integer): integer? It can be read once the process has ended.
 ---@field close fun(fd: integer)
 ---@field pass_to_rank fun(fd: integer, rank: integer) That rank inherits it, at the next spawn.
+---@field keep_at_exec fun(fd: integer)
 ---@field read fun(fd: integer): string?, string? Empty if nothing has come.
 ---@field write fun(fd: integer, bytes: string, skipped?: integer): integer?, string?
 ---@field keep_alive fun(fd: integer, beat: string, seconds: number): boolean?, string? A thread sends that between messages, until `close`.

@@ -58,6 +58,14 @@ struct jr_rank_cell {
     bool failed_with_python;         /* its failure is Python's exit or death, */
     int python_signal;               /* by this signal, if not 0 */
 
+    /* A fork of the preloading Python, which is the supervisor's child. It stands in for the rank's
+     * Python, and then the supervisor puts its end here; or for the rank's own process. */
+    _Atomic int fork_pid;
+    bool fork_is_rank;
+    _Atomic bool fork_has_ended;
+    int fork_wait_status;
+    long fork_peak_kib;
+
     /* Odd while the rank is in a long wait on this domain. */
     _Atomic uint32_t wait_number;
     /* How often it has found, in long waits, that it must go on waiting. */

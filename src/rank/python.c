@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -20,24 +19,47 @@
 
 /* A signal may arrive just before a wait, and a fork of Python's may keep the socket open. */
 #define WAIT_MICROSECONDS 100000
+#define SECONDS_FOR_SUPERVISOR 5.0
 
 static struct {
-    int socket;
+    int socket, other_end;
     pid_t parent;
+    bool is_fork; /* of the preloading Python, and so no child of ours */
     struct jr_buffer received;
     size_t taken; /* of those bytes */
     bool was_reaped, is_drained;
     struct jr_python_exit exit;
 } python;
 
-static void reap(int options)
+static bool has_child_ended(void)
 {
     struct rusage usage = {0};
-    pid_t ended = wait4(jr_self.python_child, &python.exit.wait_status, options, &usage);
-    if (ended > 0 || (ended < 0 && errno == ECHILD)) {
+    pid_t ended = wait4(jr_self.python_child, &python.exit.wait_status, WNOHANG, &usage);
+    python.exit.peak_kib = usage.ru_maxrss;
+    return ended > 0 || (ended < 0 && errno == ECHILD);
+}
+
+static bool has_fork_ended(void)
+{
+    static double gone_at;
+    const struct jr_rank_cell *cell = jr_self.cell;
+    if (cell->fork_has_ended) {
+        python.exit.wait_status = cell->fork_wait_status;
+        python.exit.peak_kib = cell->fork_peak_kib;
+        return true;
+    }
+    /* The supervisor knows nothing of one that was killed before this rank had named it. */
+    if (gone_at == 0 && kill(jr_self.python_child, 0) != 0)
+        gone_at = jr_clock();
+    python.exit.wait_status = SIGKILL;
+    return gone_at != 0 && jr_clock() - gone_at > SECONDS_FOR_SUPERVISOR;
+}
+
+static void reap(void)
+{
+    if (python.is_fork ? has_fork_ended() : has_child_ended()) {
         jr_self.cell->python = jr_self.python_child = 0;
         python.was_reaped = true;
-        python.exit.peak_kib = usage.ru_maxrss;
     }
 }
 
@@ -47,11 +69,33 @@ static void let_finish(void)
     if (getpid() != python.parent)
         return;
     shutdown(python.socket, SHUT_RDWR);
-    while (!python.was_reaped)
-        reap(0);
+    while (jr_self.python_child != 0) {
+        jr_nap(0.001);
+        reap();
+    }
 }
 
-static int spawn(const char **words)
+int jr_python_open(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -1;
+    struct timeval patience = {.tv_usec = WAIT_MICROSECONDS};
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    python.socket = ends[0];
+    python.other_end = ends[1];
+    return ends[1];
+}
+
+static void note_start(pid_t pid)
+{
+    close(python.other_end);
+    jr_self.python_child = pid;
+    python.parent = getpid();
+    atexit(let_finish);
+}
+
+int jr_python_spawn(const char **words)
 {
     sigset_t held;
     jr_signals_from_users(&held);
@@ -61,35 +105,29 @@ static int spawn(const char **words)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &held);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    fcntl(python.other_end, F_SETFD, 0);
     pid_t child;
     int cause = posix_spawnp(&child, words[0], NULL, &attributes, (char *const *)words, environ);
     posix_spawnattr_destroy(&attributes);
-    if (cause == 0)
-        jr_self.python_child = child;
+    if (cause == 0) {
+        note_start(child);
+    } else {
+        close(python.socket);
+        close(python.other_end);
+    }
     return cause;
 }
 
-int jr_python_start(const char **words, size_t socket_word)
+void jr_python_take_fork(pid_t pid, bool is_rank)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return errno;
-    struct timeval patience = {.tv_usec = WAIT_MICROSECONDS};
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    fcntl(ends[1], F_SETFD, 0);
-    static char number[16];
-    snprintf(number, sizeof number, "%d", ends[1]);
-    words[socket_word] = number;
-    int cause = spawn(words);
-    close(ends[1]);
-    if (cause != 0) {
-        close(ends[0]);
-        return cause;
+    if (is_rank) {
+        fcntl(jr_self.lifeline, F_SETOWN, -pid);
+    } else {
+        python.is_fork = true;
+        note_start(pid);
     }
-    python.socket = ends[0];
-    python.parent = getpid();
-    atexit(let_finish);
-    return 0;
+    jr_self.cell->fork_is_rank = is_rank;
+    jr_self.cell->fork_pid = pid;
 }
 
 void jr_python_send(const char *bytes, size_t length)
@@ -142,7 +180,7 @@ const char *jr_python_receive(size_t *length)
             /* The socket closes a little before the process ends. */
             if (count == 0 || errno == ECONNRESET)
                 jr_nap(0.001);
-            reap(WNOHANG);
+            reap();
             if (!python.was_reaped)
                 return NULL;
         }

@@ -10,6 +10,7 @@ struct jr_self {
     struct jr_rank_cell *cell;
     int rank;
     pid_t supervisor;
+    int lifeline;       /* its owner is killed when the supervisor dies */
     pid_t python_child; /* its Python, or a script that runs it; 0 for none */
     double timeout;     /* seconds that a collective may wait */
     int stop_signal;    /* launch.stop_signal */

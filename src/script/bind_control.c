@@ -119,6 +119,7 @@ static int control_read(lua_State *L)
     jr_set_boolean(L, "polls_for_stop", control->polls_for_stop);
     jr_set_boolean(L, "interrupted", control->interrupted);
     jr_set_integer(L, "overdue", control->overdue);
+    jr_set_boolean(L, "is_at_prompt", control->is_at_prompt);
     return 1;
 }
 

@@ -1,5 +1,6 @@
 /* jobrun.internal.c.net: sockets that never block, as descriptors that ranks don't inherit. */
 #include <errno.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -81,6 +82,12 @@ static int net_close(lua_State *L)
 static int net_pass_to_rank(lua_State *L)
 {
     jr_descriptor_pass_to_rank(check_fd(L, 1), (int)luaL_checkinteger(L, 2));
+    return 0;
+}
+
+static int net_keep_at_exec(lua_State *L)
+{
+    fcntl(check_fd(L, 1), F_SETFD, 0);
     return 0;
 }
 
@@ -255,6 +262,7 @@ int jr_open_net(lua_State *L)
         {"exit_of", net_exit_of},
         {"close", net_close},
         {"pass_to_rank", net_pass_to_rank},
+        {"keep_at_exec", net_keep_at_exec},
         {"read", net_read},
         {"write", net_write},
         {"keep_alive", net_keep_alive},

@@ -50,16 +50,37 @@ static int python_archive(lua_State *L)
     return 1;
 }
 
-static int python_start(lua_State *L)
+static int python_open(lua_State *L)
 {
     cell_of_rank(L);
+    int fd = jr_python_open();
+    lua_pushinteger(L, fd);
+    return fd >= 0 ? 1 : luaL_fileresult(L, 0, NULL);
+}
+
+static int python_spawn(lua_State *L)
+{
     size_t count = (size_t)lua_gettop(L);
-    const char **words = lua_newuserdatauv(L, (count + 2) * sizeof *words, 0);
+    const char **words = lua_newuserdatauv(L, (count + 1) * sizeof *words, 0);
     for (size_t i = 0; i < count; i++)
         words[i] = jr_check_c_string(L, (int)i + 1);
-    words[count + 1] = NULL;
-    errno = jr_python_start(words, count);
+    words[count] = NULL;
+    errno = jr_python_spawn(words);
     return luaL_fileresult(L, errno == 0, NULL);
+}
+
+static int python_await_fork(lua_State *L)
+{
+    jr_signals_unblock_all();
+    lua_pushinteger(L, jr_self.lifeline);
+    return 1;
+}
+
+static int python_take_fork(lua_State *L)
+{
+    cell_of_rank(L);
+    jr_python_take_fork((pid_t)luaL_checkinteger(L, 1), lua_toboolean(L, 2));
+    return 0;
 }
 
 static int python_announce(lua_State *L)
@@ -140,7 +161,10 @@ int jr_open_python(lua_State *L)
     static const luaL_Reg functions[] = {
         {"memory_file", python_memory_file},
         {"archive", python_archive},
-        {"start", python_start},
+        {"open", python_open},
+        {"spawn", python_spawn},
+        {"await_fork", python_await_fork},
+        {"take_fork", python_take_fork},
         {"announce", python_announce},
         {"send", python_send},
         {"receive", python_receive},
@@ -152,5 +176,6 @@ int jr_open_python(lua_State *L)
     luaL_newlib(L, functions);
     jr_set_integer(L, "INTERRUPT", JR_SIGNAL_INTERRUPT);
     jr_set_integer(L, "STACK", JR_SIGNAL_STACK);
+    jr_set_integer(L, "PROBE", SIGURG);
     return 1;
 }

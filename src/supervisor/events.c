@@ -131,15 +131,50 @@ static void watch_disk(struct round *round)
         disk_check_at = jr_clock() + SLOW_DISK_SECONDS;
 }
 
+static struct jr_rank_cell *cell_of(const struct jr_local_rank *rank)
+{
+    return jr_control_cell(rank->owner->control, rank->rank);
+}
+
+/* By its own process, or by the fork that it has asked for. */
 static struct jr_local_rank *find_rank(pid_t pid)
 {
     for (struct jr_local_ranks *local = jr_running_ranks; local != NULL; local = local->next) {
         for (int i = 0; i < local->count; i++) {
-            if (local->ranks[i].is_alive && local->ranks[i].pid == pid)
-                return &local->ranks[i];
+            struct jr_local_rank *rank = &local->ranks[i];
+            if (rank->is_alive && (rank->pid == pid || cell_of(rank)->fork_pid == pid))
+                return rank;
         }
     }
     return NULL;
+}
+
+static bool is_own_child(pid_t pid)
+{
+    siginfo_t ignored;
+    return waitid(P_PID, (id_t)pid, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+/* True if the rank goes on: only its Python has ended, or a fork takes its place. */
+static bool outlives(struct jr_local_rank *rank, pid_t pid, int *status, const struct rusage *usage)
+{
+    struct jr_rank_cell *cell = cell_of(rank);
+    pid_t fork_pid = cell->fork_pid;
+    if (pid == fork_pid && !cell->fork_is_rank) {
+        cell->fork_wait_status = *status;
+        cell->fork_peak_kib = usage->ru_maxrss;
+        cell->fork_has_ended = true;
+        cell->fork_pid = 0;
+        return true;
+    }
+    if (fork_pid == 0 || !cell->fork_is_rank || (pid != fork_pid && *status != 0))
+        return false;
+    rank->pid = fork_pid;
+    if (pid == fork_pid)
+        return false;
+    /* If it has gone, it was killed before the rank had named it. */
+    *status = SIGKILL;
+    return is_own_child(fork_pid);
 }
 
 static void take_exit(struct round *round, pid_t pid, int status, const struct rusage *usage)
@@ -147,6 +182,10 @@ static void take_exit(struct round *round, pid_t pid, int status, const struct r
     struct jr_local_rank *rank = find_rank(pid);
     if (rank == NULL)
         return;
+    if (outlives(rank, pid, &status, usage)) {
+        report(round, (struct jr_event){.kind = JR_EVENT_NEWS});
+        return;
+    }
     rank->is_alive = false;
     struct jr_control *control = rank->owner->control;
     /* Blame comes first: peers that see the exit must also see whose fault it is. */

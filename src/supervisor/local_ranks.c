@@ -43,7 +43,7 @@ static int lifeline[2] = {-1, -1};
 
 /* If the front and the supervisor are killed together, as by `pkill -9 jobrun`, nobody is left to
  * end a rank's children. So the kernel is asked to kill its process group when the pipe closes. */
-static void hold_lifeline(void)
+static int hold_lifeline(void)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", lifeline[0]);
@@ -54,6 +54,7 @@ static void hold_lifeline(void)
     if (fcntl(fd, F_SETOWN, -getpid()) == 0 && fcntl(fd, F_SETSIG, SIGKILL) == 0)
         fcntl(fd, F_SETFL, O_ASYNC);
     close(lifeline[0]);
+    return fd;
 }
 
 static void become_rank(const struct jr_local_rank *rank, pid_t supervisor, const int *write_ends)
@@ -67,13 +68,14 @@ static void become_rank(const struct jr_local_rank *rank, pid_t supervisor, cons
     prctl(PR_SET_NAME, rank->name[0] != '\0' ? rank->name : name);
     jr_descriptors_leave_behind(rank->rank);
     take_descriptors(rank, write_ends);
-    hold_lifeline();
+    int own_lifeline = hold_lifeline();
     jr_signals_restore_defaults();
     jr_self = (struct jr_self){
         .control = rank->owner->control,
         .cell = jr_control_cell(rank->owner->control, rank->rank),
         .rank = rank->rank,
         .supervisor = supervisor,
+        .lifeline = own_lifeline,
     };
 }
 

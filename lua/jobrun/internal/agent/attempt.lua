@@ -12,11 +12,14 @@ local system = require "jobrun.internal.c.system"
 
 local disk_watch = lazy "jobrun.internal.agent.disk_watch"
 local ending = lazy "jobrun.internal.agent.ending"
+local inspector = lazy "jobrun.internal.agent.inspector"
 local net = lazy "jobrun.internal.c.net"
 local orders = lazy "jobrun.internal.agent.orders"
 local preparation = lazy "jobrun.internal.agent.preparation"
+local preloader = lazy "jobrun.internal.agent.preloader"
 local program_server = lazy "jobrun.internal.agent.program_server"
 local program_signals = lazy "jobrun.internal.agent.program_signals"
+local progress_watch = lazy "jobrun.internal.agent.progress_watch"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
 
 local attempt = {}
@@ -50,7 +53,10 @@ local SIGNALS = supervisor.signals
 ---@field is_stopping? boolean
 ---@field has_told_of_signal? boolean The coordinator knows that the stop is for the whole job.
 ---@field server? jobrun.ProgramServer Once it is needed.
----@field private listener? integer For that.
+---@field inspector? jobrun.Inspector Once a Python has connected.
+---@field private listeners integer[] For those two.
+---@field private is_paused? boolean On any node.
+---@field private paused_at number When that, or a prompt, was last seen.
 ---@field private preparation? jobrun.Preparation
 ---@field gives_up_at? number After a request to stop: when it no longer waits for the disk.
 ---@field memory_kills? integer The cgroup's, at the start.
@@ -118,6 +124,20 @@ function Attempt:pause_for(cause, is_paused)
   end
 end
 
+---@param is_paused boolean The coordinator's word.
+function Attempt:pause(is_paused)
+  self.is_paused, self.paused_at = is_paused, system.clock()
+  self.control:pause(is_paused)
+end
+
+---@return number seconds Since the job was last paused, or a rank here was at a debugger's prompt.
+function Attempt:unpaused_seconds()
+  if self.is_paused or self.control:read().is_at_prompt then
+    self.paused_at = system.clock()
+  end
+  return system.clock() - self.paused_at
+end
+
 ---@param rank jobrun.LocalRank
 function Attempt:announce_failure(rank)
   if rank.was_announced then
@@ -126,13 +146,15 @@ function Attempt:announce_failure(rank)
   rank.was_announced = true
   local cell = self.control:rank(rank.rank)
   local failure_kind, is_secondary = self.work.driver.first_impression(self, rank, cell)
+  local is_torch = exit_info.torch_cause(self, rank) ~= nil
   local age = system.clock() - (cell.failed_at or system.clock())
   self.send {
     kind = "failed",
     rank = rank.rank,
     age = math.max(age, 0),
     failure_kind = failure_kind,
-    is_secondary = is_secondary,
+    is_secondary = is_secondary and not is_torch,
+    is_torch = is_torch or nil,
   }
 end
 
@@ -193,8 +215,24 @@ function Attempt:read_control()
   end
 end
 
+---A fork of the preloading Python takes a rank's place. A signal that was sent just then has missed it.
+---@private
+---@param rank jobrun.LocalRank
+function Attempt:follow_fork(rank)
+  local pid = self.processes:pid(rank.rank)
+  if pid ~= rank.pid and rank.was_signalled then
+    self.processes:signal(rank.rank, rank.was_killed and SIGNALS.KILL or SIGNALS.TERM)
+  end
+  rank.pid = pid
+end
+
 ---@private
 function Attempt:take_news()
+  if self.work.launched and self.work.launched.preloader then
+    for _, rank in ipairs(self.ranks) do
+      self:follow_fork(rank)
+    end
+  end
   if self:has_other_domains() then
     for _, rank in ipairs(self.ranks) do
       local cell = not rank.exit and self.control:rank(rank.rank)
@@ -233,6 +271,7 @@ end
 ---@param rank jobrun.LocalRank
 ---@param exit jobrun.ProcessEvent
 function Attempt:take_exit_of_first_process(rank, exit)
+  self:follow_fork(rank)
   if self.work.driver.asks_agent and (self.is_ending or self.is_stopping) then
     return program_signals.await_rest(self, rank, exit, function()
       self:take_exit(rank, exit)
@@ -255,8 +294,11 @@ function Attempt:close(problem)
   for answer in pairs(self.surveys) do
     answer()
   end
-  if self.listener then
-    loop.close(self.listener)
+  for _, listener in ipairs(self.listeners) do
+    loop.close(listener)
+  end
+  if self.inspector then
+    self.inspector:close()
   end
   if self.server then
     self.server:close()
@@ -351,17 +393,30 @@ function Attempt:program_server()
   return self.server
 end
 
----If that fails, a program that wants its agent is told so when it connects.
+---If that fails, a program that wants its agent is told so when it connects, and a probe gives up.
 ---@private
-function Attempt:listen_for_programs()
-  local name = self.work.launched and self.work.launched.socket
+---@param name? string
+---@param accept fun(listener: integer)
+function Attempt:listen(name, accept)
   local listener = name and net.listen(name)
   if listener then
-    self.listener = listener
+    table.insert(self.listeners, listener)
     loop.watch(listener, function()
-      self:program_server():accept(listener)
+      accept(listener)
     end)
   end
+end
+
+---@private
+function Attempt:listen_for_programs()
+  local launched = self.work.launched or {}
+  self:listen(launched.socket, function(listener)
+    self:program_server():accept(listener)
+  end)
+  self:listen(launched.probe_socket, function(listener)
+    self.inspector = self.inspector or inspector.new(self)
+    self.inspector:accept(listener)
+  end)
 end
 
 ---@private
@@ -370,6 +425,9 @@ function Attempt:spawn(control)
   local work = self.work
   self.control, self.memory_kills = control, oom.kills()
   work.before_fork()
+  if work.launched and (work.launch.preload or {})[1] then
+    work.launched.preloader = preloader.for_attempt(work, self.children)
+  end
   self:listen_for_programs()
   local processes, problem = local_ranks.spawn(control, self.ranks, work.log_dir, work.enter)
   self.processes = processes
@@ -381,6 +439,9 @@ function Attempt:spawn(control)
   end
   self.phase = "running"
   self:subscribe()
+  if work.launched and work.assignment.first == 0 and (work.launch.progress_timeout or 0) > 0 then
+    progress_watch(self)
+  end
   for _, order in ipairs(self.early_orders) do
     self:obey(order)
   end
@@ -443,7 +504,7 @@ function attempt.new(start, work, children, send)
   local self = { id = start.attempt, phase = "preparing", start_order = start, work = work, children = children }
   self.send, self.ranks, self.alive, self.overdue = send, ranks, #ranks, 0
   self.early_orders, self.timers, self.subscriptions, self.surveys, self.pauses = {}, {}, {}, {}, {}
-  self.exit_infos = {}
+  self.exit_infos, self.listeners, self.paused_at = {}, {}, -math.huge
   return setmetatable(self, Attempt)
 end
 

@@ -5,6 +5,7 @@ local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
 local stderr_tail = lazy "jobrun.internal.report.stderr_tail"
+local torch_errors = lazy "jobrun.internal.report.torch_errors"
 
 local exit_info = {}
 
@@ -33,6 +34,9 @@ local LONGEST_TAIL = 8192
 ---@field was_spared? boolean
 ---@field was_killed? boolean
 ---@field teardown? "not_begun"|"begun"|"hurried"|"unheard" Absent if it has none.
+---@field torch? jobrun.TorchFacts
+---@field python_stack? string[] At its last wait, or at a crash.
+---@field torch_cause? string If PyTorch's error shows that other ranks didn't come, or came with something else.
 ---@field closing_errors? string A line for each of on_error and teardown that failed.
 
 ---@param attempt jobrun.Attempt
@@ -44,6 +48,36 @@ function exit_info.kind_of_exit(attempt, signal)
     return "memory"
   end
   return signal and "signal" or "exit"
+end
+
+---@param attempt jobrun.Attempt
+---@param rank jobrun.LocalRank One that has failed.
+---@return string? cause As in jobrun.ExitInfo.
+---@return boolean? has_timed_out
+function exit_info.torch_cause(attempt, rank)
+  local probe = attempt.inspector and attempt.inspector:probe_of(rank.rank)
+  if probe and probe.is_trainer then
+    return torch_errors.cause(attempt.control:rank(rank.rank).report or attempt.processes:stderr_tail(rank.rank))
+  end
+end
+
+---@param attempt jobrun.Attempt
+---@param rank jobrun.LocalRank
+---@param info jobrun.ExitInfo It is added to.
+local function add_findings(attempt, rank, info)
+  local facts, stack = attempt.inspector:findings(rank.rank)
+  local cause, has_timed_out = exit_info.torch_cause(attempt, rank)
+  local has_crashed = info.signal and info.signal ~= supervisor.signals.KILL and not rank.was_signalled
+  if facts and (facts.gave_up or has_crashed) and stack and stack[1] then
+    info.python_stack = stack
+  end
+  info.torch, info.torch_cause = facts and facts.gave_up and facts or nil, cause
+  if has_timed_out then
+    info.failure_kind = "timeout"
+  end
+  if cause and info.suspicion == "secondary" then
+    info.suspicion = "own"
+  end
 end
 
 ---@param attempt jobrun.Attempt
@@ -78,6 +112,9 @@ function exit_info.of(attempt, rank)
     closing_errors = cell.closing_errors,
   }
   attempt.work.driver.explain_exit(attempt, rank, cell, info)
+  if attempt.inspector then
+    add_findings(attempt, rank, info)
+  end
   local failed_at = rank.exited_at
   -- SIGKILL comes from outside, so an earlier stack or traceback says nothing of it.
   if exit.signal ~= supervisor.signals.KILL then

@@ -6,6 +6,9 @@ local worker = require "jobrun.internal.rank.worker"
 
 local ending = lazy "jobrun.internal.agent.ending"
 local frames = lazy "jobrun.internal.report.frames"
+local modules = lazy "jobrun.internal.config.modules"
+local python_start = lazy "jobrun.internal.rank.python.start"
+local rank_process = lazy "jobrun.internal.rank.process"
 local rank_python = lazy "jobrun.internal.agent.rank_python"
 
 local SIGNALS = supervisor.signals
@@ -14,7 +17,16 @@ local TIMED_OUT = 124
 local SECONDS_TO_HEAR = 2
 
 ---@class jobrun.LuaDriver: jobrun.Driver
-local driver = { hears_stop_signal = true, gives_stacks = { stacks = true, final = true }, enter = worker.enter }
+local driver = { hears_stop_signal = true, enter = worker.enter }
+
+function driver.python_start(launched)
+  return { words = { launched.run.python, "-u" }, folders = modules.folders() }
+end
+
+function driver.set_up_python(launched, rank)
+  rank_process.set_up(launched, rank)
+  python_start.set_variables(launched)
+end
 
 ---It leaves its hook, and the programs that it runs get TERM. One that is already closing is left to finish.
 function driver.interrupt(attempt, rank)

@@ -51,7 +51,7 @@ function on.left(attempt, order)
 end
 
 function on.pause(attempt, order)
-  attempt.control:pause(order.is_paused)
+  attempt:pause(order.is_paused)
 end
 
 function on.survey(attempt, order)

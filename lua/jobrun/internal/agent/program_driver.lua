@@ -7,20 +7,27 @@ local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
 
-local frames = lazy "jobrun.internal.report.frames"
 local json_reader = lazy "jobrun.internal.data.json_reader"
 local keypath = lazy "jobrun.internal.data.keypath"
 local process = lazy "jobrun.internal.c.process"
+local python_frames = lazy "jobrun.internal.base.python_frames"
 local stderr_tail = lazy "jobrun.internal.report.stderr_tail"
+local warm_start = lazy "jobrun.internal.rank.warm_start"
 
 local SIGNALS = supervisor.signals
 local LONGEST_ERROR_FILE = 1024 * 1024
 
 ---@class jobrun.ProgramDriver: jobrun.Driver
-local driver = { hears_stop_signal = false, gives_stacks = { final = true }, enter = program.enter }
+local driver = { hears_stop_signal = false, enter = program.enter }
 driver.describe, driver.asks_agent = program.describe, true
 
 driver.interrupt, driver.after_interrupts = program_signals.interrupt, program_signals.after_interrupts
+
+function driver.python_start(launched, rank)
+  local edit = launched.edits[rank]
+  return warm_start.of_command(edit and edit.command or program.describe(launched, rank), launched.run.python)
+end
+driver.set_up_python = program.set_up
 
 ---Each is announced, since the first to exit is often not the first to fail.
 function driver.after_bad_exit(attempt, rank)
@@ -83,9 +90,10 @@ local function find_python(pid)
   end
 end
 
----A Python prints its stack only as it dies.
-function driver.ask_for_stack(attempt, rank)
-  local python = not rank.exit and find_python(rank.pid)
+---A Python without a probe prints its stack only as it dies.
+function driver.ask_for_stack(attempt, rank, _, may_end)
+  local has_probe = attempt.inspector and attempt.inspector:probe_of(rank.rank)
+  local python = may_end and not has_probe and not rank.exit and find_python(rank.pid)
   if not python then
     return false
   end
@@ -103,9 +111,9 @@ end
 
 function driver.add_stack(attempt, state)
   local written = attempt.processes:stderr_tail(state.rank)
-  state.stack = frames.of_python(written)
+  state.stack = state.stack or python_frames.parse(written)
   -- A Python that hangs while it shuts down has no stack left to give.
-  if not state.stack and state.state ~= "exited" then
+  if not (state.stack or {})[1] and state.state ~= "exited" then
     state.raised = stderr_tail.exception(written)
   end
 end

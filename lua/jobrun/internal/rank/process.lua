@@ -17,6 +17,8 @@ local process = {}
 ---@field wiring jobrun.Wiring
 ---@field args string[]
 ---@field socket? string Where its agent answers a program.
+---@field probe_socket? string Where it looks into a Python.
+---@field preloader? jobrun.Preloader
 ---@field share? jobrun.Share If other runs go beside this one, as is the next.
 ---@field share_variables? table<string, any>
 ---@field edits table<integer, jobrun.HookAnswer> By rank: those of the job hook `before_command`.

@@ -2,11 +2,14 @@
 local config_types = require "jobrun.internal.rank.python.config_types"
 local environment = require "jobrun.internal.rank.environment"
 local exec = require "jobrun.internal.rank.exec"
+local lazy = require "jobrun.internal.base.lazy"
 local native = require "jobrun.internal.c.rank"
 local process = require "jobrun.internal.rank.process"
 local python_package = require "jobrun.internal.rank.python.package"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
+
+local warm_start = lazy "jobrun.internal.rank.warm_start"
 
 local program = {}
 
@@ -31,12 +34,13 @@ end
 ---@return table<string, any>
 local function variables_of(launched, rank)
   local variables = environment.for_torch(launched)
-  if launched.run.launch.stall_timeout then
+  local launch = launched.run.launch
+  if launch.stall_timeout or launch.progress_timeout then
     variables.PYTHONFAULTHANDLER = os.getenv("PYTHONFAULTHANDLER") or 1
   end
   variables.JOBRUN_CONFIG_TYPES = config_types.variable(launched.run)
   variables.TORCHELASTIC_ERROR_FILE = program.error_file(launched.start.dir, rank)
-  variables.JOBRUN_AGENT = launched.socket
+  variables.JOBRUN_AGENT, variables.JOBRUN_INSPECT = launched.socket, launched.probe_socket or false
   return variables
 end
 
@@ -63,8 +67,8 @@ end
 
 ---@param launched jobrun.RankLaunch
 ---@param rank integer
----@return integer status It returns only if the program can't be started.
-function program.enter(launched, rank)
+---@return string[] command
+function program.set_up(launched, rank)
   local command = with_args(launched, assert(process.set_up(launched, rank, variables_of(launched, rank))))
   local edit = launched.edits[rank]
   if edit then
@@ -74,7 +78,18 @@ function program.enter(launched, rank)
     end
   end
   if package_path then
-    system.setenv("PYTHONPATH", python_package.added_to_search_path(package_path))
+    system.setenv("PYTHONPATH", python_package.added_to_search_path(package_path, launched.probe_socket ~= nil))
+  end
+  return command
+end
+
+---@param launched jobrun.RankLaunch
+---@param rank integer
+---@return integer status It returns only if the program can't be started, or a fork has taken its place.
+function program.enter(launched, rank)
+  local command = program.set_up(launched, rank)
+  if launched.preloader and warm_start.replace_rank(launched, command) then
+    return 0
   end
   local reason, code = exec(command)
   return native.report_failure(("cannot run %s: %s"):format(text.quote(command[1]), reason), code)

@@ -11,6 +11,11 @@ local KILL, TIMED_OUT = 9, 124
 local MOST_LINES = 10
 local LONGEST_LINE = 1000
 local MOST_PLACES = 4
+local STALLS = {
+  stall_timeout = "no rank wrote anything for %s s",
+  hang_timeout = "a collective of PyTorch's has waited for %s s",
+  progress_timeout = "no metrics were logged for %s s",
+}
 
 ---Keeps the end that says most: Lua's tracebacks start with it, and Python's end with it.
 ---@param message string
@@ -54,6 +59,9 @@ local function how_it_ended(rank)
     return clipped(rank.report)
   end
   local how, stack = exit_of(rank), frames.of_lua(rank.stack)
+  if rank.python_stack and rank.signal and not rank.has_traceback then
+    how = ("%s, at %s"):format(how, hang.place(rank.python_stack) or rank.python_stack[1])
+  end
   if stack and rank.signal then
     return clipped(how .. ", at:\n\t" .. table.concat(stack, "\n\t"))
   elseif (rank.stderr_tail or "") == "" then
@@ -188,11 +196,15 @@ function failure.describe(finding, layout, launch)
   if finding.kind == "agent" then
     return of_agent(finding.trouble, layout)
   elseif finding.kind == "stall" then
-    local headline = "no rank wrote anything for %s s; if that is no fault, raise launch.stall_timeout"
-    return of_hang(headline:format(launch.stall_timeout), finding.states)
+    local what = STALLS[finding.limit]:format(launch[finding.limit])
+    return of_hang(("%s; if that is no fault, raise launch.%s"):format(what, finding.limit), finding.states)
   end
   local first = assert(finding.first)
-  if finding.kind == "hang" then
+  if finding.kind == "hang" and first.torch_cause then
+    local result = of_hang(("on rank %d, %s"):format(first.rank, first.torch_cause), finding.states, first)
+    result.code, result.cause.kind = first.reported_code or first.code, first.failure_kind
+    return result
+  elseif finding.kind == "hang" then
     return of_hang(("on rank %d, %s"):format(first.rank, first.report:match("^[^\n]*")), finding.states, first)
   elseif finding.kind == "early_exit" then
     return blaming(finding.exited, "exit", 1, "it exited with status 0, too early:\n" .. how_it_ended(first))

@@ -1,4 +1,6 @@
 -- The frames of a stack that tell a user where a rank is, innermost first.
+local python_frames = require "jobrun.internal.base.python_frames"
+
 local frames = {}
 
 ---@param stack? string From the control block.
@@ -22,17 +24,33 @@ function frames.of_lua(stack)
   end
 end
 
----@param written string The end of a program's stderr.
----@return string[]? frames The main thread's, which faulthandler prints last.
-function frames.of_python(written)
+---@param frame string
+---@return string
+local function from_package_on(frame)
+  return frame:match "^.*/%a+%-packages/(.*)" or frame:match "^.*/lib/python[%d.]+t?/(.*)" or frame
+end
+
+---Of the libraries' frames it keeps only the innermost, and the one that the user's innermost has called.
+---@param stack string[]
+---@param most integer Beside those two.
+---@return string[]
+function frames.excerpt(stack, most)
+  local own, first_own = {}, nil
+  for index, frame in ipairs(stack) do
+    if not python_frames.is_installed(frame) and #own < most then
+      table.insert(own, frame)
+      first_own = first_own or index
+    end
+  end
   local list = {}
-  local stack = written:match('^.*%(most recent call first%):(\n  File ".*)$') or ""
-  for file, line, name in stack:gmatch('File "(.-)", line (%d+) in ([^\n]*)') do
-    table.insert(list, ("%s:%s: in %s"):format(file, line, name))
+  for index, frame in ipairs(stack) do
+    if
+      not first_own and index <= most or first_own and index < first_own and (index == 1 or index == first_own - 1)
+    then
+      table.insert(list, from_package_on(frame))
+    end
   end
-  if #list > 0 then
-    return list
-  end
+  return table.move(own, 1, #own, #list + 1, list)
 end
 
 return frames

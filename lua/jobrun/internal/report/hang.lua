@@ -1,5 +1,6 @@
 -- Says from the ranks' states who waits, and for whom.
 local frames = require "jobrun.internal.report.frames"
+local python_frames = require "jobrun.internal.base.python_frames"
 local text = require "jobrun.internal.base.text"
 
 local hang = {}
@@ -38,7 +39,7 @@ end
 ---@return string? place The innermost line of users' code.
 function hang.place(stack)
   for _, frame in ipairs(stack or {}) do
-    if not frame:find("^%[C%]") then
+    if not frame:find("^%[C%]") and not python_frames.is_installed(frame) then
       return frame:match("^.-:%d+")
     end
   end
@@ -54,7 +55,8 @@ function hang.state_after_exit(exit)
     pid = exit.pid,
     waiting_in = exit.waiting_in,
     awaited = exit.awaited,
-    stack = frames.of_lua(exit.stack),
+    stack = exit.python_stack or frames.of_lua(exit.stack),
+    torch = exit.torch,
   }
 end
 
@@ -94,7 +96,12 @@ local function add_groups(lines, groups, describe)
   end
 end
 
-local CONDITIONS = { stopped = "stopped by a signal", exited = "exited", unreachable = "its node doesn't answer" }
+local CONDITIONS = {
+  stopped = "stopped by a signal",
+  busy = "holding Python's GIL",
+  exited = "exited",
+  unreachable = "its node doesn't answer",
+}
 
 ---@param group jobrun.RankGroup
 ---@return string
@@ -125,7 +132,7 @@ local function whereabouts(group, others_wait, most_frames)
     return ("%s %s at:\n\t%s"):format(
       others_wait and " never came, and" or "",
       #group.numbers == 1 and "is" or "are",
-      table.concat(stack, "\n\t", 1, math.min(#stack, most_frames))
+      table.concat(frames.excerpt(stack, most_frames), "\n\t")
     )
   elseif others_wait then
     return " never came"
@@ -135,12 +142,39 @@ local function whereabouts(group, others_wait, most_frames)
   return " gave no stack"
 end
 
+---@param mismatch jobrun.Mismatch
+---@return string
+local function disagreement(mismatch)
+  local sides = {}
+  for index = 1, math.min(#mismatch.sides, MOST_GROUPS) do
+    sides[index] = ("%s called %s"):format(text.ranks(mismatch.sides[index].ranks), mismatch.sides[index].text)
+  end
+  return ("the calls differ at collective %d%s: %s"):format(mismatch.number, mismatch.label, table.concat(sides, "; "))
+end
+
+---@param state jobrun.RankState
+---@param states jobrun.RankStates
+---@return string words For a wait whose ranks wait in turn, in another group.
+local function chain_from(state, states)
+  local waiting = {}
+  for _, rank in ipairs(state.waits_in_torch and state.awaited or {}) do
+    if states.ranks[rank + 1].state == "waiting" then
+      table.insert(waiting, rank)
+    end
+  end
+  return #waiting > 0 and ", for " .. text.ranks(waiting) or ""
+end
+
 ---@param states jobrun.RankStates
 ---@return string[] lines
 ---@return jobrun.RankState? culprit
 function hang.explain(states)
   local absent, waiting = split_ranks(states)
   local lines = {}
+  if states.mismatch then
+    -- Those who have gone on from it are no cause.
+    lines[1], absent = disagreement(states.mismatch), {}
+  end
   local strays = grouped(absent, function(state)
     return state.state .. (state.raised or table.concat(state.stack or {}, "\n"))
   end)
@@ -154,9 +188,13 @@ function hang.explain(states)
       return (state.waiting_in or "a call") .. (place and " at " .. place or "")
     end),
     function(group)
-      return ("%s %s in %s"):format(text.ranks(group.numbers), #group.numbers == 1 and "waits" or "wait", group.key)
+      local verb = #group.numbers == 1 and "waits" or "wait"
+      return ("%s %s in %s%s"):format(text.ranks(group.numbers), verb, group.key, chain_from(group.first, states))
     end
   )
+  if states.mismatch then
+    return lines, states.ranks[states.mismatch.sides[1].ranks[1] + 1]
+  end
   for _, group in ipairs(strays) do
     if group.first.raised then
       return lines, group.first
@@ -171,20 +209,30 @@ end
 
 ---@param states jobrun.RankStates
 ---@return number seconds
+---@return boolean? is_in_torch
 function hang.longest_wait(states)
-  local waited = 0
+  local waited, is_in_torch = 0, nil
   for _, state in ipairs(states.ranks) do
-    waited = math.max(waited, state.waited or 0)
+    if (state.waited or 0) > waited then
+      waited, is_in_torch = state.waited, state.waits_in_torch
+    end
   end
-  return waited
+  return waited, is_in_torch
 end
 
 ---@param states jobrun.RankStates
 ---@param launch table
 ---@return string[] lines
 function hang.warning(states, launch)
-  local lines, headline = hang.explain(states), "warning: a collective has waited %s, and times out after %g s"
-  table.insert(lines, 1, headline:format(text.elapsed(hang.longest_wait(states)), launch.collective_timeout))
+  local lines, waited, is_in_torch = hang.explain(states), hang.longest_wait(states)
+  local headline, limit = "warning: a collective has waited " .. text.elapsed(waited), launch.collective_timeout
+  if is_in_torch then
+    limit = launch.hang_timeout or 0
+  end
+  if limit > 0 then
+    headline = ("%s, and times out after %g s"):format(headline, limit)
+  end
+  table.insert(lines, 1, headline)
   return lines
 end
 

@@ -1,4 +1,6 @@
 -- Fits a Lua error that carries Python's traceback into the few lines of a report. The rank's log has the rest.
+local python_frames = require "jobrun.internal.base.python_frames"
+
 local python_traceback = {}
 
 local TITLE = "Traceback (most recent call last):"
@@ -18,8 +20,7 @@ local function parse(traceback)
     if #exception > 0 or not line:find("^ ") then
       table.insert(exception, line)
     elseif line:find('^  File "') then
-      local is_installed = (line:find("/%a+%-packages/") or line:find("/lib/python[%d.]+t?/")) ~= nil
-      table.insert(frames, { lines = { line }, is_installed = is_installed })
+      table.insert(frames, { lines = { line }, is_installed = python_frames.is_installed(line) })
     elseif frame and #frame.lines == 1 and line:find("^    ") then
       table.insert(frame.lines, line)
     end

@@ -15,7 +15,7 @@ local function collective_cell(rank)
   elseif rank.last_call then
     return "after " .. rank.last_call
   end
-  return "-"
+  return rank.kept_others_waiting and "-" or "unknown"
 end
 
 ---@param ranks jobrun.RankState[]
@@ -30,7 +30,7 @@ return function(ranks)
       rank.state .. (rank.waited and " " .. text.elapsed(rank.waited) or ""),
       cell(rank.step),
       rank.memory_kib and ("%d MiB"):format(rank.memory_kib // 1024) or "-",
-      text.elapsed(rank.kept_others_waiting or 0),
+      rank.kept_others_waiting and text.elapsed(rank.kept_others_waiting) or "unknown",
       collective_cell(rank),
     }
     if rank.stack then

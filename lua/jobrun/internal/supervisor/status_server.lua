@@ -23,7 +23,7 @@ local function serve(leader, fd)
     connection:close()
   end)
   function connection.on_message(question)
-    leader:feed { kind = "inspect", ticket = connection, depth = question.stacks and "stacks" or "state" }
+    leader:feed { kind = "inspect", ticket = connection, depth = question.stacks and "stacks" or "calls" }
   end
 end
 

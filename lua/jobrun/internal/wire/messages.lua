@@ -1,6 +1,6 @@
 -- Every message between supervisors, in full, by its reader. One that doesn't fit ends its connection.
--- A field is a type, with "?" if it may be absent; { list = field }; { by_rank = field }; { one_of = set }; or a table of
--- fields.
+-- A field is a type, with "?" if it may be absent; { list = field }; { by_rank = field }; { one_of = set }; a table of
+-- fields; or { maybe = such a table }.
 local supervisor = require "jobrun.internal.c.supervisor"
 local values = require "jobrun.internal.data.values"
 
@@ -23,10 +23,36 @@ end
 local RANKS = { list = "rank", optional = true }
 local FAILURE_KINDS = "error exit signal memory timeout"
 
+-- jobrun.TorchFacts
+local TORCH_FACTS = {
+  sizes = { list = { name = "string", size = "integer" }, optional = true },
+  groups = {
+    list = {
+      name = "string",
+      backend = "string",
+      calls = { list = { number = "integer", time = "number", text = "string?", is_pending = "boolean?" } },
+    },
+    optional = true,
+  },
+  call = "string?",
+  peer = "rank?",
+  has_joined = "boolean?",
+  waited = "number?",
+  gave_up = "boolean?",
+  is_mute = "boolean?",
+}
+local FRAMES = { list = "string", optional = true }
+
+-- jobrun.Look
+local LOOK = { stack = { list = "string" }, occasion = one_of "question wait error" }
+for name, field in pairs(TORCH_FACTS) do
+  LOOK[name] = field
+end
+
 -- jobrun.RankState
 local RANK_STATE = {
   rank = "rank",
-  state = one_of "running waiting stopped exited unreachable",
+  state = one_of "running busy waiting stopped exited unreachable",
   host = "string?",
   pid = "integer?",
   memory_kib = "integer?",
@@ -36,9 +62,11 @@ local RANK_STATE = {
   last_call = "string?",
   calls = "integer?",
   step = "integer?",
-  stack = { list = "string", optional = true },
+  stack = FRAMES,
   raised = "string?",
   kept_others_waiting = "number?",
+  waits_in_torch = "boolean?",
+  torch = { maybe = TORCH_FACTS, optional = true },
 }
 
 -- jobrun.ExitInfo
@@ -66,6 +94,9 @@ local EXIT_INFO = {
   was_killed = "boolean?",
   teardown = one_of("begun hurried unheard not_begun", true),
   closing_errors = "string?",
+  torch = { maybe = TORCH_FACTS, optional = true },
+  python_stack = FRAMES,
+  torch_cause = "string?",
 }
 
 -- jobrun.LayoutEntry
@@ -122,11 +153,18 @@ messages.readers = {
   coordinator = {
     beat = {},
     failed = from_agent(
-      { rank = "rank", age = "number", failure_kind = one_of(FAILURE_KINDS), is_secondary = "boolean?" },
+      {
+        rank = "rank",
+        age = "number",
+        failure_kind = one_of(FAILURE_KINDS),
+        is_secondary = "boolean?",
+        is_torch = "boolean?",
+      },
       "integer"
     ),
     left = from_agent({ rank = "rank", only_hook = "boolean?" }, "integer"),
     overdue = from_agent({}, "integer"),
+    hung = from_agent({ limit = one_of "hang_timeout progress_timeout" }, "integer"),
     paused = from_agent({ is_paused = "boolean" }, "integer"),
     surveyed = from_agent(
       { id = "integer", ranks = { list = RANK_STATE }, silence = "number", awaited = { by_rank = "number" } },
@@ -183,7 +221,7 @@ messages.readers = {
     kill = { attempt = "integer" },
     left = { attempt = "integer", ranks = { list = "rank" }, cut_short = { list = "rank" } },
     pause = { attempt = "integer", is_paused = "boolean" },
-    survey = { attempt = "integer", id = "integer", depth = one_of "state stacks final" },
+    survey = { attempt = "integer", id = "integer", depth = one_of "state calls stacks final" },
     waiting = { line = "string" },
     result = { lines = { list = "string" }, status = "string?" },
     farewell = { code = "byte", reason = "string?" },
@@ -206,6 +244,14 @@ messages.readers = {
     signal = { number = "byte" },
     step = { step = "integer" },
     gather = { text = "string", to_all = "boolean" },
+  },
+  -- From a rank's Python, as lines of JSON.
+  inspector = {
+    hello = { rank = "rank" },
+    watching = {},
+    look = LOOK,
+    waiting = { seconds = "number" },
+    finished = {},
   },
   status_server = { ask = { stacks = "boolean" } },
   status_client = { ranks = { ranks = { list = RANK_STATE } } },
@@ -290,7 +336,7 @@ function fits(value, field)
   elseif field.by_rank then
     return fits_by_rank(value, field.by_rank)
   end
-  return fits_fields(value, field)
+  return fits_fields(value, field.maybe or field)
 end
 
 ---@param reader string

@@ -52,7 +52,8 @@ Handle.__index = Handle
 local function whereabouts(process)
   local cell = process.control:rank(0, true)
   local stack, name = frames.of_lua(cell.stack), load_code.JOB_HOOKS[cell.step]
-  return name and "the job hook " .. name or "the process of the job hooks", stack and ", at:\n\t" .. table.concat(stack, "\n\t") or ""
+  return name and "the job hook " .. name or "the process of the job hooks",
+    stack and ", at:\n\t" .. table.concat(stack, "\n\t") or ""
 end
 
 ---@private

@@ -31,13 +31,18 @@ function python_package.path()
 end
 
 ---@param archive_path string
+---@param has_probe boolean Its sitecustomize must come before any other.
 ---@return string value For PYTHONPATH.
-function python_package.added_to_search_path(archive_path)
-  local before = os.getenv "PYTHONPATH" or ""
-  if before == "" then
-    return archive_path
+function python_package.added_to_search_path(archive_path, has_probe)
+  local entries = {}
+  if has_probe then
+    table.insert(entries, archive_path .. "/startup")
   end
-  return before .. ":" .. archive_path
+  if (os.getenv "PYTHONPATH" or "") ~= "" then
+    table.insert(entries, os.getenv "PYTHONPATH")
+  end
+  table.insert(entries, archive_path)
+  return table.concat(entries, ":")
 end
 
 return python_package

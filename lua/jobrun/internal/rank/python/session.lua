@@ -1,9 +1,9 @@
 -- The conversation with a rank's Python: one call at a time, Python's own requests meanwhile, and its end.
 local codec = require "jobrun.internal.rank.python.codec"
 local native = require "jobrun.internal.c.python"
+local python_start = require "jobrun.internal.rank.python.start"
 local rank = require "jobrun.internal.c.rank"
 local stack = require "jobrun.internal.rank.python.stack"
-local start = require "jobrun.internal.rank.python.start"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
@@ -265,7 +265,7 @@ end
 ---@param world jobrun.Comm
 ---@return jobrun.PythonSession
 function session.open(launched, ctx, world)
-  local stack_file, stack_descriptor = start(launched)
+  local stack_file, stack_descriptor = python_start.start(launched)
   local self = setmetatable({ ctx = ctx, world = world, stack_file = stack_file }, Session)
   self:await_hello(launched.run.python, stack_descriptor)
   return self

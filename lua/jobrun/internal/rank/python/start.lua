@@ -3,12 +3,18 @@ local codec = require "jobrun.internal.rank.python.codec"
 local config_types = require "jobrun.internal.rank.python.config_types"
 local environment = require "jobrun.internal.rank.environment"
 local interpreter = require "jobrun.internal.plan.interpreter"
+local lazy = require "jobrun.internal.base.lazy"
 local modules = require "jobrun.internal.config.modules"
 local native = require "jobrun.internal.c.python"
 local plain = require "jobrun.internal.data.plain"
 local python_package = require "jobrun.internal.rank.python.package"
+local rank = require "jobrun.internal.c.rank"
 local stored_description = require "jobrun.internal.rundir.stored_description"
 local system = require "jobrun.internal.c.system"
+
+local warm_start = lazy "jobrun.internal.rank.warm_start"
+
+local python_start = {}
 
 -- Any Python can parse this. The working directory leaves the path, so that no file of the job's hides one of ours.
 local PROGRAM = [=[
@@ -48,25 +54,56 @@ local function variables_of(launched, archive)
   for _, name in ipairs((run.tree.fields.launch.fields.env or {}).keys or {}) do
     variables[name] = nil
   end
-  variables.PYTHONPATH = python_package.added_to_search_path(archive)
+  variables.PYTHONPATH = python_package.added_to_search_path(archive, launched.probe_socket ~= nil)
   variables.JOBRUN_CONFIG = must(python_package.share(stored_description.json(run.shown or run.tree)))
   variables.JOBRUN_CONFIG_TYPES = config_types.variable(run)
-  variables.JOBRUN_AGENT = false
+  variables.JOBRUN_AGENT, variables.JOBRUN_INSPECT = false, launched.probe_socket or false
   return variables
+end
+
+---@param launched jobrun.RankLaunch
+---@return table<string, any> replaced
+function python_start.set_variables(launched)
+  return exchange(variables_of(launched, (must(python_package.path()))))
+end
+
+local function leave_if_interrupted()
+  local reason = rank.interruption()
+  if reason then
+    error(reason, 0)
+  end
+end
+
+---@param launched jobrun.RankLaunch
+local function start_process(launched)
+  local words = { launched.run.python, "-u", "-c", PROGRAM, (python_package.path()) }
+  local socket, reason = native.open()
+  if
+    socket
+    and launched.preloader
+    and warm_start.fork(launched.preloader, "child", words, socket, leave_if_interrupted)
+  then
+    return
+  elseif socket then
+    table.insert(words, tostring(socket))
+    reason = select(2, native.spawn(table.unpack(words)))
+  end
+  if reason then
+    error(interpreter.cannot_run(words[1], reason), 0)
+  end
 end
 
 ---@param launched jobrun.RankLaunch
 ---@return string stack_file
 ---@return integer stack_descriptor
-return function(launched)
-  local archive, command = must(python_package.path()), launched.run.python
+function python_start.start(launched)
   local stack_file, stack_descriptor = must(python_package.share "")
   -- Only Python gets these, and no other program that a hook runs.
-  local replaced = exchange(variables_of(launched, archive))
-  local started, reason = native.start(command, "-u", "-c", PROGRAM, archive)
+  local replaced = python_start.set_variables(launched)
+  local has_started, problem = pcall(start_process, launched)
   exchange(replaced)
-  if not started then
-    error(interpreter.cannot_run(command, reason or ""), 0)
+  if not has_started then
+    error(problem, 0)
   end
   native.send(codec.encode {
     kind = "start",
@@ -79,3 +116,5 @@ return function(launched)
   })
   return stack_file, stack_descriptor
 end
+
+return python_start

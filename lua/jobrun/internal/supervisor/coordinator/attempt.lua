@@ -52,7 +52,7 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 ---@field vanished? jobrun.Trouble The first agent whose supervisor was lost, and not just its front process.
 ---@field stop_signal? integer
 ---@field hang? jobrun.RankStates
----@field has_stalled? boolean
+---@field exceeded? "stall_timeout"|"hang_timeout"|"progress_timeout" The limit that has ended it.
 ---@field success_reason? string A job hook has ended the run early.
 
 ---@class jobrun.CoordinatedAttempt: jobrun.Outcome
@@ -70,6 +70,7 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 ---@field package left? table The order that is being batched.
 ---@field package warned_at? number
 ---@field package is_ending? boolean
+---@field package has_only_lost_peers? boolean All that have failed so far.
 ---@field package is_surveying? boolean Before it ends the ranks.
 ---@field package stop_order? {at_once: boolean?, only_attempt: boolean?} The last.
 ---@field package unready integer Agents whose job hooks are awaited.
@@ -77,6 +78,7 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 ---@field package has_agreed_on_call? boolean
 ---@field package gather? jobrun.Gather
 ---@field package departed? integer The first rank that has exited.
+---@field package is_checking_hang? boolean
 ---@field package is_killing? boolean
 ---@field package has_looked_for_vanished? boolean
 local Attempt = {}
@@ -129,7 +131,7 @@ function Attempt:after(name, seconds, action)
   self.timers[name] = self.agenda:after(seconds, action)
 end
 
----@param depth "state"|"stacks"|"final" The last may end the ranks to get their stacks.
+---@param depth "state"|"calls"|"stacks"|"final" The second looks into Pythons. The last may end the ranks to get their stacks.
 ---@param on_result fun(states: jobrun.RankStates)
 function Attempt:survey(depth, on_result)
   if self.unready > 0 then
@@ -185,6 +187,9 @@ end
 ---@param depth "stacks"|"final"
 function Attempt:end_after_survey(depth)
   self.is_surveying = true
+  if self.timers["end"] then
+    self.timers["end"]:cancel()
+  end
   self:survey(depth, function(states)
     self.hang, self.is_surveying = states, false
     self:end_ranks()
@@ -201,7 +206,7 @@ end
 ---@package
 ---@param message table
 function Attempt:take_failure(message)
-  if self.trouble or self.has_stalled or self.is_surveying or not self:is_about_own_rank(message) then
+  if self.trouble or self.exceeded or self.is_surveying or not self:is_about_own_rank(message) then
     return
   end
   local at, is_first = self.agenda.now - message.age, not self.failure
@@ -209,7 +214,11 @@ function Attempt:take_failure(message)
     self.failure = { rank = message.rank, agent = message.origin, at = at }
   end
   local may_have_company = message.is_secondary or message.failure_kind == "error"
-  if is_first and message.failure_kind == "timeout" then
+  local is_first_cause = is_first or self.has_only_lost_peers and not self.is_ending
+  self.has_only_lost_peers = is_first_cause and message.is_secondary
+  if is_first_cause and message.is_torch then
+    self:end_after_survey "final"
+  elseif is_first and message.failure_kind == "timeout" then
     self:end_after_survey "stacks"
   elseif is_first and may_have_company then
     self:after("end", message.is_secondary and SECONDS_TO_FIND_CAUSE or SETTLE_SECONDS, function()
@@ -315,7 +324,7 @@ function Attempt:warn_of_hang()
     local waited, now = hang.longest_wait(states), self.agenda.now
     -- Ranks that came to one wait at different times each find it overdue.
     local is_known = self.warned_at and now - waited <= self.warned_at
-    if waited > 0 and not is_known and not self.failure and not self.is_ending then
+    if waited > 0 and not is_known and not (self.failure or self.exceeded or self.is_ending) then
       self.warned_at = now
       self.agenda:order { kind = "log", lines = hang.warning(states, self.launch), tone = "warning" }
     end
@@ -328,7 +337,7 @@ function Attempt:watch_for_stall(seconds)
   local timeout = self.launch.stall_timeout
   self:after("stall", seconds, function()
     self:survey("state", function(states)
-      if self.failure or self.stop_order or self.is_ending or self.pending == 0 then
+      if self.failure or self.exceeded or self.stop_order or self.is_ending or self.pending == 0 then
         return
       elseif not states.silence or next(self.paused) then
         return self:watch_for_stall(math.min(timeout, SECONDS_TO_ANSWER))
@@ -337,9 +346,28 @@ function Attempt:watch_for_stall(seconds)
       if silence < timeout then
         return self:watch_for_stall(timeout - silence)
       end
-      self.has_stalled = true
+      self.exceeded = "stall_timeout"
       self:end_after_survey "final"
     end)
+  end)
+end
+
+---An agent repeats this for as long as it holds. The survey first lets a stalled disk show.
+---@package
+---@param limit "hang_timeout"|"progress_timeout"
+function Attempt:take_hang(limit)
+  if self.is_checking_hang then
+    return
+  end
+  self.is_checking_hang = true
+  local asked_at = self.agenda.now
+  self:survey("state", function()
+    self.is_checking_hang = false
+    local is_decided = self.failure or self.exceeded or self.stop_order or self.is_ending or self.pending == 0
+    if not is_decided and not next(self.paused) and self.resumed_at < asked_at then
+      self.exceeded = limit
+      self:end_after_survey "final"
+    end
   end)
 end
 
@@ -379,7 +407,7 @@ end
 ---Also after its agent is done, since the hooks may still be reading lines.
 ---@param message {origin: integer, action: "succeed"|"fail", reason: string}
 function Attempt:take_request(message)
-  local is_decided = self.failure or self.trouble or self.has_stalled
+  local is_decided = self.failure or self.trouble or self.exceeded
   if message.action == "succeed" then
     if not is_decided and not self.success_reason then
       self.success_reason = message.reason
@@ -438,6 +466,8 @@ function Attempt:hear(message)
     self:take_pause(agent, message.is_paused)
   elseif kind == "surveyed" then
     self:take_answer(message.id, agent, message)
+  elseif kind == "hung" then
+    self:take_hang(message.limit)
   elseif kind == "overdue" then
     self:after("overdue", SECONDS_TO_BATCH, function()
       self:warn_of_hang()

@@ -10,6 +10,7 @@ local WAS_ANNOUNCED = 4
 ---@field kind "stop"|"agent"|"stall"|"hang"|"early_exit"|"rank"
 ---@field signal? integer Of a stop.
 ---@field trouble? jobrun.Trouble An agent's.
+---@field limit? string The setting that a stall has exceeded.
 ---@field states? jobrun.RankStates Of a stall or a hang.
 ---@field first? jobrun.EndedRank The first to fail.
 ---@field exited? jobrun.EndedRank The one that `first` waited for in vain.
@@ -67,7 +68,7 @@ local function of_failure(outcome, failure)
   elseif stop and first.code == 128 + stop and not first.report then
     -- A scheduler signals every process, so a rank may die of the stop signal before we hear of it.
     return { kind = "stop", signal = stop }
-  elseif outcome.hang and first.report then
+  elseif outcome.hang and (first.report or first.torch_cause) then
     return { kind = "hang", states = outcome.hang, first = first }
   end
   local exited = find_early_exit(ranks, first)
@@ -84,8 +85,8 @@ function blame.find(outcome)
     return { kind = "stop", signal = KILL }
   elseif outcome.trouble then
     return { kind = "agent", trouble = outcome.trouble }
-  elseif outcome.has_stalled then
-    return { kind = "stall", states = outcome.hang or { ranks = {} } }
+  elseif outcome.exceeded then
+    return { kind = "stall", limit = outcome.exceeded, states = outcome.hang or { ranks = {} } }
   elseif outcome.failure then
     return of_failure(outcome, outcome.failure)
   elseif outcome.stop_signal and not outcome.success_reason then

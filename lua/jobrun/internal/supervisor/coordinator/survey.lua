@@ -1,10 +1,14 @@
 -- One round of asking every agent what its ranks are doing.
 local hang = require "jobrun.internal.report.hang"
+local lazy = require "jobrun.internal.base.lazy"
+
+local torch_waits = lazy "jobrun.internal.report.torch_waits"
 
 local survey = {}
 
 ---@class jobrun.RankStates
 ---@field ranks jobrun.RankState[] Rank r is item r + 1.
+---@field mismatch? jobrun.Mismatch
 ---@field silence? number Seconds since any rank wrote. Absent if an agent gave no answer, which proves nothing.
 
 ---@class jobrun.Survey
@@ -49,13 +53,16 @@ function Survey:result()
       end
     end
   end
+  local has_torch = false
   for _, state in ipairs(ranks) do
-    state.kept_others_waiting = awaited[state.rank]
+    state.kept_others_waiting = awaited[state.rank] or state.kept_others_waiting
+    has_torch = has_torch or state.torch ~= nil
   end
-  if not self:is_complete() then
-    return { ranks = ranks }
+  local states = { ranks = ranks, mismatch = has_torch and torch_waits.resolve(ranks) or nil }
+  if self:is_complete() then
+    states.silence = silence
   end
-  return { ranks = ranks, silence = silence }
+  return states
 end
 
 ---@param layout jobrun.LayoutEntry[]
