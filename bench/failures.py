@@ -11,7 +11,6 @@ import launchers
 from measure import JOBRUN, Command, Timing, family, read_lines, report, report_limit, run, start
 
 RANKS = 4
-FIRST_BACK_OFF = 0.1
 FAILING = """return { hooks = {
   setup = function(ctx) print(ctx:clock()) end,
   run = function(ctx)
@@ -56,8 +55,8 @@ def main(folder: Path) -> None:
     for name, failure in ("an exit", "os.exit(3)"), ("a Lua error", "error 'x'"):
         (folder / "failing.lua").write_text(FAILING % failure)
         clocks = [run([JOBRUN, "-n", RANKS, "--max-restarts", 1, "failing.lua"], folder)[1].split() for _ in range(7)]
-        seconds = statistics.median(float(again) - float(failed) for _, failed, again in clocks) - FIRST_BACK_OFF
-        report_limit(f"from {name} to the next attempt's first hook, less the back-off", seconds * 1e3, 100, "ms")
+        seconds = statistics.median(float(again) - float(failed) for _, failed, again in clocks)
+        report_limit(f"from {name} to the next attempt's first hook", seconds * 1e3, 100, "ms")
 
 
 if __name__ == "__main__":

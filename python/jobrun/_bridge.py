@@ -162,3 +162,7 @@ def main(descriptor: int) -> None:
     sys.argv[:] = start["argv"]
     sys.path[:0] = start["folders"]
     server.serve()
+    hurry = sys.modules.get("jobrun_hurry")
+    if hurry and server.close_request and not server.close_request["is_orderly"]:
+        # This is a fork of launch.preload's, and a restart may be waiting.
+        vars(hurry)["exit_status"] = 0

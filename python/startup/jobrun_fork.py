@@ -13,6 +13,7 @@ import warnings
 from types import TracebackType
 from typing import Any
 
+import jobrun_hurry
 import jobrun_probe
 
 # The three standard ones, and the rank's lifeline or its socket to this Python.
@@ -172,12 +173,15 @@ def run(request: Request, started_with: dict[str, str]) -> None:
     _take_streams(request)
     _take_environment(request.environment, started_with)
     _reseed()
+    jobrun_probe.before_init(jobrun_hurry.await_store)
     jobrun_probe.start()
     words = request.words if request.replaces_rank else [*request.words, str(request.descriptors[-1])]
     vars(sys)["orig_argv"] = words
     try:
         return _execute(words[2 if words[1] == "-u" else 1 :])
-    except SystemExit:
+    except SystemExit as error:
+        if type(error.code) is int and 0 < error.code < 256:
+            jobrun_hurry.exit_status = error.code
         raise
     except BaseException as error:
         raised = error.with_traceback(_without_own_frames(error.__traceback__))
@@ -187,4 +191,5 @@ def run(request: Request, started_with: dict[str, str]) -> None:
         # After this one the interpreter ends itself by SIGINT.
         sys.excepthook = lambda *_: None
         raise raised
+    jobrun_hurry.exit_status = 1
     sys.exit(1)

@@ -7,6 +7,7 @@ rank/warm_start.lua is the other side. A rank whose connection closes without an
 from __future__ import annotations
 
 import _socket
+import atexit
 import gc
 import importlib
 import os
@@ -15,7 +16,7 @@ import sys
 from typing import NoReturn
 
 import jobrun_fork
-import jobrun_probe  # noqa: F401 (for the forks, which no longer have this folder on their path)
+import jobrun_hurry
 
 SECONDS_TO_ASK = 10
 # Python, the loader and native libraries read these unseen, before any fork.
@@ -154,6 +155,7 @@ def main() -> None:
     listener = _socket.socket(fileno=int(sys.argv[2]))
     os.set_inheritable(listener.fileno(), False)
     started_with = dict(item.split("=", 1) for item in _strings_in("environ") if "=" in item)
+    atexit.register(jobrun_hurry.exit_after_failure)
     _import(sys.argv[3].split(","), sys.argv[4:])
     sys.stdout.flush()
     _check_for_fork()

@@ -9,6 +9,13 @@ import faulthandler
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+
+    Action = Callable[[FrameType], None]
+
 VARIABLE = "JOBRUN_INSPECT"
 C10D = "torch.distributed.distributed_c10d"
 # init_process_group calls it before it waits for anyone, and it returns at once: so no traceback shows our frame.
@@ -49,7 +56,7 @@ def _leave_to_parent() -> None:
         _descriptor = -1
 
 
-def _start_watcher() -> None:
+def _start_watcher(_: object) -> None:
     if _descriptor < 0:
         return
     folder = os.path.dirname(__file__)
@@ -70,7 +77,8 @@ def _start_watcher() -> None:
 class _TorchFinder:
     """Finds nothing. Being asked for each module, it sees when torch.distributed has been imported."""
 
-    is_done = False
+    def __init__(self, action: "Action") -> None:
+        self.action, self.is_done = action, False
 
     def find_spec(self, *_: object, **__: object) -> None:
         c10d = sys.modules.get(C10D)
@@ -79,14 +87,25 @@ class _TorchFinder:
         self.is_done = True
         original = getattr(c10d, EARLY_CALL, None)
         if original is None:
-            return _start_watcher()
+            return self.action(sys._getframe())
 
         def first_call(*arguments: object, **keywords: object) -> object:
+            caller = sys._getframe(1)
+            while caller.f_back and caller.f_globals is globals():
+                caller = caller.f_back
             setattr(c10d, EARLY_CALL, original)
-            _start_watcher()
+            self.action(caller)
             return original(*arguments, **keywords)
 
         setattr(c10d, EARLY_CALL, first_call)
+
+
+def before_init(action: "Action") -> None:
+    """Has it called with the frame of the first init_process_group, in a job of several ranks."""
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        finder = _TorchFinder(action)
+        sys.meta_path.insert(0, finder)
+        finder.find_spec()
 
 
 def start() -> None:
@@ -100,7 +119,4 @@ def start() -> None:
     # Other threads' frames can't be read safely while they run.
     faulthandler.register(STACK_SIGNAL, _descriptor, all_threads=False)
     os.register_at_fork(after_in_child=_leave_to_parent)
-    if os.environ.get("WORLD_SIZE", "1") != "1":
-        finder = _TorchFinder()
-        sys.meta_path.insert(0, finder)
-        finder.find_spec()
+    before_init(_start_watcher)

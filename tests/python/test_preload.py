@@ -1,5 +1,6 @@
 """Ranks that are forks of one Python behave as ranks that start cold."""
 
+import gzip
 import json
 import os
 import signal
@@ -74,6 +75,19 @@ def test_a_fork_ends_as_a_cold_start_does(jobrun, interpreter, ending):
         code = jobrun("exec", "--python", interpreter, "--dir", name, *flags, script, status=None).returncode
         results.append((code, jobrun.log(0), jobrun.status()["cause"]["message"]))
     assert results[0] == results[1] and results[0][0] != 0
+
+
+def test_a_fork_that_fails_completes_its_files(jobrun):
+    script = """
+        import atexit, ctypes, gzip
+        plain, packed = open("plain", "w"), gzip.open("packed", "wt")
+        plain.write("kept"), packed.write("kept"), ctypes.CDLL(None).printf(b"from C")
+        atexit.register(plain.write, " at exit")
+        raise ValueError
+    """
+    jobrun(*words_for(jobrun, script, ranks=1), status=1)
+    assert (jobrun.folder / "plain").read_text() == "kept at exit" and "from C" in jobrun.log(0)
+    assert gzip.decompress((jobrun.folder / "packed").read_bytes()) == b"kept"
 
 
 def test_ranks_restarts_and_a_sweeps_runs_share_one_import(jobrun):

@@ -1,5 +1,6 @@
 local check = require "check"
 local frames = require "jobrun.internal.report.frames"
+local python_frames = require "jobrun.internal.base.python_frames"
 local stderr_tail = require "jobrun.internal.report.stderr_tail"
 
 local cases = {}
@@ -32,7 +33,7 @@ function cases.only_the_users_frames_are_shown()
   check.equal(frames.of_lua(stack), { "[C]: in sleep", "j.lua:2" })
   check.equal(frames.of_lua "[C]: in x\n", nil)
   local dump = 'Thread (most recent call first):\n  File "a.py", line 1 in t\n\nCurrent (most recent call first):\n'
-  check.equal(frames.of_python(dump .. '  File "b.py", line 2 in f\n'), { "b.py:2: in f" })
+  check.equal(python_frames.parse(dump .. '  File "b.py", line 2 in f\n'), { "b.py:2: in f" })
 end
 
 return check.job(cases)

@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import pytest
 
-def test_module(jobrun):
-    jobrun.unit_tests(Path(__file__).with_name("stderr_tail.lua"))
+
+@pytest.mark.parametrize("name", ["stderr_tail.lua", "torch_waits.lua"])
+def test_module(jobrun, name):
+    jobrun.unit_tests(Path(__file__).with_name(name))

@@ -362,6 +362,29 @@ function cases.a_survey_waits_two_seconds_for_a_node()
   })
 end
 
+function cases.a_hang_ends_the_attempt_unless_a_pause_explains_it()
+  local hung = { limit = "hang_timeout" }
+  play(running(1), {
+    { 9, from(0, "hung", hung), { kind = "survey", id = 1, depth = "state" } },
+    { 9, from(0, "paused", { is_paused = true }), { kind = "pause" } },
+    { 9, surveyed(0, 1, 0, waiting_for(1, 9)) },
+    { 10, from(0, "paused", { is_paused = false }), { kind = "pause" } },
+    { 19, from(0, "hung", hung), { kind = "survey", id = 2, depth = "state" } },
+    { 19, from(0, "hung", hung) },
+    { 19, surveyed(0, 2, 0, waiting_for(1, 9)), { kind = "survey", id = 3, depth = "final" } },
+    { 19, surveyed(0, 3, 0, waiting_for(1, 9)), { kind = "end" } },
+  })
+end
+
+function cases.pytorchs_time_out_is_surveyed_even_if_a_peer_has_noticed_it_first()
+  play(running(1), {
+    { 1, failed(1, "exit", { is_secondary = true }) },
+    { 3.9, failed(0, "exit", { is_torch = true }), { kind = "survey", id = 1, depth = "final" } },
+    { 4.5, TICK },
+    { 4.6, surveyed(0, 1, 0, waiting_for(1, 9)), { kind = "end" } },
+  })
+end
+
 function cases.a_long_wait_is_warned_of_once()
   local warning = "warning: a collective has waited 1:00, and times out after 600 s"
   play(running(1), {
@@ -481,9 +504,8 @@ function cases.restarts_back_off_and_run_out()
   play(running(1, { max_restarts = 2 }), {
     first,
     { 1, first_done, ENDED, { kind = "log", lines = lines }, { kind = "result", lines = lines } },
-    { 1.09, TICK },
-    { 1.11, TICK, { kind = "prepare", restarts = 1 } },
-    { 1.11, prepared(), { kind = "start", attempt = 2, restarts = 1 } },
+    { 1, TICK, { kind = "prepare", restarts = 1 } },
+    { 1, prepared(), { kind = "start", attempt = 2, restarts = 1 } },
     second,
     { 2, second_done, ENDED, LOG, RESULT },
     { 2.19, TICK },
@@ -503,10 +525,15 @@ end
 
 function cases.a_stop_during_the_back_off_ends_the_run()
   local failure, its_done = fail(1, 1)
-  play(running(1, { max_restarts = 1 }), {
+  local second, second_done = fail(2, 2)
+  play(running(1, { max_restarts = 2 }), {
     failure,
     { 1, its_done, ENDED, LOG, RESULT },
-    { 1.05, { kind = "stop", origin = 0, signal = 2 }, conclude("stopped", 130) },
+    { 1, TICK, { kind = "prepare" } },
+    { 1, prepared(), { kind = "start" } },
+    second,
+    { 2, second_done, ENDED, LOG, RESULT },
+    { 2.05, { kind = "stop", origin = 0, signal = 2 }, conclude("stopped", 130) },
     { 9, TICK },
   })
 end

@@ -112,8 +112,9 @@ end
 function driver.add_stack(attempt, state)
   local written = attempt.processes:stderr_tail(state.rank)
   state.stack = state.stack or python_frames.parse(written)
-  -- A Python that hangs while it shuts down has no stack left to give.
-  if not (state.stack or {})[1] and state.state ~= "exited" then
+  -- One that hangs while it shuts down has left its script, and may have no stack at all.
+  local outermost = state.stack and state.stack[#state.stack] or ""
+  if state.state ~= "exited" and not (outermost:find "in <module>$" or outermost:find "in _run_module_as_main$") then
     state.raised = stderr_tail.exception(written)
   end
 end

@@ -49,7 +49,7 @@ function work.of_run(run, start, agent, wiring, args, job_hooks)
   if driver.asks_agent then
     launched.socket = ("@jobrun-agent-%08x%08x"):format(system.random(), system.random())
   end
-  if launch.inspect and (driver.asks_agent or run.traits.is_python_job) then
+  if launch.inspect ~= false and (driver.asks_agent or run.traits.is_python_job) then
     launched.probe_socket = ("@jobrun-inspect-%08x%08x"):format(system.random(), system.random())
   end
   ---@type jobrun.Work

@@ -128,7 +128,9 @@ end
 ---@return string
 local function whereabouts(group, others_wait, most_frames)
   local stack, raised = group.first.stack or {}, group.first.raised
-  if #stack > 0 then
+  if raised then
+    return " raised an error, and did not exit: " .. raised
+  elseif #stack > 0 then
     return ("%s %s at:\n\t%s"):format(
       others_wait and " never came, and" or "",
       #group.numbers == 1 and "is" or "are",
@@ -136,8 +138,6 @@ local function whereabouts(group, others_wait, most_frames)
     )
   elseif others_wait then
     return " never came"
-  elseif raised then
-    return " raised an error, and did not exit: " .. raised
   end
   return " gave no stack"
 end

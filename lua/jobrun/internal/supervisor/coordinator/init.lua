@@ -11,7 +11,7 @@ local coordinator = {}
 
 local KILL, TIMED_OUT = 9, 124
 local FIRST_REMINDER_SECONDS, LONGEST_REMINDER_SECONDS = 2, 60
-local FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.1, 10
+local FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.2, 10
 local SECONDS_TO_PART = 2
 
 ---What it needs to know of one run.
@@ -168,7 +168,8 @@ function Coordinator:restart(failure, line)
   self.agenda:order { kind = "log", lines = lines, tone = "warning" }
   self.agenda:order { kind = "result", lines = lines }
   self:enter "backing_off"
-  self:after(math.min(FIRST_BACK_OFF * 2.0 ^ self.restarts, LONGEST_BACK_OFF), function()
+  local pause = self.restarts == 0 and 0 or math.min(FIRST_BACK_OFF * 2.0 ^ (self.restarts - 1), LONGEST_BACK_OFF)
+  self:after(pause, function()
     self.restarts, self.last_failure = self.restarts + 1, failure
     self:gather()
   end)
