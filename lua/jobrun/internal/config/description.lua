@@ -80,6 +80,11 @@ function description.read(request)
     elseif is_about_files then
       local node, problem = overrides.parse(override.typed or "", override.source)
       extends = node or self.problems:add(problem or "")
+      if override.adds then
+        local message =
+          ": this replaces the config's own `extends`, and adds nothing to it; list all, as in extends=[a.yaml,b.yaml]"
+        self.problems.warn("+extends", override.source.name .. message)
+      end
     else
       table.insert(self.overrides, override)
     end

@@ -88,6 +88,11 @@ end
 ---@return jobrun.MergeWatcher
 function lint.watch_new_keys(root, problems)
   return function(path, node, replaced, siblings)
+    if replaced and replaced.keys and replaced.keys[1] and node.text == "" then
+      local message =
+        "nothing follows the colon, so null replaces the map from %s; indent the keys below it, or write null"
+      problems:warn_at(node, keypath.join(path), message:format(tree.where(replaced)))
+    end
     local meant = not replaced and slip_for(path[#path], siblings)
     local name = meant and keypath.join(path)
     if name and not keypath.get(root, name:sub(1, -#path[#path] - 1) .. meant) then

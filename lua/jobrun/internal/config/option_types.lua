@@ -50,6 +50,21 @@ local function meaning(node)
   return scalar.parse(text.trim(node.value)) or node.value
 end
 
+---Hydra's way to sweep is lr=1e-3,1e-4.
+---@param node jobrun.Node
+---@return string hint Empty unless it is numbers between commas, on the command line.
+function option_types.sweep_hint(node)
+  if not (node.source.is_word and type(node.value) == "string" and node.value:find(",", 1, true)) then
+    return ""
+  end
+  for word in (node.value .. ","):gmatch("([^,]*),") do
+    if type(scalar.parse(text.trim(word))) ~= "number" then
+      return ""
+    end
+  end
+  return ("; for a run with each value, write --sweep 'KEY=[%s]'"):format(text.excerpt(node.value))
+end
+
 ---@param node jobrun.Node
 ---@return string?
 local function number_hint(node)
@@ -254,6 +269,9 @@ end
 ---@return string? problem
 function option_types.check(node, option)
   local checked, problem = (option.check or checks[option.type])(node, option)
+  if problem then
+    problem = problem .. option_types.sweep_hint(node)
+  end
   if problem and option.hint then
     problem = problem .. "; " .. option.hint
   end

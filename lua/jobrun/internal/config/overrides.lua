@@ -4,6 +4,7 @@ local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
 local merge = require "jobrun.internal.config.merge"
+local option_types = require "jobrun.internal.config.option_types"
 local scalar = require "jobrun.internal.data.scalar"
 local settings = require "jobrun.internal.config.settings"
 local spelling = require "jobrun.internal.base.spelling"
@@ -126,6 +127,7 @@ local function warn_of_new_type(context, name, old, new)
     elseif new.value:find("^[-+]?%d+,%d") then
       hint = "; a number has a decimal point, not a comma"
     end
+    hint = hint .. option_types.sweep_hint(new)
     context.problems:warn_at(new, name, ("%s replaces %s%s"):format(tree.describe(new), tree.describe(old), hint))
   elseif old.value == nil and new.value ~= nil and not tree.is_absent(new) and not tree.is_template(new) then
     context.problems:warn_at(new, name, ("%s replaces %s"):format(tree.describe(new), tree.describe(old)))

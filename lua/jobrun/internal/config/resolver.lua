@@ -199,8 +199,10 @@ function Resolver:explain_missing(place, inside, path, index)
   local name = text.quote(place:name())
   if inside.items then
     return ("%s is a list of %s, counted from 1"):format(name, text.count(#inside.items, "item"))
+  elseif inside.text == "" and not inside.source.is_word then
+    return ("%s is null, since nothing follows its colon at %s; indent its keys"):format(name, tree.where(inside))
   elseif not inside.keys then
-    return ("%s is %s, which has no keys"):format(name, tree.describe(inside))
+    return ("%s is %s, which has no keys (from %s)"):format(name, tree.describe(inside), tree.where(inside))
   elseif path[index]:find("[", 1, true) then
     return "there is no such key; a list's first item is written list.1"
   end

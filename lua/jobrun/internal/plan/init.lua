@@ -4,7 +4,6 @@ local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
 local lint = require "jobrun.internal.config.lint"
 local load_code = require "jobrun.internal.config.load_code"
-local overrides = require "jobrun.internal.config.overrides"
 local placement = require "jobrun.internal.plan.placement"
 local read_only = require "jobrun.internal.base.read_only"
 local record = require "jobrun.internal.plan.record"
@@ -226,12 +225,9 @@ end
 local function find_axes(job)
   local flags = {}
   for _, flag in ipairs(job.request.sweeps) do
-    local typed = flag.typed or ""
-    local node, problem = overrides.parse(typed:find("^%s*%[") and typed or "[" .. typed .. "]", flag.source)
+    local node = sweep.values_of_flag(flag, job.problems)
     if node then
       table.insert(flags, { key = (flag.adds and "+" or "") .. flag.key, node = node })
-    else
-      job.problems:add(problem or "")
     end
   end
   -- The network may itself be swept, so nothing is checked against its options yet.

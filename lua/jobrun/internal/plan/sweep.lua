@@ -1,6 +1,8 @@
 -- Turns `sweep` into the settings of each run.
 local keypath = require "jobrun.internal.data.keypath"
 local limits = require "jobrun.internal.base.limits"
+local overrides = require "jobrun.internal.config.overrides"
+local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local yaml_writer = require "jobrun.internal.data.yaml_writer"
 
@@ -10,10 +12,28 @@ local sweep = {}
 local LAYER = limits.files + 1
 local LONGEST_LABEL = 100
 
+local HYDRA_FUNCTIONS = { range = true, choice = true, interval = true, glob = true, sort = true, shuffle = true }
+
 ---@class jobrun.Axis
 ---@field key string
 ---@field adds boolean
 ---@field values jobrun.Node[]
+
+---@param flag jobrun.Override A --sweep.
+---@param problems jobrun.Problems
+---@return jobrun.Node? values
+function sweep.values_of_flag(flag, problems)
+  local typed = flag.typed or ""
+  local called = typed:match("^%s*(%l+)%(.*%)%s*$")
+  if HYDRA_FUNCTIONS[called] then
+    local message = "%s: %s(...) is Hydra's, and no sweep here; list the values, as in --sweep '%s=[1,2,3]'"
+    return problems:add(message:format(flag.source.name, called, text.excerpt(flag.key)))
+  elseif not typed:find("^%s*%[") then
+    typed = "[" .. typed .. "]"
+  end
+  local node, problem = overrides.parse(typed, flag.source)
+  return node or problems:add(problem or "")
+end
 
 ---@param axes jobrun.Axis[]
 ---@param key string
