@@ -1,5 +1,7 @@
 """What people who come from Hydra write gets a message that names the cause."""
 
+import re
+
 import pytest
 
 
@@ -28,3 +30,9 @@ def test_a_map_that_lost_its_indentation_is_blamed_on_its_own_file(jobrun):
     assert "warning: c.yaml:2: model: nothing follows the colon" in said
     assert "nothing follows its colon at c.yaml:2" in said
     assert jobrun.warnings("extends: base.yaml\nmodel: null\nout: 1") == ""
+
+
+def test_now_has_pythons_microseconds(jobrun):
+    values = jobrun.values("a: ${now:%f}\nb: ${now:%%f-%f}")
+    assert re.fullmatch(r"\d{6}", values["a"])
+    assert values["b"] == "%f-" + values["a"]

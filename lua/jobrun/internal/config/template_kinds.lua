@@ -119,8 +119,9 @@ function kinds.now(expansion, parts)
   if not format then
     return false
   end
-  local now = expansion.resolver.surroundings.now
-  local ok, formatted = pcall(os.date, format:gsub("%%.", { ["%s"] = now }), now)
+  local shared = expansion.resolver.surroundings
+  local beyond_c = { ["%s"] = shared.now, ["%f"] = ("%06d"):format(shared.microseconds) }
+  local ok, formatted = pcall(os.date, format:gsub("%%.", beyond_c), shared.now)
   if not ok or type(formatted) ~= "string" or format == "" then
     return expansion:fail(("%s is no format of C's strftime, such as %%Y%%m%%d-%%H%%M%%S"):format(text.quote(format)))
   end

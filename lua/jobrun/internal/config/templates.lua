@@ -3,6 +3,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
 local scalar = require "jobrun.internal.data.scalar"
 local spelling = require "jobrun.internal.base.spelling"
+local system = require "jobrun.internal.c.system"
 local template_kinds = require "jobrun.internal.config.template_kinds"
 local template_parser = require "jobrun.internal.config.template_parser"
 local text = require "jobrun.internal.base.text"
@@ -16,6 +17,7 @@ local templates = {}
 ---What all the runs of a job share, so that each sees the same time and the same files.
 ---@class jobrun.Surroundings
 ---@field now integer
+---@field microseconds integer Past `now`.
 ---@field matches table<string, {[1]: string[]?, [2]: string?}>
 ---@field loaded table<string, {[1]: jobrun.Node?, [2]: string?}>
 ---@field loaded_nodes integer
@@ -33,7 +35,14 @@ Expansion.__index = Expansion
 
 ---@return jobrun.Surroundings
 function templates.surroundings()
-  return { now = os.time(), matches = {}, loaded = {}, loaded_nodes = 0 }
+  local time = system.time()
+  return {
+    now = math.floor(time),
+    microseconds = math.floor(time % 1 * 1e6),
+    matches = {},
+    loaded = {},
+    loaded_nodes = 0,
+  }
 end
 
 ---@param message string
