@@ -90,3 +90,15 @@ def test_a_decimal_comma_over_a_number_is_warned_of(jobrun):
 
 def test_a_scalar_over_a_collection_is_warned_of(jobrun):
     assert "3 replaces a list of 2 items" in jobrun.warnings(BASE, "layers=3")
+
+
+def test_a_tilde_removes_a_key(jobrun):
+    config = "a: {b: 1, c: 2}\nd: [1, 2, 3]\ne: ${a}\nf: 1\ng: 2\noptions: {g: {type: integer, default: 7}}"
+    values = jobrun.values(config, "~a.b", "~d.2", "~e.c", "~f=1", "~g")
+    assert values == {"a": {"c": 2}, "d": [1, 3], "e": {}, "g": 7}
+
+
+def test_a_removal_that_does_not_fit_is_refused(jobrun):
+    assert "can't be removed; did you mean 'width'?" in jobrun.refusal("width: 1", "~widht")
+    assert "width: it holds 1, so it isn't removed" in jobrun.refusal("width: 1", "~width=2")
+    assert "unexpected argument" in jobrun.refusal("width: 1", "~/data")

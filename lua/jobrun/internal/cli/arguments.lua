@@ -240,10 +240,13 @@ function arguments.parse(command, list)
     else
       local key, typed = split_assignment(word)
       typed = typed or spaced_value(words)
-      if not typed then
+      local removed = (key or word):match("^~([^/].*)$")
+      if not (typed or removed) then
         refuse_word(request, word)
       end
-      table.insert(request.overrides, override_of(words, key or word, typed))
+      local override = override_of(words, removed or key or word, typed)
+      override.removes = removed ~= nil
+      table.insert(request.overrides, override)
     end
   end
   return request

@@ -26,6 +26,7 @@ local MOST_SUGGESTIONS = 200000
 ---@field typed? string Its value as typed; a bare flag has none.
 ---@field value? jobrun.Node In place of that.
 ---@field adds? boolean The key need not exist.
+---@field removes? boolean A value, if it has one, is what the key must hold.
 ---@field otherwise? string The setting that it means, if the job has no such key.
 
 ---@class jobrun.Overriding
@@ -242,6 +243,25 @@ end
 
 ---@param context jobrun.Overriding
 ---@param override jobrun.Override
+---@param target jobrun.Target
+local function remove(context, override, target)
+  local origin, old =
+    override, --[[@as any]]
+    target.deepest
+  if target.found < #target.keys then
+    local hint = spelling.key_hint(target.name, keypath.all(context.editor.root, MOST_SUGGESTIONS))
+    return context.problems:add_at(origin, target.name, "the job sets no such key, so it can't be removed" .. hint)
+  end
+  local expected = override.typed and value_of(context, override, target.name, old, target.declared)
+  if expected and not tree.same(expected, old) then
+    local message = ("it holds %s, so it isn't removed; leave the value out"):format(tree.describe(old))
+    return context.problems:add_at(origin, target.name, message)
+  end
+  context.editor:remove(target.keys)
+end
+
+---@param context jobrun.Overriding
+---@param override jobrun.Override
 function overrides.apply(context, override)
   local origin = override --[[@as any]]
   if
@@ -271,6 +291,8 @@ function overrides.apply(context, override)
   local old = target.found == #target.keys and target.deepest or nil
   if not old and tree.is_template(target.deepest) and target.found > 0 then
     return put_off(context, override, target)
+  elseif override.removes then
+    return remove(context, override, target)
   end
   local problem = not old and obstacle(context, override, target)
   if problem then

@@ -155,4 +155,24 @@ function Editor:set(keys, value)
   end
 end
 
+---@param keys string[] They exist.
+function Editor:remove(keys)
+  local parents, holder = table.move(keys, 1, #keys - 1, 1, {}), self.root
+  for _, key in ipairs(parents) do
+    holder = assert(keypath.child(holder, key))
+  end
+  local rest
+  if holder.items then
+    rest = tree.copy(holder)
+    table.remove(rest.items, tonumber(keys[#keys]))
+  else
+    rest = tree.without(holder, { [keys[#keys]] = true })
+  end
+  if parents[1] then
+    self:set(parents, rest)
+  else
+    self.root = rest
+  end
+end
+
 return keypath

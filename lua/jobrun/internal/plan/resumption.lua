@@ -188,7 +188,7 @@ function resumption.recover(request, dir)
   }
   local overrides = {}
   for _, override in ipairs(request.overrides) do
-    if override.key ~= "extends" then
+    if override.key ~= "extends" and not override.removes then
       table.insert(overrides, override)
     end
   end
