@@ -159,3 +159,18 @@ def test_lua_configs_read_files_and_expand_patterns(jobrun, checkpoints):
 def test_functions_on_files_refuse_what_they_would_ignore(jobrun, call, expected):
     job = jobrun.job('local files, checkpoint = require "jobrun.files", require "jobrun.checkpoint"\n' + call)
     assert expected in jobrun.run(1, job, status=1 if expected else 0).err
+
+
+def test_select_falls_back_only_where_a_key_is_missing(jobrun):
+    config = """
+        a: {b: 1, none: null, open: '???'}
+        got:
+          - ${oc.select:a.b,${nowhere}}
+          - ${oc.select:a.none,2}
+          - ${oc.select:a.c}
+          - ${oc.select:a.open,1e-3}
+          - ${oc.select:a.b.c,[${a.b}, '${a.b}, 2']}
+          - ${oc.select:.1}
+    """
+    assert same(jobrun.values(config)["got"], [1, None, None, 0.001, [1, "1, 2"], 1])
+    assert "c.yaml:1: a: oc.select takes a key" in jobrun.refusal("a: ${oc.select:x,1,2}")

@@ -10,6 +10,7 @@ local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
 local eval = lazy "jobrun.internal.config.eval"
+local template_arguments = lazy "jobrun.internal.config.template_arguments"
 local template_flags = lazy "jobrun.internal.config.template_flags"
 
 ---By what stands before the colon.
@@ -31,6 +32,18 @@ local function find_key(expansion, name)
 end
 
 ---@param expansion jobrun.Expansion
+---@param place jobrun.Place
+---@return jobrun.Node|false
+local function referred_value(expansion, place)
+  local node = expansion:value_of(place)
+  if node and node.value ~= nil then
+    -- An error about the value belongs to the line that refers to it.
+    return expansion:literal(node.value)
+  end
+  return node
+end
+
+---@param expansion jobrun.Expansion
 ---@param parts jobrun.Parts
 ---@return jobrun.Node|false
 function template_kinds.reference(expansion, parts)
@@ -46,12 +59,28 @@ function template_kinds.reference(expansion, parts)
     end
     return expansion:fail(("${%s}: %s%s"):format(text.excerpt(name), problem, hint))
   end
-  local node = place and expansion:value_of(place)
-  if node and node.value ~= nil then
-    -- An error about the value belongs to the line that refers to it.
-    return { value = node.value, source = expansion.node.source, line = expansion.node.line, is_literal = true }
+  return place and referred_value(expansion, place)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+kinds["oc.select"] = function(expansion, parts)
+  local arguments = template_arguments.read(expansion, parts)
+  if arguments and arguments.count ~= 1 and arguments.count ~= 2 then
+    return expansion:fail "oc.select takes a key and perhaps a default, as in ${oc.select:train.lr,0.1}"
   end
-  return node
+  local name = arguments and arguments:text(1)
+  if not (arguments and name) then
+    return false
+  end
+  local place, problem = find_key(expansion, name)
+  if not problem and not (place and place.node and place.node.value == "???") then
+    return place and referred_value(expansion, place)
+  elseif arguments.count == 2 then
+    return arguments:value(2)
+  end
+  return expansion:literal(null)
 end
 
 ---@param parts jobrun.Parts

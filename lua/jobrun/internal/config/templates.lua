@@ -184,7 +184,7 @@ function Expansion:evaluate(template)
     kind = template_kinds.by_name[template.kind]
   end
   if not kind then
-    local known = { "env", "eval", "flags", "glob", "latest", "load", "now", "rank", "run" }
+    local known = { "env", "eval", "flags", "glob", "latest", "load", "now", "oc.select", "rank", "run" }
     local hint = template.kind == "hydra" and "; the run directory is ${run:dir}" or spelling.hint(template.kind, known)
     return self:fail(
       ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(
