@@ -38,7 +38,7 @@ local function raw(request)
   local hooks = root.fields and root.fields.hooks
   if hooks and hooks.fields then
     for _, hook in pairs(hooks.fields) do
-      if type(hook.value) == "function" or hook == hooks.fields.job then
+      if type(hook.value) == "function" or hook == hooks.fields.job or hook == hooks.fields.templates then
         return formatted(request, tree.without(root, { hooks = true }))
       end
     end

@@ -20,6 +20,10 @@ local layers = lazy "jobrun.internal.config.layers"
 
 local description = {}
 
+---@class jobrun.DeclarationMemo
+---@field draft? {options: jobrun.Node, declarations: jobrun.Declarations}
+---@field last? {network: any, options: any, own: jobrun.Option[], declarations: jobrun.Declarations}
+
 ---@class jobrun.Description
 ---@field request jobrun.Request
 ---@field stem string
@@ -31,8 +35,8 @@ local description = {}
 ---@field own_options jobrun.Option[]
 ---@field own_beside_command jobrun.Option[] Without `network`, which is then plain data.
 ---@field own_declarations jobrun.Declarations Of those.
----@field private draft_declarations? jobrun.Declarations
----@field private last? {network: any, options: any, own: jobrun.Option[], declarations: jobrun.Declarations}
+---@field run_template_hooks? table<string, function> Once a run's hooks are loaded.
+---@field private memo jobrun.DeclarationMemo Shared by a sweep's runs.
 local Description = {}
 Description.__index = Description
 
@@ -65,7 +69,7 @@ end
 ---@return jobrun.Description
 function description.read(request)
   local self = setmetatable(
-    { request = request, problems = problems.new(), surroundings = templates.surroundings(), overrides = {} },
+    { request = request, problems = problems.new(), surroundings = templates.surroundings(), overrides = {}, memo = {} },
     Description
   )
   local extends
@@ -131,6 +135,7 @@ end
 ---@return jobrun.Resolver
 function Description:resolver(root, declared, extra)
   local input = {
+    job = self,
     problems = self.problems,
     declarations = declared,
     job_options = declared.by_name,
@@ -170,7 +175,7 @@ end
 ---@param own jobrun.Option[]
 ---@return jobrun.Declarations
 function Description:declare(network, options, own)
-  local last = self.last
+  local last = self.memo.last
   if not (last and last.network == network and last.options == options and last.own == own) then
     local both = network or options
     if network and not tree.is_absent(options) then
@@ -178,7 +183,7 @@ function Description:declare(network, options, own)
     end
     last =
       { network = network, options = options, own = own, declarations = declarations.read(both, own, self.problems) }
-    self.last = last
+    self.memo.last = last
     if self.request.is_resumption then
       for _, option in ipairs(last.declarations.options) do
         self:trust(option)
@@ -193,10 +198,27 @@ end
 ---@return jobrun.Variant
 function Description:draft(combination)
   local muted, options = problems.new(true), self.merged.fields.options
-  if options and not self.draft_declarations then
-    self.draft_declarations = declarations.read(options, self.own_beside_command, muted)
+  if not options then
+    return self:overridden(combination, self.own_declarations, muted)
+  elseif (self.memo.draft or {}).options ~= options then
+    self.memo.draft = { options = options, declarations = declarations.read(options, self.own_beside_command, muted) }
   end
-  return self:overridden(combination, self.draft_declarations or self.own_declarations, muted)
+  return self:overridden(combination, self.memo.draft.declarations, muted)
+end
+
+---What one run may change without touching the others of its sweep.
+---@return jobrun.Description
+function Description:for_run()
+  return setmetatable({}, { __index = self })
+end
+
+---Templates that choose the network or a sweep's values are expanded before any run's hooks are loaded.
+---@return table<string, function>
+function Description:template_hooks()
+  if self.run_template_hooks then
+    return self.run_template_hooks
+  end
+  return load_code.hooks(self:draft({}).root.fields.hooks, problems.new(true)).templates or {}
 end
 
 ---Beside a `command`, a network need not exist and never runs. The command may still use the options of one that does.

@@ -10,6 +10,7 @@ local user_error = require "jobrun.internal.base.user_error"
 
 local lua_reader = lazy "jobrun.internal.data.lua_reader"
 local native_network = lazy "jobrun.internal.config.native_network"
+local template_hooks = lazy "jobrun.internal.config.template_hooks"
 
 local load_code = {}
 
@@ -39,6 +40,7 @@ load_code.JOB_HOOKS = { "prepare", "before_command", "on_output", "on_metrics", 
 
 ---@class jobrun.Hooks
 ---@field job? jobrun.JobHooks
+---@field templates? table<string, fun(...: any): any>
 ---@field configure? fun(opt: table)
 ---@field setup? fun(ctx: jobrun.Context)
 ---@field run? fun(ctx: jobrun.Context)
@@ -196,6 +198,9 @@ local function hooks_of_module(node, problems)
     local job = functions_in(module.job, load_code.JOB_HOOKS, name .. ".job", node, problems.warn_at, problems)
     hooks.job = next(job) and job
   end
+  if type(module.templates) == "table" then
+    hooks.templates = template_hooks.of_module(module.templates, node, problems)
+  end
   return hooks
 end
 
@@ -235,7 +240,11 @@ function load_code.hooks(node, problems)
     problems:add_at(node, "hooks", "expected a table of functions or a module's name, found " .. tree.describe(node))
     return {}
   end
-  local hooks, job = hooks_of_map(tree.without(node, { job = true }), "hooks", HOOKS, problems), node.fields.job
+  local hooks, job =
+    hooks_of_map(tree.without(node, { job = true, templates = true }), "hooks", HOOKS, problems), node.fields.job
+  if node.fields.templates then
+    hooks.templates = template_hooks.of_map(node.fields.templates, problems)
+  end
   if job and job.keys then
     local job_hooks = hooks_of_map(job, "hooks.job", load_code.JOB_HOOKS, problems)
     hooks.job = next(job_hooks) and job_hooks

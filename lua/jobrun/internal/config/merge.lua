@@ -19,7 +19,12 @@ local function redeclares_option(path, under, over)
   return #path == 2 and path[1] == "options" and old ~= nil and new ~= nil and old.value ~= new.value
 end
 
----A reference, a `load` or an `eval`, alone in its string.
+local GIVE_NO_MAP = {}
+for kind in ("env oc.env now glob latest run rank flags hydra"):gmatch("%S+") do
+  GIVE_NO_MAP[kind] = true
+end
+
+---A reference, or a template such as `load` or `eval`, alone in its string.
 ---@param node jobrun.Node
 ---@return boolean
 function merge.may_become_a_map(node)
@@ -27,7 +32,7 @@ function merge.may_become_a_map(node)
     return false
   end
   local lone = template_parser.lone(template_parser.parse(node.value) or {})
-  return lone ~= nil and (not lone.kind or lone.kind == "load" or lone.kind == "eval")
+  return lone ~= nil and not GIVE_NO_MAP[lone.kind]
 end
 
 ---@param under jobrun.Node

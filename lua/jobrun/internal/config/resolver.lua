@@ -36,6 +36,7 @@ function Place:name()
 end
 
 ---@class jobrun.ResolverInput
+---@field job jobrun.Description
 ---@field problems jobrun.Problems
 ---@field declarations jobrun.Declarations
 ---@field job_options table<string, jobrun.Option>

@@ -11,6 +11,7 @@ local tree = require "jobrun.internal.data.tree"
 
 local json_writer = lazy "jobrun.internal.data.json_writer"
 local plain = lazy "jobrun.internal.data.plain"
+local template_hooks = lazy "jobrun.internal.config.template_hooks"
 
 local templates = {}
 
@@ -176,30 +177,45 @@ function Expansion:argument(parts)
   return joined and text.trim(joined)
 end
 
+---@param name string
+---@return false
+function Expansion:fail_as_unknown(name)
+  local known = { "env", "eval", "flags", "glob", "latest", "load", "now", "oc.select", "rank", "run" }
+  for _, own in ipairs(text.sorted_keys(self.resolver.job:template_hooks())) do
+    table.insert(known, own)
+  end
+  local hint = spelling.hint(name, known)
+  if name == "hydra" then
+    hint = "; the run directory is ${run:dir}"
+  elseif hint == "" then
+    hint = ("; a function hooks.templates.%s would answer it"):format(text.excerpt(name))
+  end
+  return self:fail(
+    ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(text.excerpt(name), text.series(known), hint)
+  )
+end
+
+---@param template jobrun.Template
+---@return jobrun.Node|false
+function Expansion:answer(template)
+  local name = template.kind
+  if not name then
+    return template_kinds.reference(self, template.parts)
+  elseif template_kinds.by_name[name] then
+    return template_kinds.by_name[name](self, template.parts)
+  end
+  return template_hooks.answer(self, name, template.parts)
+end
+
 ---@param template jobrun.Template
 ---@return jobrun.Node|false
 function Expansion:evaluate(template)
-  local kind = template_kinds.reference
-  if template.kind then
-    kind = template_kinds.by_name[template.kind]
-  end
-  if not kind then
-    local known = { "env", "eval", "flags", "glob", "latest", "load", "now", "oc.select", "rank", "run" }
-    local hint = template.kind == "hydra" and "; the run directory is ${run:dir}" or spelling.hint(template.kind, known)
-    return self:fail(
-      ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(
-        text.excerpt(template.kind),
-        text.series(known),
-        hint
-      )
-    )
-  end
   local resolver = self.resolver
   resolver.depth = resolver.depth + 1
   if resolver.depth > limits.reference_depth then
     self:give_up(("more than %d templates wait for one another, which is the limit"):format(limits.reference_depth))
   end
-  local node = kind(self, template.parts)
+  local node = self:answer(template)
   resolver.depth = resolver.depth - 1
   return node
 end

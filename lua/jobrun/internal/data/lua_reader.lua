@@ -32,7 +32,7 @@ end
 ---@param path string[]
 ---@return boolean
 local function is_hook(path)
-  return path[1] == "hooks" and (#path == 2 or #path == 3 and path[2] == "job")
+  return path[1] == "hooks" and (#path == 2 or #path == 3 and (path[2] == "job" or path[2] == "templates"))
 end
 
 ---@param path string[]

@@ -143,11 +143,12 @@ local function prepare_ranks(job, run)
   end
 end
 
----@param job jobrun.Description
+---@param whole jobrun.Description
 ---@param combination jobrun.Override[]
 ---@param naming jobrun.Naming
 ---@return jobrun.Run?
-local function plan_run(job, combination, naming)
+local function plan_run(whole, combination, naming)
+  local job = whole:for_run()
   local problems, variant = job.problems, job:variant(combination)
   job:check_late_flags(variant)
   lint.check_keys(variant.root, variant.declarations, problems)
@@ -163,6 +164,8 @@ local function plan_run(job, combination, naming)
     hooks_node = resolver:get("hooks") or nil
   end
   local hooks = load_code.hooks(hooks_node, problems)
+  -- They belong to the description, and are no work of the run's.
+  job.run_template_hooks, hooks.templates = hooks.templates or {}, nil
   if job.request.is_resumption then
     hooks.configure = nil
   end
