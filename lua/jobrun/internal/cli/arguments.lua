@@ -89,6 +89,7 @@ local function override_of(words, key, typed)
     key = name,
     typed = typed,
     adds = plus ~= "",
+    forces = #plus > 1,
     source = { name = "command line " .. text.quote(written), layer = FIRST_LAYER + words.first, is_word = true },
   }
 end

@@ -16,11 +16,38 @@ local MOST_KEYS = 2000
 local TAKES_CONFIG = { run = true, show = true, submit = true }
 local TAKES_FLAGS = { run = true, show = true, submit = true, exec = true, resume = true, bench = true }
 
+---The words so far may set the dialect, and choose files that have further groups.
+---@param words string[]
+---@param config string
+---@return jobrun.Description
+local function read_job(words, config)
+  local request = user_error.catch(arguments.parse, "show", words) or arguments.parse("show", { config })
+  request.config = fs.expand_home(config)
+  return description.read(request)
+end
+
+---@param words string[]
+---@param config string
+---@param word string It has a =.
+---@return string[]
+local function choices_for(words, config, word)
+  local composition, choices = read_job(words, config).composition, {}
+  local start, key = word:match("^(%+?([^=]*)=)")
+  for index, name in ipairs(composition and composition:choices_of(key) or {}) do
+    choices[index] = start .. name
+  end
+  return choices
+end
+
+---@param words string[]
 ---@param config string
 ---@return string[]
-local function keys_of(config)
-  local job = description.read(arguments.parse("show", { fs.expand_home(config) }))
+local function keys_of(words, config)
+  local job = read_job(words, config)
   local variant, keys = job:variant {}, { "seed=" }
+  for _, group in ipairs(job.composition and job.composition.groups or {}) do
+    keys[#keys + 1] = group.key .. "="
+  end
   for _, row in ipairs(help.other_keys(variant, MOST_KEYS)) do
     if row[2] then
       keys[#keys + 1] = row[1] .. "="
@@ -97,7 +124,8 @@ local function candidates(before, word)
   elseif #before == 0 then
     return names
   elseif operand and TAKES_CONFIG[command.name] then
-    return user_error.catch(keys_of, operand) or {}
+    local words = table.move(before, first, #before, 1, {})
+    return user_error.catch(word:find("=", 1, true) and choices_for or keys_of, words, operand, word) or {}
   end
   return {}
 end
@@ -110,7 +138,7 @@ return function(words)
     local fitting = {}
     for _, candidate in ipairs(candidates(words, word)) do
       -- A key is the config's text, and a shell would take some characters for its own.
-      if candidate:sub(1, #word) == word and candidate:find("^[%w_.=-]+$") then
+      if candidate:sub(1, #word) == word and candidate:find("^[%w_.=/@+-]+$") then
         fitting[candidate .. "\n"] = true
       end
     end

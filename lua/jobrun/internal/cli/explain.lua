@@ -1,10 +1,13 @@
 -- show --explain: every layer that set a key, and the value that came of them.
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 local yaml_writer = require "jobrun.internal.data.yaml_writer"
+
+local hydra_overrides = lazy "jobrun.internal.config.hydra.overrides"
 
 local explain = {}
 
@@ -52,11 +55,19 @@ local function part_about(name, node, key)
   end
 end
 
----@param job jobrun.Description
 ---@param run jobrun.Run
----@param key string
+---@param typed string
 ---@return string
-function explain.key(job, run, key)
+function explain.key(run, typed)
+  local key, problem = typed, nil
+  if run.description.dialect then
+    local keys, _
+    keys, _, problem = hydra_overrides.locate(run.tree, typed)
+    key = keypath.join(keys)
+  end
+  if problem then
+    user_error.raise("--explain: %s", problem)
+  end
   local result, variant = keypath.get(run.tree, key), run.variant
   if not result then
     user_error.raise(
@@ -71,7 +82,7 @@ function explain.key(job, run, key)
     for _, related in ipairs(keys) do
       local name, node = part_about(layer_name, layer, related)
       if node then
-        rows[#rows + 1] = { tree.where(node), ("%s = %s"):format(name, brief(node)), note }
+        rows[#rows + 1] = { tree.where(node), ("%s = %s"):format(name == key and typed or name, brief(node)), note }
       end
     end
   end
@@ -81,16 +92,18 @@ function explain.key(job, run, key)
       add(name, default, default.source.name ~= "default" and "(default)" or nil)
     end
   end
-  for _, root in ipairs(job.files) do
-    add("", root)
+  for _, contribution in ipairs(run.description.contributions) do
+    add("", contribution.root, contribution.choice and ("(%s)"):format(text.excerpt(contribution.choice)))
   end
   for _, setting in ipairs(variant.applied) do
-    add(setting.key, setting.node, setting.node.layer and "(sweep)" or nil)
+    if not setting.is_choice then
+      add(setting.key, setting.node, setting.node.layer and "(sweep)" or nil)
+    end
   end
   if tree.layer(result) == math.maxinteger then
     add(key, result)
   end
-  return ("%s = %s\n%s"):format(key, yaml_writer.inline(result), text.columns(rows, "  "))
+  return ("%s = %s\n%s"):format(typed, yaml_writer.inline(result), text.columns(rows, "  "))
 end
 
 return explain

@@ -13,6 +13,7 @@ local description = lazy "jobrun.internal.config.description"
 local help = {}
 
 local MOST_OTHER_KEYS = 200
+local LONGEST_CHOICES = 4000
 local SHORT_FORMS = { ranks_per_node = "-n, ", quiet = "-q, " }
 
 ---@alias jobrun.FlagHelp {usage: string, about: string}
@@ -129,12 +130,23 @@ function help.other_keys(variant, most)
   return rows
 end
 
+---@param composition jobrun.Composition
+---@return string
+local function group_table(composition)
+  local rows = { { "group", "this job", "choices" } }
+  for _, group in ipairs(composition:list()) do
+    local choices = text.excerpt(table.concat(group.choices, " "), LONGEST_CHOICES)
+    table.insert(rows, { text.excerpt(group.key), text.excerpt(group.chosen), choices })
+  end
+  return text.columns(rows, "  ")
+end
+
 ---@param request jobrun.Request
 ---@return string
 function help.of_job(request)
   request.command = "show"
   local config, job = request.config, description.read(request)
-  local variant = job:variant {}
+  local variant = job:outline()
   job.problems:raise_any()
   local rows = { { "option", "type", "default", "this job", "" } }
   for _, option in ipairs(variant.declarations.options) do
@@ -150,6 +162,9 @@ function help.of_job(request)
   local others = help.other_keys(variant, MOST_OTHER_KEYS)
   local parts = { ("usage: jobrun [FLAG...] %s [KEY=VALUE...] [-- ARG...]\n\n"):format(text.shell_word(config)) }
   table.insert(parts, #rows > 1 and text.columns(rows, "  ") or "This job declares no options.\n")
+  if job.composition and job.composition.groups[1] then
+    table.insert(parts, "\n" .. group_table(job.composition))
+  end
   if #others > 0 then
     table.insert(parts, "\nOther keys:\n" .. text.columns(others, "  "))
   end

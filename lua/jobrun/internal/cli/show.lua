@@ -3,6 +3,7 @@ local arguments = require "jobrun.internal.cli.arguments"
 local description = require "jobrun.internal.config.description"
 local file = require "jobrun.internal.data.file"
 local fs = require "jobrun.internal.base.fs"
+local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local modules = require "jobrun.internal.config.modules"
 local output = require "jobrun.internal.cli.output"
@@ -21,7 +22,9 @@ local json_writer = lazy "jobrun.internal.data.json_writer"
 ---@param node jobrun.Node
 ---@return string
 local function formatted(request, node)
-  if request.json then
+  if request.json and (keypath.get(node.items and node.items[1] or node, "launch.dialect") or {}).value == "hydra" then
+    return json_writer.encode_for_python(plain.from_node(node), "  ") .. "\n"
+  elseif request.json then
     return json_writer.encode(plain.from_node(node), "  ") .. "\n"
   end
   return yaml_writer.encode(node)
@@ -52,8 +55,7 @@ local function text_of(request)
   if request.raw then
     return raw(request)
   end
-  local job = description.read(request)
-  local runs = plan.runs(job)
+  local runs = plan.runs(description.read(request))
   local is_sweep = #runs[1].combination > 0
   if is_sweep and request.json and not request.explain then
     local all = tree.list(runs[1].tree)
@@ -69,7 +71,7 @@ local function text_of(request)
       pieces[#pieces + 1] = ("--- # run %d of %d: %s\n"):format(index, #runs, settings)
     end
     if request.explain then
-      pieces[#pieces + 1] = explain.key(job, run, request.explain)
+      pieces[#pieces + 1] = explain.key(run, request.explain)
     else
       pieces[#pieces + 1] = formatted(request, run.tree)
     end

@@ -187,7 +187,7 @@ end
 ---@param option jobrun.Option
 local function add(all, option)
   all.by_name[option.name] = option
-  local marks = { is_shown = not (option.is_own and option.optional), is_own = option.is_own }
+  local marks = { is_shown = not (option.is_own and option.optional and not option.default), is_own = option.is_own }
   declared_at(all.root, option.name, marks).option = option
   if option.type == "pair" then
     option.from = option.from or { option.name .. "_h", option.name .. "_w" }

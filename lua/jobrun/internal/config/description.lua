@@ -16,6 +16,8 @@ local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
+local groups = lazy "jobrun.internal.config.groups"
+local hydra_overrides = lazy "jobrun.internal.config.hydra.overrides"
 local layers = lazy "jobrun.internal.config.layers"
 
 local description = {}
@@ -28,8 +30,15 @@ local description = {}
 ---@field request jobrun.Request
 ---@field stem string
 ---@field merged jobrun.Node The files.
----@field files jobrun.Node[]
----@field overrides jobrun.Override[]
+---@field contributions jobrun.Contribution[]
+---@field dialect? "hydra" That of the command line, and of jobrun's own keys.
+---@field config? jobrun.File
+---@field reader jobrun.Reader Only with that.
+---@field composition? jobrun.Composition Only if it has groups.
+---@field overrides jobrun.Override[] Those that choose groups among them.
+---@field drawn_seed integer
+---@field sweep_number? integer Only of one run, as is the next.
+---@field hydra_job_name? jobrun.Node
 ---@field problems jobrun.Problems
 ---@field surroundings jobrun.Surroundings
 ---@field own_options jobrun.Option[]
@@ -67,11 +76,89 @@ end
 
 ---@param request jobrun.Request
 ---@return jobrun.Description
+local function new(request)
+  local self = { request = request, problems = problems.new(), surroundings = templates.surroundings() }
+  self.overrides, self.memo = {}, {}
+  return setmetatable(self, Description)
+end
+
+---After CONFIG, --dialect is meant for the job's own key, if its files have one.
+---@private
+---@param extends? jobrun.Node
+---@return string? dialect
+function Description:typed_dialect(extends)
+  local typed, late = nil, nil
+  for _, override in ipairs(self.overrides) do
+    if override.key == "launch.dialect" then
+      typed, late = override.typed, nil
+    elseif override.otherwise == "launch.dialect" then
+      late = override.typed
+    end
+  end
+  if not late then
+    return typed
+  end
+  local first_look = layers.reader(problems.new(true))
+  layers.open_config(first_look, self.request.config, { extends = extends, forced_dialect = typed })
+  self.reader.roots = first_look.roots
+  for _, root in pairs(first_look.roots) do
+    if keypath.get(root, "dialect") or keypath.get(root, "options.dialect") then
+      return typed
+    end
+  end
+  return late
+end
+
+---@private
+---@param composition jobrun.Composition
+function Description:adopt(composition)
+  self.composition, self.merged, self.contributions = composition, composition.merged, composition.contributions
+end
+
+---@private
+---@param dialect any
+function Description:set_dialect(dialect)
+  self.dialect = dialect == "hydra" and dialect or nil
+  for _, list in ipairs { self.overrides, self.request.sweeps } do
+    for _, override in ipairs(list) do
+      if override.source.is_word then
+        override.source.dialect = self.dialect
+      end
+    end
+  end
+end
+
+---@private
+---@param extends? jobrun.Node In place of the config's own.
+function Description:read_files(extends)
+  self.reader = layers.reader(self.problems)
+  local dialect = self:typed_dialect(extends)
+  self.config = layers.open_config(self.reader, self.request.config, { extends = extends, forced_dialect = dialect })
+  self:set_dialect(dialect or self.config.dialect)
+  if self.config.has_groups then
+    self:adopt(groups.compose(self, self.overrides))
+  else
+    self.merged, self.contributions = layers.merge(self.config.layer, self.problems)
+  end
+end
+
+---For a resume. It warns of nothing, and a group that can't be read is left out.
+---@param config string
+---@param extends? jobrun.Node
+---@param choices jobrun.Override[] They may also set `launch.dialect`.
+---@return jobrun.Node merged
+---@return jobrun.Composition? composition
+function description.read_files_again(config, extends, choices)
+  local self = new { config = config, sweeps = {} }
+  self.problems.warn, self.overrides = function() end, choices
+  self:read_files(extends)
+  return self.merged, self.composition
+end
+
+---@param request jobrun.Request
+---@return jobrun.Description
 function description.read(request)
-  local self = setmetatable(
-    { request = request, problems = problems.new(), surroundings = templates.surroundings(), overrides = {}, memo = {} },
-    Description
-  )
+  local self = new(request)
   local extends
   for _, override in ipairs(request.overrides) do
     local is_about_files = keypath.split(override.key)[1] == "extends"
@@ -94,13 +181,15 @@ function description.read(request)
     end
   end
   if request.root then
-    self.merged, self.files = request.root, { request.root }
+    self.merged, self.contributions = request.root, { { root = request.root } }
+    self:set_dialect((keypath.get(request.root, "launch.dialect") or {}).value)
   else
-    self.merged, self.files = layers.load(request.config, extends, self.problems)
+    self:read_files(extends)
     request.extends = extends and absolute_files(extends)
   end
   self.stem = text.excerpt(fs.stem(request.config or "job"), 255)
-  self.own_options = settings.all(self.stem, system.random())
+  self.drawn_seed = system.random()
+  self.own_options = settings.all(self.stem, self.drawn_seed, self.dialect)
   self.own_beside_command = without_network(self.own_options)
   self.own_declarations = declarations.read(nil, self.own_beside_command, self.problems)
   return self
@@ -109,7 +198,14 @@ end
 ---@class jobrun.Variant One run's description, with its overrides in place.
 ---@field root jobrun.Node
 ---@field declarations jobrun.Declarations
----@field applied {key: string, node: jobrun.Node}[]
+---@field applied jobrun.Applied[]
+---@field hydra? jobrun.Node The key of that name, which Hydra's dialect drops.
+
+---@param override jobrun.Override
+---@return boolean
+function Description:is_choice(override)
+  return self.composition ~= nil and self.composition.taken[override] == true
+end
 
 ---@param combination jobrun.Override[] A sweep's values.
 ---@param declared jobrun.Declarations
@@ -117,16 +213,26 @@ end
 ---@return jobrun.Variant
 function Description:overridden(combination, declared, found)
   local context = { editor = keypath.editor(self.merged), declarations = declared, problems = found, applied = {} }
+  context.composition = self.composition
   for _, list in ipairs { combination, self.overrides } do
     for _, override in ipairs(list) do
       local key = override.key
-      if override.otherwise and not (context.editor.root.fields[key] or declared.root.children[key]) then
-        override = { key = override.otherwise, typed = override.typed, source = override.source }
+      if self:is_choice(override) then
+        self.composition:note_keys(key, context.applied)
+      elseif override.otherwise and not (context.editor.root.fields[key] or declared.root.children[key]) then
+        overrides.apply(context, { key = override.otherwise, typed = override.typed, source = override.source })
+      elseif override.source.dialect then
+        hydra_overrides.apply(context, override)
+      else
+        overrides.apply(context, override)
       end
-      overrides.apply(context, override)
     end
   end
-  return { root = context.editor.root, declarations = declared, applied = context.applied }
+  local variant = { root = context.editor.root, declarations = declared, applied = context.applied }
+  if variant.root.fields.hydra and (self.dialect or variant.root.fields.hydra.source.dialect) then
+    variant.hydra, variant.root = variant.root.fields.hydra, tree.without(variant.root, { hydra = true })
+  end
+  return variant
 end
 
 ---@param root jobrun.Node
@@ -207,18 +313,44 @@ function Description:draft(combination)
 end
 
 ---What one run may change without touching the others of its sweep.
----@return jobrun.Description
-function Description:for_run()
-  return setmetatable({}, { __index = self })
+---@param combination jobrun.Override[]
+---@return jobrun.Description? job Nil if its groups can't be chosen.
+function Description:for_run(combination)
+  local job, composition = setmetatable({}, { __index = self }), self.composition
+  if not composition then
+    return job
+  end
+  for _, setting in ipairs(combination) do
+    if composition:chooses(setting.key, setting.adds) then
+      local all = table.move(self.overrides, 1, #self.overrides, #combination + 1, { table.unpack(combination) })
+      job:adopt(groups.compose(self, all))
+      -- The next run finds the files that this one has read.
+      composition.reader = job.composition.reader
+      break
+    end
+  end
+  if job.composition:report(self.problems) then
+    return job
+  end
 end
 
----Templates that choose the network or a sweep's values are expanded before any run's hooks are loaded.
+---For --help and the like, which need no choice for a `???`.
+---@return jobrun.Variant
+function Description:outline()
+  if self.composition and not self.composition:report(self.problems, true) then
+    self.problems:raise_any()
+  end
+  return self:variant {}
+end
+
+---Templates that choose the network or a sweep's values are expanded before any run's hooks are loaded; those that
+---choose a group, before there are any.
 ---@return table<string, function>
 function Description:template_hooks()
-  if self.run_template_hooks then
-    return self.run_template_hooks
+  if self.run_template_hooks or not self.own_declarations then
+    return self.run_template_hooks or {}
   end
-  return load_code.hooks(self:draft({}).root.fields.hooks, problems.new(true)).templates or {}
+  return load_code.hooks(self:draft({}).root.fields.hooks, problems.new(true), self.dialect).templates or {}
 end
 
 ---Beside a `command`, a network need not exist and never runs. The command may still use the options of one that does.

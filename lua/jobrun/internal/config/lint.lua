@@ -58,16 +58,20 @@ end
 
 ---@param root jobrun.Node One file's own keys.
 ---@param problems jobrun.Problems
-function lint.check_file(root, problems)
+---@param is_chosen? boolean It is a group's, so its keys need not end up at the top.
+function lint.check_file(root, problems, is_chosen)
   for _, key in ipairs(FOREIGN_EXTENDS) do
     local node = root.fields[key]
     if node and names_files(key, node) then
-      problems:warn_at(
-        node,
-        key,
-        "this key is plain data here, and loads nothing; to build on other files, list them under `extends`"
-      )
+      local message = "this key is plain data here, and loads nothing; to build on other files, list them under `extends`"
+      if key == "defaults" then
+        message = message .. ", or read Hydra's files with --dialect hydra"
+      end
+      problems:warn_at(node, key, message)
     end
+  end
+  if is_chosen then
+    return
   end
   for _, key in ipairs { "ranks_per_node", "max_restarts", "collective_timeout", "stall_timeout" } do
     if root.fields[key] and not (root.fields.launch and keypath.get(root, "launch." .. key)) then
@@ -157,17 +161,56 @@ function lint.check_keys(root, declarations, problems)
 end
 
 ---@param node jobrun.Node
+---@return boolean
+local function is_written_for_hydra(node)
+  local source = node.source
+  if source.looks_like_hydras == nil then
+    local content = "\n" .. (source.content or "")
+    source.looks_like_hydras = (content:find("_target_:", 1, true) or content:find("\ndefaults:%s*[[-]")) ~= nil
+  end
+  return source.looks_like_hydras and not source.dialect
+end
+
+---@param list? jobrun.Node|false What an item is taken from, if it is a list.
+---@param origin jobrun.Node What names the item.
+---@param name string
+---@param problems jobrun.Problems
+function lint.check_item(list, origin, name, problems)
+  if list and list.items and not origin.source.dialect and is_written_for_hydra(list) then
+    problems:warn_at(origin, name, "list items count from 1 here, and from 0 in Hydra; for Hydra's way, use --dialect hydra")
+  end
+end
+
+---@param node jobrun.Node
+---@return jobrun.Node? text The first that looks like a template.
+function lint.find_template_text(node)
+  if type(node.value) == "string" and node.value:find("${", 1, true) then
+    return node
+  end
+  for _, entry in ipairs(node.items or node.keys or {}) do
+    local found = lint.find_template_text(node.fields and node.fields[entry] or entry --[[@as jobrun.Node]])
+    if found then
+      return found
+    end
+  end
+end
+
+---@param node jobrun.Node
 ---@param path string[]
 ---@param problems jobrun.Problems
-local function find_unfilled(node, path, problems)
+---@param has_command boolean
+local function find_unfilled(node, path, problems, has_command)
   local depth = #path + 1
   for _, key in ipairs(node.keys) do
     local field = node.fields[key]
     path[depth] = key
     if field.value == "???" then
       problems:warn_at(field, keypath.join(path), "??? marks a value that is still to be given; here it is just text")
+    elseif has_command and math.type(field.value) == "float" and field.value * 0 ~= 0 and is_written_for_hydra(field) then
+      local message = "config.json has this as text; read it with jobrun.config(), or use --dialect hydra"
+      problems:warn_at(field, keypath.join(path), message)
     elseif field.keys then
-      find_unfilled(field, path, problems)
+      find_unfilled(field, path, problems, has_command)
     end
   end
   path[depth] = nil
@@ -176,7 +219,7 @@ end
 ---@param root jobrun.Node Resolved.
 ---@param problems jobrun.Problems
 function lint.check_values(root, problems)
-  find_unfilled(root, {}, problems)
+  find_unfilled(root, {}, problems, not tree.is_absent(root.fields.command))
 end
 
 return lint

@@ -175,8 +175,9 @@ end
 
 ---@param node jobrun.Node
 ---@param problems jobrun.Problems
+---@param dialect? string
 ---@return jobrun.Hooks
-local function hooks_of_module(node, problems)
+local function hooks_of_module(node, problems, dialect)
   local name = node.value
   local module, problem
   if modules.exists(name) then
@@ -199,7 +200,7 @@ local function hooks_of_module(node, problems)
     hooks.job = next(job) and job
   end
   if type(module.templates) == "table" then
-    hooks.templates = template_hooks.of_module(module.templates, node, problems)
+    hooks.templates = template_hooks.of_module(module.templates, node, problems, dialect)
   end
   return hooks
 end
@@ -230,12 +231,13 @@ end
 
 ---@param node? jobrun.Node Resolved.
 ---@param problems jobrun.Problems
+---@param dialect? string
 ---@return jobrun.Hooks
-function load_code.hooks(node, problems)
+function load_code.hooks(node, problems, dialect)
   if not node or tree.is_absent(node) then
     return {}
   elseif type(node.value) == "string" then
-    return hooks_of_module(node, problems)
+    return hooks_of_module(node, problems, dialect)
   elseif not node.keys then
     problems:add_at(node, "hooks", "expected a table of functions or a module's name, found " .. tree.describe(node))
     return {}
@@ -243,7 +245,7 @@ function load_code.hooks(node, problems)
   local hooks, job =
     hooks_of_map(tree.without(node, { job = true, templates = true }), "hooks", HOOKS, problems), node.fields.job
   if node.fields.templates then
-    hooks.templates = template_hooks.of_map(node.fields.templates, problems)
+    hooks.templates = template_hooks.of_map(node.fields.templates, problems, dialect)
   end
   if job and job.keys then
     local job_hooks = hooks_of_map(job, "hooks.job", load_code.JOB_HOOKS, problems)

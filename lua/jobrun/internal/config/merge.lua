@@ -31,7 +31,7 @@ function merge.may_become_a_map(node)
   if not tree.is_template(node) then
     return false
   end
-  local lone = template_parser.lone(template_parser.parse(node.value) or {})
+  local lone = template_parser.lone(template_parser.parse(node.value, node.source.dialect) or {})
   return lone ~= nil and not GIVE_NO_MAP[lone.kind]
 end
 

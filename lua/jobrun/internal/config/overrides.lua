@@ -3,6 +3,7 @@ local declarations = require "jobrun.internal.config.declarations"
 local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
+local lint = require "jobrun.internal.config.lint"
 local merge = require "jobrun.internal.config.merge"
 local option_types = require "jobrun.internal.config.option_types"
 local scalar = require "jobrun.internal.data.scalar"
@@ -26,14 +27,21 @@ local MOST_SUGGESTIONS = 200000
 ---@field typed? string Its value as typed; a bare flag has none.
 ---@field value? jobrun.Node In place of that.
 ---@field adds? boolean The key need not exist.
+---@field forces? boolean It is about a key, also if a group has that name.
 ---@field removes? boolean A value, if it has one, is what the key must hold.
 ---@field otherwise? string The setting that it means, if the job has no such key.
+
+---@class jobrun.Applied
+---@field key string
+---@field node jobrun.Node
+---@field is_choice? boolean A file set it, which the command line chose.
 
 ---@class jobrun.Overriding
 ---@field editor jobrun.Editor
 ---@field declarations jobrun.Declarations
 ---@field problems jobrun.Problems
----@field applied {key: string, node: jobrun.Node}[] What was set, in order.
+---@field applied jobrun.Applied[] What was set, in order.
+---@field composition? jobrun.Composition
 ---@field prefix? string[] Where the editor's tree is in the description.
 
 ---Only brackets and quotes bring in YAML's syntax, so `*.tar`, `a: b` and `#1` arrive as typed.
@@ -92,7 +100,7 @@ local function value_of(context, override, name, old, declared)
   if override.value then
     local value = override.value --[[@as jobrun.Node]]
     local is_text = value.text and not tree.is_absent(value) and not declared and holds_text(old)
-    if is_text then
+    if is_text and not override.source.dialect then
       return { value = value.text, source = value.source, line = value.line, layer = value.layer }
     end
     return value
@@ -216,7 +224,10 @@ local function obstacle(context, override, target)
   for _, name in ipairs(text.sorted_keys(context.declarations.by_name)) do
     known[#known + 1] = name
   end
-  local hint = spelling.key_hint(target.name, known)
+  local hint = context.composition and context.composition:hint(override.key) or ""
+  if hint == "" then
+    hint = spelling.key_hint(target.name, known)
+  end
   for _, setting in ipairs(settings.launch) do
     if hint == "" and spelling.nearest(target.name, { setting.key }) then
       hint = ("; did you mean --%s?"):format((setting.key:gsub("_", "-")))
@@ -278,7 +289,7 @@ function overrides.apply(context, override)
     name = pair.from[tonumber(side)] or name
   end
   local target = locate(context, name)
-  if not target.is_known and override.key:find("-", 1, true) then
+  if not target.is_known and override.key:find("-", 1, true) and not (override.adds and override.source.dialect) then
     local respelled = locate(context, (override.key:gsub("%-", "_")))
     if respelled.is_known then
       target = respelled
@@ -318,6 +329,11 @@ function overrides.apply(context, override)
   elseif value then
     if old and not target.declared then
       warn_of_new_type(context, target.name, old, value)
+    end
+    local holder = context.editor.root
+    for index = 1, target.found do
+      lint.check_item(holder, origin, target.name, context.problems)
+      holder = assert(keypath.child(holder, target.keys[index]))
     end
     context.editor:set(target.keys, value)
     table.insert(context.applied, { key = target.name, node = value })

@@ -227,6 +227,10 @@ settings.launch = {
     help = "look into Python ranks for their stacks and collectives" },
   declare { key = "parallel", type = "string", check = check_parallel, min = 1, shown_as = "integer", words = { "auto" },
     default = 1, takes = "N|auto", gives_way = true, help = "how many of a sweep's runs go at once" },
+  declare { key = "dialect", type = "choice", choices = { "jobrun", "hydra" }, gives_way = true,
+    help = "hydra: read the config, and the files below it, as Hydra does (default: jobrun)" },
+  declare { key = "fallback_seed", type = "integer", takes = "N", gives_way = true,
+    help = "the master seed where the Hydra dialect leaves `seed` null (default: drawn, and recorded)" },
   declare { key = "print", type = "choice", choices = { "main", "all" }, default = "main",
     help = "whose stdout reaches the terminal" },
   declare { key = "stdin", type = "integer", min = 0, default = 0, takes = "RANK",
@@ -284,7 +288,7 @@ settings.top_level = {
 -- stylua: ignore
 ---The top-level keys that hold no single value, with their types for editors.
 settings.structure = {
-  { name = "extends", json = { "string", "array", "null" }, lua = "string|string[]", help = "files to merge under this one" },
+  { name = "extends", json = { "string", "array", "object", "null" }, lua = "string|table<string, any>|(string|table<string, any>)[]", help = "files and groups to merge under this one" },
   { name = "hooks", json = { "string", "null" }, lua = "jobrun.Hooks|string", help = "functions, or a module that returns them" },
   { name = "options", json = { "object", "null" }, lua = "table<string, table>", help = "declared options, by key" },
   { name = "sweep", json = { "object", "string", "null" }, lua = "table<string, any>", help = "lists by key: one run for each combination" },
@@ -302,20 +306,32 @@ end
 
 ---@param stem string The config's.
 ---@param seed integer For a job that gives none.
+---@param dialect? string
 ---@return jobrun.Option[]
-function settings.all(stem, seed)
+function settings.all(stem, seed, dialect)
   local all, defaults = {}, { name = stem, seed = seed, ["launch.id"] = stem }
   for _, list in ipairs { settings.top_level, settings.launch } do
     for _, setting in ipairs(list) do
       local default = defaults[setting.name]
       if default then
         all[#all + 1] = declare { name = setting.name, type = setting.type, check = setting.check, default = default }
+        -- Hydra's programs take null for "don't seed".
+        all[#all].optional = dialect ~= nil and setting.name == "seed"
       else
         all[#all + 1] = setting
       end
     end
   end
   return all
+end
+
+---@param resolved jobrun.Node A run's description.
+---@return integer
+function settings.master_seed(resolved)
+  if tree.is_absent(resolved.fields.seed) then
+    return resolved.fields.launch.fields.fallback_seed.value
+  end
+  return resolved.fields.seed.value
 end
 
 return settings

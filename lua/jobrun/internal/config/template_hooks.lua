@@ -10,25 +10,29 @@ local yaml_writer = require "jobrun.internal.data.yaml_writer"
 local template_hooks = {}
 
 ---@param name string
+---@param dialect? string
 ---@return string?
-local function name_problem(name)
-  if template_kinds.by_name[name] then
+local function name_problem(name, dialect)
+  if name == "eval" and dialect then
+    return nil
+  elseif template_kinds.by_name[name] or name == "hydra" and dialect then
     return ("${%s:...} is jobrun's own template; choose another name"):format(name)
-  elseif not name:find("^[%w_.]+$") then
-    return "a template's name has only letters, digits, _ and dots"
+  elseif not name:find("^[%w_.-]+$") then
+    return "a template's name has only letters, digits, _, - and dots"
   end
 end
 
 ---@param node jobrun.Node The value of `hooks.templates`.
 ---@param problems jobrun.Problems
+---@param dialect? string
 ---@return table<string, function>
-function template_hooks.of_map(node, problems)
+function template_hooks.of_map(node, problems, dialect)
   local hooks = {}
   if not node.keys and not tree.is_absent(node) then
     problems:add_at(node, "hooks.templates", "expected a table of functions, found " .. tree.describe(node))
   end
   for _, name in ipairs(node.keys or {}) do
-    local hook, problem = node.fields[name], name_problem(name)
+    local hook, problem = node.fields[name], name_problem(name, dialect)
     if type(hook.value) == "function" and not problem then
       hooks[name] = hook.value
     elseif not tree.is_absent(hook) then
@@ -42,12 +46,13 @@ end
 ---@param templates table
 ---@param node jobrun.Node It names the module.
 ---@param problems jobrun.Problems
+---@param dialect? string
 ---@return table<string, function>
-function template_hooks.of_module(templates, node, problems)
+function template_hooks.of_module(templates, node, problems, dialect)
   local hooks = {}
   for name, hook in pairs(templates) do
     if type(name) == "string" and type(hook) == "function" then
-      local problem = name_problem(name)
+      local problem = name_problem(name, dialect)
       if problem then
         problems:warn_at(node, "hooks", ("%s.templates.%s is never called: %s"):format(node.value, name, problem))
       else

@@ -3,6 +3,7 @@ local file = require "jobrun.internal.data.file"
 local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
+local lint = require "jobrun.internal.config.lint"
 local null = require("jobrun.internal.data.scalar").null
 local option_types = require "jobrun.internal.config.option_types"
 local text = require "jobrun.internal.base.text"
@@ -28,7 +29,7 @@ local function find_key(expansion, name)
   for _ = 1, #dots do
     start = start.parent or start
   end
-  return expansion.resolver:find(keypath.split(rest), start)
+  return expansion:follow(keypath.split(rest), start)
 end
 
 ---@param expansion jobrun.Expansion
@@ -75,7 +76,7 @@ kinds["oc.select"] = function(expansion, parts)
     return false
   end
   local place, problem = find_key(expansion, name)
-  if not problem and not (place and place.node and place.node.value == "???") then
+  if not problem and not (place and expansion:is_unset(place)) then
     return place and referred_value(expansion, place)
   elseif arguments.count == 2 then
     return arguments:value(2)
@@ -104,6 +105,19 @@ local function split_at_comma(parts)
 end
 
 ---@param expansion jobrun.Expansion
+---@param name string
+---@return jobrun.Node|false value Null if it isn't set.
+function template_kinds.variable(expansion, name)
+  return expansion:input("env:" .. name, function()
+    local set = os.getenv(name)
+    if set and not utf8.len(set) then
+      return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+    end
+    return expansion:literal(set or null)
+  end)
+end
+
+---@param expansion jobrun.Expansion
 ---@param parts jobrun.Parts
 ---@return jobrun.Node|false
 function kinds.env(expansion, parts)
@@ -112,13 +126,7 @@ function kinds.env(expansion, parts)
   if not name then
     return false
   end
-  local value = expansion:input("env:" .. name, function()
-    local set = os.getenv(name)
-    if set and not utf8.len(set) then
-      return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
-    end
-    return expansion:literal(set or null)
-  end)
+  local value = template_kinds.variable(expansion, name)
   if not value then
     return false
   elseif not tree.is_absent(value) then
@@ -197,6 +205,11 @@ local function load_match(expansion, pattern)
   end
   if not loaded[1] then
     return expansion:fail(loaded[2] or "")
+  end
+  local source = loaded[1].source
+  local written = source.content:find("${", 1, true) and lint.find_template_text(loaded[1])
+  if written then
+    return expansion:with_loaded_templates(loaded[1], written)
   end
   return loaded[1]
 end

@@ -12,7 +12,7 @@ local template_parser = {}
 
 ---@alias jobrun.Parts (string|jobrun.Template)[]
 
----Follows the quotes of a Lua expression, inside which a brace is text.
+---Follows the quotes of arguments or of a Lua expression, inside which a brace is text.
 ---@param quote? string The one that is open.
 ---@param mark string
 ---@return string?
@@ -25,13 +25,20 @@ local function quote_after(quote, mark)
   return quote
 end
 
+-- What follows their colon is plain text, in which a quote means nothing.
+local TAKE_TEXT = {}
+for kind in ("env oc.env now glob latest load run rank flags"):gmatch("%S+") do
+  TAKE_TEXT[kind] = true
+end
+
 ---@param source string
 ---@param at integer
 ---@param depth integer 0 outside any template.
----@param is_lua boolean
+---@param has_quotes boolean
+---@param dialect? string
 ---@return jobrun.Parts parts
 ---@return integer after
-local function parse_parts(source, at, depth, is_lua)
+local function parse_parts(source, at, depth, has_quotes, dialect)
   local parts, pieces, braces, quote = {}, {}, 0, nil
   local function end_text(last)
     pieces[#pieces + 1] = source:sub(at, last)
@@ -42,7 +49,7 @@ local function parse_parts(source, at, depth, is_lua)
     pieces = {}
   end
   local marks = "[$\\]"
-  if is_lua then
+  if has_quotes then
     marks = "[$\\{}\"']"
   elseif depth > 0 then
     marks = "[$\\{}]"
@@ -59,7 +66,18 @@ local function parse_parts(source, at, depth, is_lua)
     end
     local mark = source:sub(found, found)
     scan = found + 1
-    if source:find("^\\%${", found) then
+    if dialect and mark == "\\" then
+      local after = source:match("^\\+()", found)
+      local count = after - found
+      scan = after + count % 2
+      -- Before a template, each pair is one backslash, and one that is left over makes the template text.
+      if source:find("^%${", after) and depth > 0 then
+        user_error.raise("a backslash before ${ can't stand inside another template, as in %s", text.quote(source))
+      elseif source:find("^%${", after) then
+        pieces[#pieces + 1] = source:sub(at, found - 1 + count // 2)
+        at = after
+      end
+    elseif source:find("^\\%${", found) then
       pieces[#pieces + 1] = source:sub(at, found - 1)
       at, scan = found + 1, found + 3
       if not quote then
@@ -70,9 +88,10 @@ local function parse_parts(source, at, depth, is_lua)
         user_error.raise("templates are nested more than %d deep, which is the limit", limits.depth)
       end
       end_text(found - 1)
-      local kind, start = source:match("^%s*([%w_.]+):()", found + 2)
+      local kind, start = source:match(dialect and "^%s*([%w_.-]+)%s*:()" or "^%s*([%w_.]+):()", found + 2)
+      local takes_arguments = kind ~= nil and (dialect ~= nil or not TAKE_TEXT[kind])
       local template = { kind = kind, is_quoted = quote ~= nil }
-      template.parts, at = parse_parts(source, start or found + 2, depth + 1, kind == "eval")
+      template.parts, at = parse_parts(source, start or found + 2, depth + 1, takes_arguments, dialect)
       parts[#parts + 1], scan = template, at
     elseif quote or mark == '"' or mark == "'" then
       if mark == "\\" then
@@ -91,13 +110,14 @@ local function parse_parts(source, at, depth, is_lua)
 end
 
 ---@param source string
+---@param dialect? string
 ---@return jobrun.Parts? parts
 ---@return string? problem
-function template_parser.parse(source)
+function template_parser.parse(source, dialect)
   if #source > limits.nodes and select(2, source:gsub("%${", "", limits.nodes // 10 + 1)) > limits.nodes // 10 then
     return nil, ("the text has more than %d templates, which is the limit"):format(limits.nodes // 10)
   end
-  return user_error.catch(parse_parts, source, 1, 0, false)
+  return user_error.catch(parse_parts, source, 1, 0, false, dialect)
 end
 
 ---@param parts jobrun.Parts

@@ -1,6 +1,7 @@
 -- Expands the templates of one string.
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
+local lint = require "jobrun.internal.config.lint"
 local scalar = require "jobrun.internal.data.scalar"
 local spelling = require "jobrun.internal.base.spelling"
 local system = require "jobrun.internal.c.system"
@@ -9,6 +10,7 @@ local template_parser = require "jobrun.internal.config.template_parser"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 
+local HydraExpansion = lazy "jobrun.internal.config.hydra.expansion"
 local json_writer = lazy "jobrun.internal.data.json_writer"
 local plain = lazy "jobrun.internal.data.plain"
 local template_hooks = lazy "jobrun.internal.config.template_hooks"
@@ -33,6 +35,7 @@ local templates = {}
 ---@field waits_for_rank? boolean Its value is known only for a given rank.
 local Expansion = {}
 Expansion.__index = Expansion
+templates.Expansion = Expansion
 
 ---@return jobrun.Surroundings
 function templates.surroundings()
@@ -101,6 +104,35 @@ function Expansion:count_text(bytes)
   if self.resolver.text_bytes > limits.text_bytes then
     self:give_up("the templates expand to " .. tree.TOO_LONG)
   end
+end
+
+---@param path string[]
+---@param start jobrun.Place
+---@return jobrun.Place|false place
+---@return string? problem
+function Expansion:follow(path, start)
+  local place, problem = self.resolver:find(path, start)
+  local step = place
+  while step and step ~= start and step.parent do
+    lint.check_item(step.parent.content, self.node, self.place:name(), self.resolver.problems)
+    step = step.parent
+  end
+  return place, problem
+end
+
+---@param data jobrun.Node What `load` has read.
+---@param written jobrun.Node A text in it that looks like a template.
+---@return jobrun.Node|false
+function Expansion:with_loaded_templates(data, written)
+  local message = "what ${load:...} reads is data, so this stays text; for its templates, make the file a group's choice in `extends`"
+  self.resolver.problems:warn_at(written, self.place:name(), message)
+  return data
+end
+
+---@param place jobrun.Place
+---@return boolean
+function Expansion.is_unset(_, place)
+  return place.node ~= nil and place.node.value == "???"
 end
 
 ---@param place jobrun.Place
@@ -186,7 +218,7 @@ function Expansion:fail_as_unknown(name)
   end
   local hint = spelling.hint(name, known)
   if name == "hydra" then
-    hint = "; the run directory is ${run:dir}"
+    hint = "; the run directory is ${run:dir}, and Hydra's files are read with --dialect hydra"
   elseif hint == "" then
     hint = ("; a function hooks.templates.%s would answer it"):format(text.excerpt(name))
   end
@@ -226,8 +258,9 @@ end
 ---@param node jobrun.Node
 ---@return jobrun.Node|false
 function templates.expand(resolver, place, node)
-  local expansion = setmetatable({ resolver = resolver, place = place, node = node }, Expansion)
-  local parts, problem = template_parser.parse(node.value)
+  local class = node.source.dialect and HydraExpansion.__index or Expansion
+  local expansion = setmetatable({ resolver = resolver, place = place, node = node }, class)
+  local parts, problem = template_parser.parse(node.value, node.source.dialect)
   if not parts then
     return expansion:fail(problem or "")
   end

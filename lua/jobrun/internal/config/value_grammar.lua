@@ -2,6 +2,7 @@
 local limits = require "jobrun.internal.base.limits"
 local scalar = require "jobrun.internal.data.scalar"
 local text = require "jobrun.internal.base.text"
+local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
 local value_grammar = {}
@@ -109,6 +110,8 @@ local function read_map(scan, depth)
     local key = assert(read_bare(scan, ",:[%]{}'\"\xFF").word)
     if key == "" or peek(scan) ~= ":" then
       user_error.raise "a map is written {key: value}, with no quotes around its keys"
+    elseif type(value_grammar.scalar { word = key }) ~= "string" then
+      user_error.raise("the key %s is not text, as every key here must be", text.excerpt(key))
     end
     scan.at = scan.at + 1
     if not map.fields[key] then
@@ -177,5 +180,55 @@ function value_grammar.scalar(written)
 end
 
 value_grammar.TOO_LARGE = "an integer has at most 64 bits; write it as a float, or quote it"
+
+---@param written jobrun.Written
+---@param templates string[] What its marks stand for.
+---@param origin {source: jobrun.Source}
+---@return jobrun.Node
+local function node_of(written, templates, origin)
+  if written.word then
+    local value = value_grammar.scalar(written)
+    if value == nil then
+      user_error.raise("%s", value_grammar.TOO_LARGE)
+    elseif type(value) ~= "string" then
+      return { value = value, text = written.word, source = origin.source }
+    elseif not written.is_quoted and value:find("^[%a_]+%s*%(") then
+      user_error.raise("%s calls a function of Hydra's, which jobrun lacks; quote it if it is text", text.quote(value))
+    end
+    value = value:gsub(value_grammar.MARK, function(index)
+      return templates[tonumber(index)]
+    end)
+    return { value = value, source = origin.source }
+  end
+  local node = written.items and tree.list(origin) or tree.map(origin)
+  for index, item in ipairs(written.items or {}) do
+    node.items[index] = node_of(item, templates, origin)
+  end
+  for _, key in ipairs(written.keys or {}) do
+    tree.put(node, key, node_of(written.fields[key], templates, origin))
+  end
+  return node
+end
+
+---@param typed string From the command line.
+---@param source jobrun.Source
+---@return jobrun.Node? values A list of those between its commas. Their templates are kept as they are.
+---@return string? problem
+function value_grammar.read(typed, source)
+  if not utf8.len(typed) then
+    return nil, "the value is not UTF-8 text"
+  end
+  local templates = {}
+  local function set_aside(template)
+    table.insert(templates, template)
+    return value_grammar.mark(#templates)
+  end
+  -- Inside quotes, a template's own quotes are escaped like any others.
+  local values, problem = value_grammar.parse(typed:find("^%s*['\"]") and typed or typed:gsub("%$%b{}", set_aside))
+  if not values then
+    return nil, problem
+  end
+  return user_error.catch(node_of, { items = values }, templates, { source = source })
+end
 
 return value_grammar

@@ -43,7 +43,8 @@ function file.read(source, warn)
   if not format and fs.kind(path) == "file" then
     user_error.raise("%s: expected a .lua, .yaml, .yml or .json file", path)
   end
-  local content = file.read_text(path)
+  local content = source.content or file.read_text(path)
+  source.content = content
   if format == "lua" then
     return lua_reader.read(content, source)
   end

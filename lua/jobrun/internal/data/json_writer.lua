@@ -131,11 +131,12 @@ function json_writer.encode(value, indent)
   return encode(value, indent, AS_TEXT)
 end
 
----One line as Python's `json.dumps` writes it, with NaN and Infinity bare, which is not strictly JSON.
+---As Python's `json.dumps` writes it, with NaN and Infinity bare, which is not strictly JSON.
 ---@param value any
+---@param indent? string
 ---@return string
-function json_writer.encode_for_python(value)
-  return encode(value, nil, AS_IN_PYTHON)
+function json_writer.encode_for_python(value, indent)
+  return encode(value, indent, AS_IN_PYTHON)
 end
 
 return json_writer

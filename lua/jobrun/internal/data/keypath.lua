@@ -155,6 +155,11 @@ function Editor:set(keys, value)
   end
 end
 
+---After this, what has been read from the tree may be put elsewhere in it.
+function Editor:share()
+  self.owned = {}
+end
+
 ---@param keys string[] They exist.
 function Editor:remove(keys)
   local parents, holder = table.move(keys, 1, #keys - 1, 1, {}), self.root

@@ -11,6 +11,9 @@ local tree = {}
 ---@field layer integer Later layers win.
 ---@field is_word? boolean It has no lines.
 ---@field is_data? boolean Nothing in it is a template.
+---@field dialect? "hydra" Without one, it is jobrun's.
+---@field content? string A file's text, once it is read.
+---@field looks_like_hydras? boolean Once that has been asked.
 ---@field inputs? table<string, jobrun.Node> What its templates read, in place of the world outside.
 ---@field find_lines? fun() Gives its nodes their lines, which is put off until one is needed.
 

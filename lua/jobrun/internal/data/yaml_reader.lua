@@ -1,11 +1,14 @@
 -- Builds nodes from libyaml's events, in the dialect of docs/yaml.md. No tag runs anything.
 local encoding = require "jobrun.internal.data.encoding"
+local lazy = require "jobrun.internal.base.lazy"
 local libyaml = require "jobrun.internal.c.yaml"
 local limits = require "jobrun.internal.base.limits"
 local scalar = require "jobrun.internal.data.scalar"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
+
+local hydra_scalar = lazy "jobrun.internal.data.hydra_scalar"
 
 local yaml_reader = {}
 
@@ -21,6 +24,7 @@ local ORDERED_DICT = CORE .. "python/object/apply:collections.OrderedDict"
 ---@field source jobrun.Source
 ---@field warn jobrun.Warn
 ---@field next_event fun(): string, integer, any, any, any, any
+---@field parse fun(text: string): any Says what unquoted text means.
 ---@field anchors table<string, jobrun.Node|false> False while its node is open.
 ---@field tags table Those that were warned of, as a list and as a set.
 ---@field merged integer Keys that `<<` has copied.
@@ -88,6 +92,9 @@ local function warn_of_tag(reading, line, tag)
   end
   reading.tags[tag], reading.tags[#reading.tags + 1] = true, tag
   local shown = text.excerpt(tag:sub(1, #CORE) == CORE and "!!" .. tag:sub(#CORE + 1) or tag)
+  if reading.source.dialect then
+    refuse(reading, line, ("the tag %s makes no plain data in Hydra; remove it"):format(shown))
+  end
   reading.warn(
     tag,
     ("%s:%d: the tag %s is ignored: its value is read as plain data"):format(reading.source.name, line, shown)
@@ -122,17 +129,19 @@ local function read_scalar(reading, line, tag, written, is_plain)
   ---@type jobrun.Node
   local node = { value = written, source = reading.source, line = line }
   if tag == CORE .. "str" then
-    node.is_literal = true
+    node.is_literal = not reading.source.dialect
   elseif tag and CORE_TAGS[tag] then
-    node.value, node.text = CORE_TAGS[tag](scalar.parse(written)), written
+    node.value, node.text = CORE_TAGS[tag](reading.parse(written)), written
     if node.value == nil then
       refuse(reading, line, ("%s does not fit its tag !!%s"):format(text.quote(written), tag:sub(#CORE + 1)))
     end
-  elseif tag and tag ~= "!" then
+  elseif tag and (tag ~= "!" or reading.source.dialect) then
     warn_of_tag(reading, line, tag)
   elseif is_plain and not tag then
-    node.value = scalar.parse(written)
-    if node.value ~= written then
+    node.value = reading.parse(written)
+    if node.value == nil then
+      refuse(reading, line, ("the integer %s is too large; write it as a float, or quote it"):format(text.excerpt(written)))
+    elseif node.value ~= written then
       node.text = written
     elseif written:byte() == 0xE2 and text.has_curly_quotes(written:sub(1, 3)) then
       local place = ("%s:%d"):format(reading.source.name, line)
@@ -209,6 +218,8 @@ local function read_fields(reading, map, depth)
     local line = key.line or 0
     if key.value == nil then
       refuse(reading, line, "a key must be a scalar, found " .. tree.describe(key))
+    elseif reading.source.dialect and type(key.value) ~= "string" then
+      refuse(reading, line, ("the key %s is not text in Hydra, as every key here must be; quote it"):format(tree.word(key)))
     end
     local name, value = tree.word(key), assert(read_node(reading, depth))
     if name == "<<" and is_bare then
@@ -330,6 +341,7 @@ function yaml_reader.read(content, source, warn)
     source = source,
     warn = warn,
     next_event = libyaml.events(content),
+    parse = source.dialect and hydra_scalar.parse or scalar.parse,
     anchors = {},
     tags = {},
     merged = 0,

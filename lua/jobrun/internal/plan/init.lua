@@ -14,6 +14,7 @@ local tree = require "jobrun.internal.data.tree"
 
 local configure = lazy "jobrun.internal.plan.configure"
 local description = lazy "jobrun.internal.config.description"
+local hydra_keys = lazy "jobrun.internal.config.hydra.keys"
 local rank_command = lazy "jobrun.internal.plan.rank_command"
 local sweep = lazy "jobrun.internal.plan.sweep"
 local sweep_checks = lazy "jobrun.internal.plan.sweep_checks"
@@ -143,13 +144,27 @@ local function prepare_ranks(job, run)
   end
 end
 
+---@param job jobrun.Description
+---@param resolved jobrun.Node
+local function check_dialect_kept(job, resolved)
+  local node = keypath.get(resolved, "launch.dialect")
+  if (node ~= nil and node.value == "hydra") ~= (job.dialect == "hydra") then
+    local message = "the files have been read in another dialect; write it plainly in the config, or put --dialect before that"
+    job.problems:add_at(node or resolved, "launch.dialect", message)
+  end
+end
+
 ---@param whole jobrun.Description
 ---@param combination jobrun.Override[]
 ---@param naming jobrun.Naming
 ---@return jobrun.Run?
 local function plan_run(whole, combination, naming)
-  local job = whole:for_run()
+  local job = whole:for_run(combination)
+  if not job then
+    return nil
+  end
   local problems, variant = job.problems, job:variant(combination)
+  job.sweep_number, job.hydra_job_name = naming.number, variant.hydra and keypath.get(variant.hydra, "job.name")
   job:check_late_flags(variant)
   lint.check_keys(variant.root, variant.declarations, problems)
   local facts, told, check_facts_kept = facts_of_run(naming, job)
@@ -163,7 +178,7 @@ local function plan_run(whole, combination, naming)
   if root.fields.hooks then
     hooks_node = resolver:get("hooks") or nil
   end
-  local hooks = load_code.hooks(hooks_node, problems)
+  local hooks = load_code.hooks(hooks_node, problems, job.dialect)
   -- They belong to the description, and are no work of the run's.
   job.run_template_hooks, hooks.templates = hooks.templates or {}, nil
   if job.request.is_resumption then
@@ -176,6 +191,9 @@ local function plan_run(whole, combination, naming)
     command.result = command.node
   end
   local resolved = resolve_all(job, resolver)
+  if resolved and job.dialect then
+    hydra_keys.check_values(resolver, problems)
+  end
   if resolved and hooks.configure and #problems.errors == 0 then
     local configured = configure.run(hooks.configure, resolved, problems, job.request.command == "run")
     resolved = false
@@ -189,6 +207,12 @@ local function plan_run(whole, combination, naming)
     return nil
   end
   lint.check_values(resolved, problems)
+  if not job.request.is_exec then
+    check_dialect_kept(job, resolved)
+  end
+  if job.dialect then
+    resolved = hydra_keys.with_fallback_seed(resolved, job.drawn_seed)
+  end
   ---@type table
   local run = {
     tree = resolved,
@@ -228,7 +252,7 @@ end
 local function find_axes(job)
   local flags = {}
   for _, flag in ipairs(job.request.sweeps) do
-    local node = sweep.values_of_flag(flag, job.problems)
+    local node = sweep.values_of_flag(flag, job)
     if node then
       table.insert(flags, { key = (flag.adds and "+" or "") .. flag.key, node = node })
     end
@@ -236,9 +260,18 @@ local function find_axes(job)
   -- The network may itself be swept, so nothing is checked against its options yet.
   local variant = job:draft {}
   local resolver = job:resolver(variant.root, variant.declarations, {})
-  local overridden = table.move(variant.applied, 1, #variant.applied, 1, {})
+  local overridden = {}
+  for _, applied in ipairs(variant.applied) do
+    if not applied.is_choice then
+      table.insert(overridden, applied)
+    end
+  end
   for _, override in ipairs(job.overrides) do
-    if not (override.typed or ""):find("^%s*{") then
+    if job:is_choice(override) then
+      if not override.adds then
+        table.insert(overridden, { key = override.key, is_group = true })
+      end
+    elseif not (override.typed or ""):find("^%s*{") then
       table.insert(overridden, { key = (override.key:gsub("%-", "_")) })
     end
   end
@@ -265,6 +298,7 @@ local function find_axes(job)
     overridden = overridden,
     expand = expand,
     problems = job.problems,
+    composition = job.composition,
   },
     variant
 end
@@ -281,7 +315,7 @@ local function plan_sweep(job, stamp)
   local name = keypath.get(variant.root, "name")
   local name_differs = name and tree.is_template(name)
   for _, axis in ipairs(axes) do
-    name_differs = name_differs or axis.key == "name"
+    name_differs = name_differs or axis.key == "name" or axis.is_group
   end
   local runs, nodes, bytes = {}, 0, 0
   for number = 1, count do
@@ -294,6 +328,9 @@ local function plan_sweep(job, stamp)
     }
     local known = #job.problems.errors
     runs[number] = plan_run(job, combination, naming)
+    if runs[number] then
+      sweep_checks.check_same_axes(job, runs[number].description)
+    end
     for index = known + 1, #job.problems.errors do
       job.problems.errors[index] = ("%s (in run %d of the sweep: %s)"):format(
         job.problems.errors[index],

@@ -1,9 +1,12 @@
 -- How a run's values came about, so that a resume can work them out again. docs/runs.md has the format.
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
+
+local stored_groups = lazy "jobrun.internal.config.groups.stored"
 
 local record = {}
 
@@ -11,9 +14,10 @@ local FORMAT = 1
 local SOURCE = { name = "record", layer = 0 }
 
 ---@class jobrun.Record
----@field templates {path: string[], node: jobrun.Node}[] Each before those inside it. `command` is one whole.
+---@field templates {path: string[], node: jobrun.Node, dialect: string?}[] Each before those inside it. `command` is one whole.
 ---@field inputs table<string, jobrun.Node> What they read outside the description, as in "env:HOME".
 ---@field configured? string[] The keys that `configure` is known to have set; absent if the job has none.
+---@field groups? jobrun.Node The choices, as config/groups/stored.lua writes them.
 ---@field is_guess? boolean
 
 ---@param path string[]
@@ -31,7 +35,7 @@ end
 local function collect_templates(place, path, found)
   local node = place.is_default and place.declared.option.default or place.node
   if node and tree.is_template(node) and place.content and not tree.is_template(place.content) then
-    table.insert(found, { path = path, node = node })
+    table.insert(found, { path = path, node = node, dialect = node.source.dialect })
   end
   for _, key in ipairs(text.sorted_keys(place.children or {})) do
     if #path > 0 or key ~= "command" then
@@ -73,9 +77,10 @@ end
 function record.of(resolver, run)
   local made = { templates = {}, inputs = resolver.inputs, configured = run.hooks.configure and {} }
   collect_templates(resolver.root, {}, made.templates)
-  local written = run.written_command
+  local written, composition = run.written_command, run.description.composition
+  made.groups = composition and stored_groups.record(composition)
   if written and select(4, tree.measure(written)) and not tree.same(written, run.tree.fields.command) then
-    table.insert(made.templates, { path = { "command" }, node = as_words(written) })
+    table.insert(made.templates, { path = { "command" }, node = as_words(written), dialect = written.source.dialect })
   end
   if run.hooks.configure then
     for _, key in ipairs(run.tree.keys) do
@@ -131,13 +136,13 @@ end
 ---@param made jobrun.Record
 ---@return jobrun.Node? node Nil if there is nothing to record.
 function record.to_node(made)
-  if #made.templates == 0 and not made.configured then
+  if #made.templates == 0 and not made.configured and not made.groups then
     return nil
   end
   local root = tree.copy(plain.to_trusted_node({ format = FORMAT }, SOURCE))
   local templates, inputs = tree.list(root), tree.map(root)
   for index, template in ipairs(made.templates) do
-    templates.items[index] = tree.copy(plain.to_trusted_node({ key = template.path }, SOURCE))
+    templates.items[index] = tree.copy(plain.to_trusted_node({ key = template.path, dialect = template.dialect }, SOURCE))
     tree.put(templates.items[index], "written", template.node)
   end
   for _, name in ipairs(text.sorted_keys(made.inputs)) do
@@ -149,6 +154,9 @@ function record.to_node(made)
   tree.put(root, "inputs", inputs)
   if made.configured then
     tree.put(root, "configured", plain.to_trusted_node(plain.list(made.configured), SOURCE))
+  end
+  if made.groups then
+    tree.put(root, "groups", made.groups)
   end
   return root
 end
@@ -181,13 +189,14 @@ function record.from_node(node)
     templates = {},
     inputs = (fields.inputs or {}).fields,
     configured = texts_of(fields.configured),
+    groups = fields.groups,
   }
   for index, item in ipairs((fields.templates or {}).items or {}) do
     local path, written = texts_of((item.fields or {}).key), (item.fields or {}).written
     if not (path and path[1] and written) then
       return nil
     end
-    stored.templates[index] = { path = path, node = written }
+    stored.templates[index] = { path = path, node = written, dialect = (item.fields.dialect or {}).value }
   end
   if format ~= FORMAT or not stored.inputs then
     return nil

@@ -18,7 +18,7 @@ local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 local yaml_reader = require "jobrun.internal.data.yaml_reader"
 
-local layers = lazy "jobrun.internal.config.layers"
+local stored_groups = lazy "jobrun.internal.config.groups.stored"
 
 local resumption = {}
 
@@ -29,8 +29,10 @@ local function warn(format, ...)
 end
 
 ---@param status jobrun.Status
+---@param choices jobrun.Override[]
 ---@return jobrun.Node? files The config and its bases as they are today, if it is still there.
-local function read_files(status)
+---@return jobrun.Composition? composition
+local function read_files(status, choices)
   if status.hooks_file and fs.exists(status.hooks_file) == "file" then
     local hooks = load_code.hooks_file(status.hooks_file)
     local root = tree.map(hooks)
@@ -39,15 +41,36 @@ local function read_files(status)
   elseif not status.config or fs.exists(status.config) ~= "file" then
     return nil
   end
-  local found, extends = problems.new(), nil
-  found.warn = function() end
+  local extends
   if status.extends then
     extends = tree.list { source = { name = "the run's `extends`", layer = 0, is_word = true } }
     for index, path in ipairs(status.extends) do
       extends.items[index] = tree.literal(path, extends)
     end
   end
-  return (layers.load(status.config, extends, found))
+  return description.read_files_again(status.config, extends, choices)
+end
+
+---@param request jobrun.Request It loses the overrides that repeat the run's choices.
+---@param status jobrun.Status
+---@param stored jobrun.Node
+---@param templates? jobrun.Node
+---@return jobrun.Node? files
+local function read_files_as_chosen(request, status, stored, templates)
+  local groups = templates and templates.fields and templates.fields.groups
+  local choices = groups and stored_groups.overrides(groups) or {}
+  local dialect = keypath.get(stored, "launch.dialect")
+  if dialect and dialect.value == "hydra" then
+    table.insert(choices, { key = "launch.dialect", typed = "hydra", source = dialect.source })
+    -- What waits for a rank is still a template there.
+    stored.source.dialect = "hydra"
+  end
+  local files, composition = read_files(status, choices)
+  if groups then
+    stored_groups.check_hooks(groups, composition)
+    request.overrides = stored_groups.without_choices(request.overrides, groups, composition)
+  end
+  return files
 end
 
 ---@param status {hooks: string[]?, config: string?, hooks_file: string?}
@@ -136,7 +159,7 @@ local function plan_from(request, dir, status)
   modules.search_in(status.config and fs.split(status.config) or ".")
   modules.search_in(".")
   local stored, templates = stored_description.read(dir)
-  local files = read_files(status)
+  local files = read_files_as_chosen(request, status, stored, templates)
   request.root, request.is_resumption, request.has_new_args = with_code(status, stored, files), true, #request.args > 0
   request.command, request.config, request.invocation = "run", status.config, status.invocation
   request.args = request.has_new_args and request.args or status.args or {}

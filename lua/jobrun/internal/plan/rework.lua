@@ -1,6 +1,7 @@
 -- Puts a run's templates back among its stored values, so that an override reaches what depends on it.
 -- Each is first expanded as things stood. If it gives the same now, the stored value stays, whoever set it.
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local option_types = require "jobrun.internal.config.option_types"
 local problems = require "jobrun.internal.config.problems"
 local scalar = require "jobrun.internal.data.scalar"
@@ -8,6 +9,8 @@ local templates = require "jobrun.internal.config.templates"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
+
+local hydra_overrides = lazy "jobrun.internal.config.hydra.overrides"
 
 local rework = {}
 
@@ -30,6 +33,9 @@ local SETS_WORLD_SIZE = { "launch.ranks_per_node", "launch.nodes", "launch.devic
 local function is_overridden(job, name)
   for _, override in ipairs(job.overrides) do
     local respelled = override.key:gsub("%-", "_")
+    if override.source.dialect then
+      respelled = keypath.join((hydra_overrides.locate(job.merged, override.key)))
+    end
     if keypath.overlaps(override.key, name) or keypath.overlaps(respelled, name) then
       return true
     end
@@ -175,8 +181,12 @@ end
 
 ---@param node jobrun.Node
 ---@param source jobrun.Source
+---@param dialect? string
 ---@return jobrun.Node
-local function with_source(node, source)
+local function with_source(node, source, dialect)
+  if dialect then
+    source = setmetatable({ dialect = dialect }, { __index = source })
+  end
   local copy = { value = node.value, text = node.text, is_literal = not tree.is_template(node), source = source }
   if node.items then
     copy.items = {}
@@ -189,7 +199,7 @@ end
 
 ---@param self jobrun.Reworking
 ---@param inputs table<string, jobrun.Node> Gets those that are read.
----@return fun(path: string[], node: jobrun.Node): jobrun.Node|false expand
+---@return fun(path: string[], node: jobrun.Node, dialect: string?): jobrun.Node|false expand
 local function as_things_stood(self, inputs)
   local job, source = self.job, { name = "", layer = LAYER, inputs = self.record.inputs }
   local input = {
@@ -201,14 +211,14 @@ local function as_things_stood(self, inputs)
   -- Only the record knows them.
   input.facts = { dir = function() end, world_size = function() end }
   local resolver = job:resolver(self.stored, job.own_declarations, input)
-  return function(path, node)
+  return function(path, node, dialect)
     if path[1] == "command" then
       local editor = keypath.editor(self.stored)
-      editor:set(path, with_source(node, source))
+      editor:set(path, with_source(node, source, dialect))
       return job:resolver(editor.root, job.own_declarations, input):get("command")
     end
     local place = resolver:find(path)
-    return place and resolver:expanded(place, with_source(node, source))
+    return place and resolver:expanded(place, with_source(node, source, dialect))
   end
 end
 
@@ -249,12 +259,13 @@ function rework.restore(job, stored, record)
   local source = { name = stored.source.name, layer = LAYER, inputs = {} }
   local editor, expand = keypath.editor(job.merged), as_things_stood(self, source.inputs)
   for index = #record.templates, 1, -1 do
-    local path, node = record.templates[index].path, record.templates[index].node
+    local template = record.templates[index]
+    local path, node, dialect = template.path, template.node, template.dialect
     local name, value, _, found = keypath.join(path), keypath.follow(editor.root, path)
     if found == #path and name ~= "launch.dir" then
-      local before = user_error.catch(expand, path, node)
+      local before = user_error.catch(expand, path, node, dialect)
       if before then
-        editor:set(path, restored(self, path, with_source(node, source), before, value))
+        editor:set(path, restored(self, path, with_source(node, source, dialect), before, value))
       elseif not is_overridden(job, name) then
         table.insert(self.lost, text.excerpt(name))
       end
@@ -293,6 +304,7 @@ function rework.conclude(self, run, config_is_gone)
     end
   end
   run.reworked, run.record.configured = self.changed, record.configured and still_set
+  run.record.groups = record.groups
   if not changes_values(self, run) then
     return
   end

@@ -1,10 +1,13 @@
 -- Turns `sweep` into the settings of each run.
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
 local overrides = require "jobrun.internal.config.overrides"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local yaml_writer = require "jobrun.internal.data.yaml_writer"
+
+local value_grammar = lazy "jobrun.internal.config.value_grammar"
 
 local sweep = {}
 
@@ -17,13 +20,14 @@ local HYDRA_FUNCTIONS = { range = true, choice = true, interval = true, glob = t
 ---@class jobrun.Axis
 ---@field key string
 ---@field adds boolean
+---@field is_group? boolean
 ---@field values jobrun.Node[]
 
 ---@param flag jobrun.Override A --sweep.
----@param problems jobrun.Problems
+---@param job jobrun.Description
 ---@return jobrun.Node? values
-function sweep.values_of_flag(flag, problems)
-  local typed = flag.typed or ""
+function sweep.values_of_flag(flag, job)
+  local typed, problems = flag.typed or "", job.problems
   local called = typed:match("^%s*(%l+)%(.*%)%s*$")
   if HYDRA_FUNCTIONS[called] then
     local message = "%s: %s(...) is Hydra's, and no sweep here; list the values, as in --sweep '%s=[1,2,3]'"
@@ -31,15 +35,24 @@ function sweep.values_of_flag(flag, problems)
   elseif not typed:find("^%s*%[") then
     typed = "[" .. typed .. "]"
   end
+  -- To YAML, * would be an alias.
+  if job.dialect or job.composition and job.composition:chooses(flag.key, flag.adds) then
+    local values, problem = value_grammar.read(typed, flag.source)
+    if values and #values.items == 1 then
+      return values.items[1]
+    end
+    return values or problems:add_at(flag --[[@as any]], flag.key, problem or "")
+  end
   local node, problem = overrides.parse(typed, flag.source)
   return node or problems:add(problem or "")
 end
 
+---@param input jobrun.SweepInput
 ---@param axes jobrun.Axis[]
 ---@param key string
 ---@param node jobrun.Node
----@param problems jobrun.Problems
-local function add_axis(axes, key, node, problems)
+local function add_axis(input, axes, key, node)
+  local problems, composition = input.problems, input.composition
   local plus, name = key:match("^(%+*)(.*)$")
   for index = #axes, 1, -1 do
     if axes[index].key == name then
@@ -47,23 +60,32 @@ local function add_axis(axes, key, node, problems)
     end
   end
   local top = keypath.split(name)[1]
+  local folder = composition and composition:chooses(name, plus ~= "")
   if tree.is_absent(node) then
     return
-  elseif top == "sweep" or top == "extends" then
+  elseif composition and folder then
+    local values = composition:with_matches(folder, name, node, problems)
+    if not values then
+      return
+    end
+    node = values
+  end
+  if top == "sweep" or top == "extends" then
     problems:add_at(node, "sweep." .. key, ("`%s` cannot be swept"):format(top))
   elseif not node.items or #node.items == 0 then
     problems:add_at(node, "sweep." .. key, "expected a list of the values to try, found " .. tree.describe(node))
   elseif #axes >= limits.depth then
     problems:raise_at(node, "sweep", ("more than %d keys are swept, which is the limit"):format(limits.depth))
   else
-    axes[#axes + 1] = { key = name, adds = plus ~= "", values = node.items }
+    axes[#axes + 1] = { key = name, adds = plus ~= "", values = node.items, is_group = folder ~= nil }
   end
 end
 
 ---@class jobrun.SweepInput
 ---@field node? jobrun.Node The value of `sweep`.
 ---@field flags {key: string, node: jobrun.Node}[] From --sweep.
----@field overridden {key: string}[]
+---@field overridden {key: string, is_group: boolean?}[]
+---@field composition? jobrun.Composition
 ---@field expand fun(node: jobrun.Node): jobrun.Node|false
 ---@field problems jobrun.Problems
 
@@ -79,7 +101,7 @@ local function add_axes(input, axes, map, prefix)
     else
       local values = not tree.is_template(node) and node or input.expand(node)
       if values then
-        add_axis(axes, prefix .. key, values, input.problems)
+        add_axis(input, axes, prefix .. key, values)
       end
     end
   end
@@ -95,13 +117,17 @@ function sweep.axes(input)
     input.problems:add_at(node, "sweep", "expected a map from keys to lists of values, found " .. tree.describe(node))
   end
   for _, flag in ipairs(input.flags) do
-    add_axis(axes, flag.key, flag.node, input.problems)
+    add_axis(input, axes, flag.key, flag.node)
   end
   local kept = {}
   for _, axis in ipairs(axes) do
     local is_overridden = false
     for _, override in ipairs(input.overridden) do
-      is_overridden = is_overridden or (axis.key .. "."):sub(1, #override.key + 1) == override.key .. "."
+      if override.is_group or axis.is_group then
+        is_overridden = is_overridden or override.is_group and axis.key == override.key
+      else
+        is_overridden = is_overridden or (axis.key .. "."):sub(1, #override.key + 1) == override.key .. "."
+      end
     end
     if not is_overridden then
       kept[#kept + 1] = axis

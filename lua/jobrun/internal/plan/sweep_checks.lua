@@ -1,6 +1,9 @@
 -- Finds what a sweep varies in vain, once all its runs are planned.
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local tree = require "jobrun.internal.data.tree"
+
+local hydra_overrides = lazy "jobrun.internal.config.hydra.overrides"
 
 local sweep_checks = {}
 
@@ -46,9 +49,13 @@ local function check_one_shape(runs, problems)
 end
 
 ---@param run jobrun.Run
----@param key string
+---@param axis jobrun.Axis
 ---@return jobrun.Node?
-local function value_in(run, key)
+local function value_in(run, axis)
+  local key = axis.key
+  if axis.values[1].source.dialect then
+    key = keypath.join((hydra_overrides.locate(run.tree, key)))
+  end
   return keypath.get(run.tree, key) or keypath.get(run.tree, (key:gsub("%-", "_")))
 end
 
@@ -60,7 +67,7 @@ local function has_no_effect(axis, runs, stride)
   local varies = false
   for index, value in ipairs(axis.values) do
     varies = varies or not tree.same(value, axis.values[1])
-    local first, other = value_in(runs[1], axis.key), value_in(runs[1 + (index - 1) * stride], axis.key)
+    local first, other = value_in(runs[1], axis), value_in(runs[1 + (index - 1) * stride], axis)
     if first ~= other and not (first and tree.same(first, other)) then
       return false
     end
@@ -74,14 +81,26 @@ end
 function sweep_checks.check(axes, runs, problems)
   check_one_shape(runs, problems)
   local stride = #runs
-  for _, axis in ipairs(axes) do
+  for index, axis in ipairs(axes) do
     stride = stride // #axis.values
     local top = keypath.split(axis.key)[1]
-    -- These two are no part of a run's values.
-    if top ~= "options" and top ~= "hooks" and has_no_effect(axis, runs, stride) then
+    -- These are no part of a run's values.
+    local is_choice = axis.is_group or runs[1].description:is_choice(runs[1].combination[index])
+    if top ~= "options" and top ~= "hooks" and not is_choice and has_no_effect(axis, runs, stride) then
       local message = "every run gets the same value for this swept key; a later axis, an override or configure sets it"
       problems:warn_at(axis.values[1], axis.key, message)
     end
+  end
+end
+
+---The axes are read before any swept choice is made.
+---@param whole jobrun.Description
+---@param job jobrun.Description One run's.
+function sweep_checks.check_same_axes(whole, job)
+  local expected, found = whole.merged.fields.sweep, job.merged.fields.sweep
+  if expected ~= found and not (expected and tree.same(expected, found)) then
+    local message = "this comes with one choice of a swept group, and the runs of a sweep share its axes; run that choice apart"
+    job.problems:add_at(found or expected, "sweep", message)
   end
 end
 

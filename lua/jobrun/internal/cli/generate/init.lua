@@ -16,7 +16,7 @@ local KINDS = {
 ---@return jobrun.Option[]
 local function options_of(config)
   local job = description.read(arguments.parse("show", { config }))
-  local variant = job:variant {}
+  local variant = job:outline()
   job.problems:raise_any()
   return variant.declarations.options
 end
