@@ -13,8 +13,10 @@
 ---@field spawn fun(words: string[]): jobrun.Child?, string?, integer?
 ---@field in_child fun(work: (fun(): string), seconds: number): boolean, string As pcall, in a fork.
 ---@field abort fun(pid: integer) Without a core dump.
+---@field signal fun(pid: integer, number: integer)
 ---@field cpus fun(): integer[] Those that this process may run on.
 ---@field bind fun(...: integer): boolean?, string?
+---@field limit_cores fun(most: integer) What `system.cores` says from now on, and BLAS uses.
 ---@field user fun(): integer
 ---@field parent fun(): integer
 local process = {}

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 #define QUEUE_BYTES (4 * JR_MIB)
 #define PAUSE_SECONDS 1.0
 #define STALLED_SECONDS 10.0
+#define SECONDS_TO_KEEP_LINE 1.0
 
 struct sink {
     int fd;
@@ -30,9 +32,15 @@ struct sink {
     struct jr_buffer queue;
     size_t sent;           /* bytes at the queue's front that are written */
     const void *open_line; /* who wrote the unended line at the queue's end */
+    const void *last_writer;
+    bool is_on_drawn_row; /* its newline has led to a row that it had left upwards */
+    int rows_below;       /* the cursor, of that writer's */
+    double drawn_at;      /* when a terminal's line was last left unended */
     double paused_until;
     double last_progress;
     size_t skipped_lines;
+    struct jr_buffer footer;
+    size_t footer_lines; /* that are drawn */
 };
 
 static struct sink sinks[JR_CHANNELS];
@@ -79,6 +87,31 @@ bool jr_console_continues(enum jr_channel channel, const void *writer)
     return sink_of[channel]->open_line == writer;
 }
 
+bool jr_console_wrote_last(enum jr_channel channel, const void *writer)
+{
+    return sink_of[channel]->last_writer == writer;
+}
+
+bool jr_console_is_taken(enum jr_channel channel, const void *writer)
+{
+    const struct sink *sink = sink_of[channel];
+    return sink->open_line != NULL && sink->open_line != writer &&
+           jr_clock() - sink->drawn_at < SECONDS_TO_KEEP_LINE;
+}
+
+struct winsize jr_console_size(enum jr_channel channel)
+{
+    struct winsize size = {0};
+    ioctl(sink_of[channel]->fd, TIOCGWINSZ, &size);
+    return size;
+}
+
+void jr_console_control(enum jr_channel channel, const char *sequence, size_t length)
+{
+    if (!sink_of[channel]->is_closed)
+        jr_buffer_append(&sink_of[channel]->queue, sequence, length);
+}
+
 static size_t backlog(const struct sink *sink)
 {
     return sink->queue.length - sink->sent;
@@ -92,6 +125,53 @@ static size_t count_lines(const char *text, size_t length)
     return lines;
 }
 
+static void go_to_fresh_row(struct sink *sink)
+{
+    if (sink->open_line != NULL || sink->is_on_drawn_row)
+        jr_buffer_append(&sink->queue, "\n", 1);
+    for (; sink->rows_below > 0; sink->rows_below--)
+        jr_buffer_append(&sink->queue, "\n", 1);
+}
+
+static void erase_footer(struct sink *sink)
+{
+    if (sink->footer_lines == 0)
+        return;
+    char codes[32];
+    int length = snprintf(codes, sizeof codes, "\r\033[%zuA\033[J", sink->footer_lines);
+    jr_buffer_append(&sink->queue, codes, (size_t)length);
+    sink->footer_lines = 0;
+}
+
+/* Only for a reader that has caught up. Its lines don't wrap, so that they can be counted. */
+static void draw_footer(struct sink *sink)
+{
+    bool is_due = sink->footer.length > 0 && sink->footer_lines == 0;
+    if (!is_due || sink->is_closed || sink->open_line != NULL || sink->is_on_drawn_row || sink->rows_below > 0 || backlog(sink) > PIPE_BUF)
+        return;
+    jr_buffer_append(&sink->queue, "\033[?7l", strlen("\033[?7l"));
+    jr_buffer_append(&sink->queue, sink->footer.data, sink->footer.length);
+    jr_buffer_append(&sink->queue, "\033[?7h", strlen("\033[?7h"));
+    sink->footer_lines = count_lines(sink->footer.data, sink->footer.length);
+}
+
+void jr_console_set_footer(const char *lines)
+{
+    struct sink *sink = sink_of[JR_STDERR];
+    sink->footer.length = 0;
+    if (lines == NULL) {
+        sink->footer_lines = 0;
+        return;
+    }
+    erase_footer(sink);
+    struct winsize size = {0};
+    ioctl(sink->fd, TIOCGWINSZ, &size);
+    const char *end = lines;
+    for (int row = 1; row < (size.ws_row > 0 ? size.ws_row : 24) && strchr(end, '\n'); row++)
+        end = strchr(end, '\n') + 1;
+    jr_buffer_append(&sink->footer, lines, (size_t)(end - lines));
+}
+
 static void enqueue(struct sink *sink, const void *writer, const char *label, const char *text,
                     size_t length)
 {
@@ -99,11 +179,17 @@ static void enqueue(struct sink *sink, const void *writer, const char *label, co
         return;
     if (backlog(sink) == 0)
         sink->last_progress = jr_clock();
-    if (sink->open_line != NULL && sink->open_line != writer)
-        jr_buffer_append(&sink->queue, "\n", 1);
+    erase_footer(sink);
+    if (sink->last_writer != writer)
+        go_to_fresh_row(sink);
+    sink->is_on_drawn_row = sink->rows_below > 0 && text[length - 1] == '\n';
+    sink->rows_below -= sink->is_on_drawn_row;
     jr_buffer_append(&sink->queue, label, strlen(label));
     jr_buffer_append(&sink->queue, text, length);
     sink->open_line = text[length - 1] == '\n' ? NULL : writer;
+    sink->last_writer = writer;
+    if (sink->is_terminal && sink->open_line != NULL)
+        sink->drawn_at = jr_clock();
 }
 
 void jr_console_write(enum jr_channel channel, const void *writer, const char *label,
@@ -117,6 +203,17 @@ void jr_console_write(enum jr_channel channel, const void *writer, const char *l
     enqueue(sink, writer, label, text, length);
     if (backlog(sink) > QUEUE_BYTES && sink->paused_until == 0)
         sink->paused_until = jr_clock() + PAUSE_SECONDS;
+}
+
+void jr_console_move_up(enum jr_channel channel, const void *writer, int rows)
+{
+    struct sink *sink = sink_of[channel];
+    if (rows == 0 || sink->is_skipping)
+        return;
+    char sequence[16];
+    int length = snprintf(sequence, sizeof sequence, "\x1b[%dA", rows);
+    enqueue(sink, writer, "", sequence, (size_t)length);
+    sink->rows_below += rows;
 }
 
 void jr_console_say(enum jr_channel channel, const char *text, size_t length)
@@ -152,6 +249,7 @@ static ssize_t write_some(const struct sink *sink)
 
 static void pump(struct sink *sink)
 {
+    draw_footer(sink);
     for (ssize_t written; backlog(sink) > 0 && (written = write_some(sink)) != 0;) {
         sink->is_closed = written < 0;
         sink->sent += written < 0 ? backlog(sink) : (size_t)written;

@@ -5,6 +5,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local local_ranks = require "jobrun.internal.c.local_ranks"
 local loop = require "jobrun.internal.loop"
 local oom = require "jobrun.internal.platform.oom"
+local orphans = require "jobrun.internal.agent.orphans"
 local shared_memory = require "jobrun.internal.agent.shared_memory"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
@@ -15,6 +16,7 @@ local net = lazy "jobrun.internal.c.net"
 local orders = lazy "jobrun.internal.agent.orders"
 local preparation = lazy "jobrun.internal.agent.preparation"
 local program_server = lazy "jobrun.internal.agent.program_server"
+local program_signals = lazy "jobrun.internal.agent.program_signals"
 local rank_states = lazy "jobrun.internal.agent.rank_states"
 
 local attempt = {}
@@ -30,6 +32,7 @@ local SIGNALS = supervisor.signals
 ---@field was_signalled? boolean By jobrun, as with the next two.
 ---@field was_spared? boolean For a while, since it had just printed a traceback.
 ---@field was_killed? boolean
+---@field handlers? jobrun.Recipient[] Those of a program's processes that handle the signal which is ending it.
 ---@field teardown? "hurried"|"unheard" Why it was killed before its hooks were done.
 ---@field was_announced? boolean The coordinator was told that it failed;
 ---@field was_cut_short? boolean that its hook was cut short;
@@ -95,8 +98,13 @@ end
 ---@param number integer
 ---@return boolean
 function Attempt:is_stop_signal(number)
-  local hears_it = self.work.driver.hears_stop_signal or self.server ~= nil and self.server:is_polled()
-  return hears_it and number == SIGNALS[self.work.launch.stop_signal]
+  if number ~= SIGNALS[self.work.launch.stop_signal] then
+    return false
+  elseif self.phase == "preparing" or self.phase == "starting" then
+    -- No program is there yet to give it another meaning.
+    return true
+  end
+  return self.work.driver.hears_stop_signal or self.server ~= nil and self.server:is_polled()
 end
 
 ---While any agent is paused, no time-out runs on any node.
@@ -156,11 +164,23 @@ function Attempt:rank(number)
   return self.ranks[number - self.work.assignment.first + 1]
 end
 
+---A scheduler's signal may catch a program that is just exiting, or its wrapper. The others are still saving.
+---@private
+---@param rank jobrun.LocalRank
+---@param stop_signal? integer
+---@return boolean
+function Attempt:may_have_died_of_stop(rank, stop_signal)
+  if not self.is_stopping or not self.work.driver.asks_agent then
+    return false
+  end
+  return not rank.exit or rank.exit.signal == stop_signal
+end
+
 ---@private
 function Attempt:read_control()
   local state = self.control:read()
   local culprit = state.first_failed and self:rank(state.first_failed)
-  if culprit and not culprit.was_killed then
+  if culprit and not culprit.was_killed and not self:may_have_died_of_stop(culprit, state.stop_signal) then
     self:announce_failure(culprit)
   end
   -- Once we are ending them, the ranks pass our own TERM back as a request.
@@ -209,10 +229,23 @@ function Attempt:take_exit(rank, exit)
   end
 end
 
+---@private
+---@param rank jobrun.LocalRank
+---@param exit jobrun.ProcessEvent
+function Attempt:take_exit_of_first_process(rank, exit)
+  if self.work.driver.asks_agent and (self.is_ending or self.is_stopping) then
+    return program_signals.await_rest(self, rank, exit, function()
+      self:take_exit(rank, exit)
+    end)
+  end
+  self:take_exit(rank, exit)
+end
+
 ---Once no rank is left that can be waited for.
 ---@param problem? string
 function Attempt:close(problem)
   self.phase = "closing"
+  orphans.note_attempt(self, false)
   for _, subscription in ipairs(self.subscriptions) do
     subscription:cancel()
   end
@@ -270,7 +303,10 @@ end
 
 ---@param order table
 function Attempt:obey(order)
-  if order.kind == "kill" or order.kind == "abandon" then
+  if order.kind == "signal" and not self:is_running() then
+    -- Kept for later, it would kill ranks that have no handlers yet.
+    return
+  elseif order.kind == "kill" or order.kind == "abandon" then
     self:give_up_on_disk_after(0)
   elseif order.kind == "stop" then
     self:give_up_on_disk_after(self.work.launch.grace)
@@ -303,7 +339,7 @@ function Attempt:subscribe()
     end),
     loop.subscribe("exit", function(event)
       if event.owner == id then
-        self:take_exit(assert(self:rank(event.number)), event)
+        self:take_exit_of_first_process(assert(self:rank(event.number)), event)
       end
     end),
   }
@@ -337,13 +373,13 @@ function Attempt:spawn(control)
   self:listen_for_programs()
   local processes, problem = local_ranks.spawn(control, self.ranks, work.log_dir, work.enter)
   self.processes = processes
+  for _, rank in ipairs(self.ranks) do
+    rank.pid = self.processes:pid(rank.rank)
+  end
   if problem then
     return self:close(problem)
   end
   self.phase = "running"
-  for _, rank in ipairs(self.ranks) do
-    rank.pid = self.processes:pid(rank.rank)
-  end
   self:subscribe()
   for _, order in ipairs(self.early_orders) do
     self:obey(order)
@@ -354,6 +390,7 @@ end
 ---@param problem? string
 function Attempt:end_without_ranks(problem)
   self.phase = "closing"
+  orphans.note_attempt(self, false)
   self.send { kind = "done", ranks = {}, problem = problem, survivors = {}, log_errors = {} }
 end
 
@@ -379,6 +416,7 @@ function Attempt:start_ranks()
 end
 
 function Attempt:start()
+  orphans.note_attempt(self, true)
   if not self.work.job_hooks and not self.start_order.awaits_go then
     return self:start_ranks()
   end

@@ -140,8 +140,10 @@ end
 ---@param request jobrun.Request It is changed to describe the earlier run.
 ---@param dir string
 ---@param status jobrun.Status
+---@param stored? jobrun.Node With the next, in place of what the directory holds.
+---@param templates? jobrun.Node
 ---@return jobrun.Run
-local function plan_from(request, dir, status)
+local function plan_from(request, dir, status, stored, templates)
   for _, override in ipairs(request.overrides) do
     if keypath.split(override.key)[1] == "sweep" then
       table.insert(request.sweeps, override)
@@ -158,7 +160,9 @@ local function plan_from(request, dir, status)
   end
   modules.search_in(status.config and fs.split(status.config) or ".")
   modules.search_in(".")
-  local stored, templates = stored_description.read(dir)
+  if not stored then
+    stored, templates = stored_description.read(dir)
+  end
   local files = read_files_as_chosen(request, status, stored, templates)
   request.root, request.is_resumption, request.has_new_args = with_code(status, stored, files), true, #request.args > 0
   request.command, request.config, request.invocation = "run", status.config, status.invocation
@@ -172,6 +176,7 @@ local function plan_from(request, dir, status)
   run.earlier = status
   return run
 end
+resumption.plan_from = plan_from
 
 ---@param request jobrun.Request It is changed to describe the earlier run.
 ---@param dir string
@@ -221,7 +226,7 @@ end
 
 -- The supervisors have met, and the code is loaded.
 local FIXED_KEYS =
-  "hooks network sweep options launch.dir launch.attach launch.nodes launch.node_rank launch.rendezvous launch.interface launch.heartbeat_timeout"
+  "hooks network command sweep options launch.dir launch.attach launch.nodes launch.node_rank launch.rendezvous launch.interface launch.heartbeat_timeout"
 
 ---Plans a run anew between two attempts, with changes that count as overrides on a resume do. No file of the job's is
 ---read again.

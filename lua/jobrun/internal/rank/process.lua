@@ -3,6 +3,7 @@ local environment = require "jobrun.internal.rank.environment"
 local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
 local rank_command = require "jobrun.internal.plan.rank_command"
+local terminal = require "jobrun.internal.rank.terminal"
 
 local binding = lazy "jobrun.internal.rank.binding"
 
@@ -16,6 +17,8 @@ local process = {}
 ---@field wiring jobrun.Wiring
 ---@field args string[]
 ---@field socket? string Where its agent answers a program.
+---@field share? jobrun.Share If other runs go beside this one, as is the next.
+---@field share_variables? table<string, any>
 ---@field edits table<integer, jobrun.HookAnswer> By rank: those of the job hook `before_command`.
 
 ---@param launched jobrun.RankLaunch
@@ -37,6 +40,7 @@ end
 function process.set_up(launched, rank, defaults)
   local run, assignment = launched.run, launched.assignment
   local command, variables = process.describe(launched, rank, defaults)
+  terminal.turn_off_pagers()
   environment.export(variables)
   if run.launch.bind == "cores" then
     binding(rank - assignment.first, assignment.count)
