@@ -11,7 +11,9 @@ from hydra_trees import Tree
 
 COUNT = int(os.environ.get("HYDRA_TREES", 60))
 # What the manual says that jobrun refuses, although Hydra has a value.
-REFUSALS = "jobrun can't know|can't be part of a text|doesn't set keys in|it is the template|would lose this file's keys"
+REFUSALS = (
+    "jobrun can't know|can't be part of a text|doesn't set keys in|it is the template|would lose this file's keys"
+)
 # What it says that jobrun takes, although Hydra refuses it.
 LIBERTIES = "Could not append to config|Could not delete from config|force-add of config groups"
 
@@ -53,7 +55,9 @@ def test_random_trees_give_hydras_values_or_an_error(jobrun):
             outcome, is_right = "equal", canonical(values) == canonical(theirs["values"])
         outcomes[outcome] += 1
         if not is_right:
-            faults.append(f"{folder} {overrides}\nHydra: {canonical(theirs)}\njobrun: {ours.err}{''.join(ours.out.split())}")
+            faults.append(
+                f"{folder} {overrides}\nHydra: {canonical(theirs)}\njobrun: {ours.err}{''.join(ours.out.split())}"
+            )
     print(dict(outcomes))
     assert not faults, f"{len(faults)} faults\n" + "\n\n".join(faults[:8])
     assert sum(outcomes.values()) == COUNT

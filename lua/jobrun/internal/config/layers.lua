@@ -100,7 +100,11 @@ local function open_base(reader, entry, folder, approach)
   local problems, name = reader.problems, entry.value
   if type(name) ~= "string" or name == "" then
     local hint = entry.keys and "; a group is added with +group=name" or ""
-    return problems:add_at(entry, "extends", "expected a file or a list of files, found " .. tree.describe(entry) .. hint)
+    return problems:add_at(
+      entry,
+      "extends",
+      "expected a file or a list of files, found " .. tree.describe(entry) .. hint
+    )
   end
   local path = fs.join(folder, fs.expand_home(name))
   local kind, reason = fs.kind(path)
@@ -268,7 +272,8 @@ function layers.open(reader, path, approach)
   local opened = { path = path, real = real, root = root, own = root, entries = {}, has_groups = is_hydras }
   opened.is_whole, opened.layer = true, { file = opened, parts = {} }
   -- In a group of Hydra's, `extends` is a key like any other.
-  local lists = { extends = not (is_hydras and approach.is_chosen) and fields.extends, defaults = is_hydras and fields.defaults }
+  local lists =
+    { extends = not (is_hydras and approach.is_chosen) and fields.extends, defaults = is_hydras and fields.defaults }
   if lists.extends or lists.defaults then
     opened.own = tree.without(root, lists)
   end
@@ -360,7 +365,8 @@ local function stack(stacking, merged, layer)
         whole.source, whole.line = part.file.root.source, nil
         stacking.wholes[part] = whole
       end
-      merged = lay_over(stacking, merged, stacking.wholes[part], lint.watch_shared_base(part.file.path, stacking.problems))
+      merged =
+        lay_over(stacking, merged, stacking.wholes[part], lint.watch_shared_base(part.file.path, stacking.problems))
     end
   end
   return assert(merged)

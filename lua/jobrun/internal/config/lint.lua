@@ -63,7 +63,8 @@ function lint.check_file(root, problems, is_chosen)
   for _, key in ipairs(FOREIGN_EXTENDS) do
     local node = root.fields[key]
     if node and names_files(key, node) then
-      local message = "this key is plain data here, and loads nothing; to build on other files, list them under `extends`"
+      local message =
+        "this key is plain data here, and loads nothing; to build on other files, list them under `extends`"
       if key == "defaults" then
         message = message .. ", or read Hydra's files with --dialect hydra"
       end
@@ -177,7 +178,11 @@ end
 ---@param problems jobrun.Problems
 function lint.check_item(list, origin, name, problems)
   if list and list.items and not origin.source.dialect and is_written_for_hydra(list) then
-    problems:warn_at(origin, name, "list items count from 1 here, and from 0 in Hydra; for Hydra's way, use --dialect hydra")
+    problems:warn_at(
+      origin,
+      name,
+      "list items count from 1 here, and from 0 in Hydra; for Hydra's way, use --dialect hydra"
+    )
   end
 end
 
@@ -206,7 +211,12 @@ local function find_unfilled(node, path, problems, has_command)
     path[depth] = key
     if field.value == "???" then
       problems:warn_at(field, keypath.join(path), "??? marks a value that is still to be given; here it is just text")
-    elseif has_command and math.type(field.value) == "float" and field.value * 0 ~= 0 and is_written_for_hydra(field) then
+    elseif
+      has_command
+      and math.type(field.value) == "float"
+      and field.value * 0 ~= 0
+      and is_written_for_hydra(field)
+    then
       local message = "config.json has this as text; read it with jobrun.config(), or use --dialect hydra"
       problems:warn_at(field, keypath.join(path), message)
     elseif field.keys then

@@ -124,7 +124,8 @@ end
 ---@param written jobrun.Node A text in it that looks like a template.
 ---@return jobrun.Node|false
 function Expansion:with_loaded_templates(data, written)
-  local message = "what ${load:...} reads is data, so this stays text; for its templates, make the file a group's choice in `extends`"
+  local message =
+    "what ${load:...} reads is data, so this stays text; for its templates, make the file a group's choice in `extends`"
   self.resolver.problems:warn_at(written, self.place:name(), message)
   return data
 end

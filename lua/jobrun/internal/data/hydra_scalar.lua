@@ -53,7 +53,12 @@ function hydra_scalar.parse(text)
     return scalar.parse(text)
   elseif digits:find("^0[0-7_]+$") then
     return scalar.integer(("%s0o0%s"):format(sign, digits))
-  elseif digits == "0" or digits:find("^[1-9][%d_]*$") or digits:find("^0x_*%x[%x_]*$") or digits:find("^0b_*[01][01_]*$") then
+  elseif
+    digits == "0"
+    or digits:find("^[1-9][%d_]*$")
+    or digits:find("^0x_*%x[%x_]*$")
+    or digits:find("^0b_*[01][01_]*$")
+  then
     return scalar.integer(text)
   elseif is_float(sign, digits) then
     return tonumber((text:gsub("_", "")))

@@ -140,7 +140,11 @@ local function read_scalar(reading, line, tag, written, is_plain)
   elseif is_plain and not tag then
     node.value = reading.parse(written)
     if node.value == nil then
-      refuse(reading, line, ("the integer %s is too large; write it as a float, or quote it"):format(text.excerpt(written)))
+      refuse(
+        reading,
+        line,
+        ("the integer %s is too large; write it as a float, or quote it"):format(text.excerpt(written))
+      )
     elseif node.value ~= written then
       node.text = written
     elseif written:byte() == 0xE2 and text.has_curly_quotes(written:sub(1, 3)) then
@@ -219,7 +223,11 @@ local function read_fields(reading, map, depth)
     if key.value == nil then
       refuse(reading, line, "a key must be a scalar, found " .. tree.describe(key))
     elseif reading.source.dialect and type(key.value) ~= "string" then
-      refuse(reading, line, ("the key %s is not text in Hydra, as every key here must be; quote it"):format(tree.word(key)))
+      refuse(
+        reading,
+        line,
+        ("the key %s is not text in Hydra, as every key here must be; quote it"):format(tree.word(key))
+      )
     end
     local name, value = tree.word(key), assert(read_node(reading, depth))
     if name == "<<" and is_bare then

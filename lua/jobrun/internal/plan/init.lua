@@ -149,7 +149,8 @@ end
 local function check_dialect_kept(job, resolved)
   local node = keypath.get(resolved, "launch.dialect")
   if (node ~= nil and node.value == "hydra") ~= (job.dialect == "hydra") then
-    local message = "the files have been read in another dialect; write it plainly in the config, or put --dialect before that"
+    local message =
+      "the files have been read in another dialect; write it plainly in the config, or put --dialect before that"
     job.problems:add_at(node or resolved, "launch.dialect", message)
   end
 end

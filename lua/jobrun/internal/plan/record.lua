@@ -142,7 +142,8 @@ function record.to_node(made)
   local root = tree.copy(plain.to_trusted_node({ format = FORMAT }, SOURCE))
   local templates, inputs = tree.list(root), tree.map(root)
   for index, template in ipairs(made.templates) do
-    templates.items[index] = tree.copy(plain.to_trusted_node({ key = template.path, dialect = template.dialect }, SOURCE))
+    templates.items[index] =
+      tree.copy(plain.to_trusted_node({ key = template.path, dialect = template.dialect }, SOURCE))
     tree.put(templates.items[index], "written", template.node)
   end
   for _, name in ipairs(text.sorted_keys(made.inputs)) do

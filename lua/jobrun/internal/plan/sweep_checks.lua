@@ -99,7 +99,8 @@ end
 function sweep_checks.check_same_axes(whole, job)
   local expected, found = whole.merged.fields.sweep, job.merged.fields.sweep
   if expected ~= found and not (expected and tree.same(expected, found)) then
-    local message = "this comes with one choice of a swept group, and the runs of a sweep share its axes; run that choice apart"
+    local message =
+      "this comes with one choice of a swept group, and the runs of a sweep share its axes; run that choice apart"
     job.problems:add_at(found or expected, "sweep", message)
   end
 end

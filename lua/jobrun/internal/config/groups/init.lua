@@ -51,7 +51,8 @@ end
 function groups.compose(job, overrides)
   local found, config = kept_back(job.problems.warn), assert(job.config)
   local asked = requests.new(overrides, job.dialect, found)
-  local self = setmetatable({ groups = {}, removed = {}, taken = asked.taken, roots = {}, dialect = job.dialect }, Composition)
+  local self =
+    setmetatable({ groups = {}, removed = {}, taken = asked.taken, roots = {}, dialect = job.dialect }, Composition)
   self.problems, self.unchosen = found, kept_back(job.problems.warn)
   self.reader = layers.reader(found, job.composition and job.composition.reader or job.reader)
   -- A limit or a cycle ends the work, and is among the problems.
@@ -145,7 +146,8 @@ end
 ---@return string[]
 function Composition:choices_of(key)
   local folder = self:chooses(key, true)
-  return folder and folders.all_choices(self.groups[key] or { folder = folder, dialect = self.dialect }, self.groups) or {}
+  return folder and folders.all_choices(self.groups[key] or { folder = folder, dialect = self.dialect }, self.groups)
+    or {}
 end
 
 ---@param folder string A swept group's.
@@ -159,7 +161,11 @@ function Composition:with_matches(folder, key, values, found)
     if type(value.value) == "string" and value.value:find("[*?]") then
       local names = folders.matching(folder, self.dialect, value.value)
       if not names[1] then
-        return found:add_at(value, key, ("no choice matches %s; %s"):format(text.quote(value.value), folders.offer(folder, self.dialect)))
+        return found:add_at(
+          value,
+          key,
+          ("no choice matches %s; %s"):format(text.quote(value.value), folders.offer(folder, self.dialect))
+        )
       end
       for _, name in ipairs(names) do
         table.insert(all.items, tree.literal(name, value))

@@ -91,7 +91,10 @@ local function group_item(node)
   elseif #node.keys > 1 and node.fields.optional then
     return nil, "write `optional group: name` in place of `optional: true`"
   elseif #node.keys > 1 then
-    return nil, ("an item names one group, and this has %s; start each with its own -"):format(text.excerpt(text.series(node.keys)))
+    return nil,
+      ("an item names one group, and this has %s; start each with its own -"):format(
+        text.excerpt(text.series(node.keys))
+      )
   end
   local written, package = items.split_package(node.keys[1])
   local choice, problem = items.choice(node.fields[node.keys[1]])
@@ -154,7 +157,8 @@ end
 ---@return jobrun.Item
 function items.member(item, name, parent)
   local folder, last = items.split_path(item.group .. "/" .. name)
-  local member = { group = folder, is_path = true, choice = { node = item.choice.node, names = { last }, is_list = false } }
+  local member =
+    { group = folder, is_path = true, choice = { node = item.choice.node, names = { last }, is_list = false } }
   if item.package and item.package:find("_group_", 1, true) then
     member.package = "_global_." .. items.package(item, parent, "_name_")
   end

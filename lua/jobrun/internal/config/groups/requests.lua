@@ -40,7 +40,8 @@ function requests.choice_of(override)
     return nil, "it needs a choice, or null for none"
   elseif #values.items > 1 then
     local key, typed = text.excerpt(override.key), text.excerpt(override.typed)
-    return nil, ("write --sweep '%s=[%s]' for a run with each, or '%s=[%s]' for all at once"):format(key, typed, key, typed)
+    return nil,
+      ("write --sweep '%s=[%s]' for a run with each, or '%s=[%s]' for all at once"):format(key, typed, key, typed)
   end
   return items.choice(values.items[1])
 end
@@ -116,7 +117,11 @@ function Requests:choice_for(key, has_folder)
   end
   for _, override in ipairs(self.by_key[key] or {}) do
     if not override.removes and (has_folder or not self.dialect) then
-      choice = self:take(override) or { node = override --[[@as any]], names = {}, is_list = false }
+      choice = self:take(override) or {
+        node = override --[[@as any]],
+        names = {},
+        is_list = false,
+      }
     end
   end
   return choice
@@ -182,7 +187,11 @@ function Requests:check_all_used(composition)
   for _, override in ipairs(self.candidates) do
     if requests.is_hydras_own(override.key, self.dialect) then
       self.taken[override] = true
-      self.problems:warn_at(override --[[@as any]], override.key, "Hydra's own settings are dropped, so this does nothing")
+      self.problems:warn_at(
+        override --[[@as any]],
+        override.key,
+        "Hydra's own settings are dropped, so this does nothing"
+      )
     elseif self.taken[override] then
       is_chosen[override.key] = is_chosen[override.key] or not (override.adds or override.removes)
     else
@@ -197,7 +206,9 @@ function Requests:check_all_used(composition)
     if not (overriding.is_used or is_chosen[key] or requests.is_hydras_own(key, self.dialect)) then
       local hint = requests.hint(key, composition.groups)
       if composition.groups[key] then
-        hint = ("; the one at %s comes later, and must come first"):format(tree.where(composition.groups[key].item.node))
+        hint = ("; the one at %s comes later, and must come first"):format(
+          tree.where(composition.groups[key].item.node)
+        )
       end
       self.problems:add_at(overriding.item.node, "override " .. key, "no item before this one has that group" .. hint)
     end

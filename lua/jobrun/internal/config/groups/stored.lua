@@ -80,7 +80,11 @@ function stored.check_hooks(record, composition)
   for _, choice in ipairs(part_of(record, "with_hooks").items or {}) do
     if not found[choice.value] then
       local reason = composition and composition.problems.errors[1]
-      user_error.raise("the run has hooks from %s, which no longer gives any; put it back%s", tree.word(choice), reason and " (" .. reason .. ")" or "")
+      user_error.raise(
+        "the run has hooks from %s, which no longer gives any; put it back%s",
+        tree.word(choice),
+        reason and " (" .. reason .. ")" or ""
+      )
     end
   end
 end
@@ -98,7 +102,8 @@ function stored.without_choices(overrides, record, composition)
     if requests.may_choose(override) and (made or composition and composition:chooses(key, override.adds)) then
       local old, new = made and items.choice(made), not override.removes and requests.choice_of(override)
       if not (old and new and items.choice_text(old) == items.choice_text(new)) then
-        local message = "%s: %s is a group, and a run that goes on keeps its choices; override its keys, or start a new run"
+        local message =
+          "%s: %s is a group, and a run that goes on keeps its choices; override its keys, or start a new run"
         user_error.raise(message, override.source.name, text.quote(key))
       end
     else

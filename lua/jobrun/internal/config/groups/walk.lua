@@ -79,7 +79,11 @@ function Walk:add_to_root(visit, steps, has_only_overrides)
   table.insert(self.composition.roots, visit.root)
   for _, item in ipairs(self.requests:additions(visit.root)) do
     if has_only_overrides and visit.dialect and visit.file.own.keys[1] then
-      self.problems:add_at(visit.file.entries[1].node, "defaults", "with an added group, Hydra would lose this file's keys; add _self_")
+      self.problems:add_at(
+        visit.file.entries[1].node,
+        "defaults",
+        "with an added group, Hydra would lose this file's keys; add _self_"
+      )
     end
     table.insert(steps, item)
   end
@@ -96,12 +100,18 @@ end
 function Walk:check_package(visit)
   local own, package = visit.file.own, visit.package == "" and {} or keypath.split(visit.package)
   local problem
-  if ("." .. visit.package .. "."):find("..", 1, true) and package[1] or #package > limits.depth or package[1] == "extends" then
+  if
+    ("." .. visit.package .. "."):find("..", 1, true) and package[1]
+    or #package > limits.depth
+    or package[1] == "extends"
+  then
     problem = ("its keys can't go under %s; name another key, as in group@key"):format(text.quote(visit.package))
   elseif own.items and not package[1] then
     problem = "a list can't go at the top of the description; put it under a key"
   elseif own.keys and package[1] and own.fields.hooks and visit.file.path:find("%.lua$") then
-    problem = ("its hooks would go under %s; start the file with `-- @package _global_`"):format(text.quote(visit.package))
+    problem = ("its hooks would go under %s; start the file with `-- @package _global_`"):format(
+      text.quote(visit.package)
+    )
   elseif own.source.dialect then
     hydra_keys.check_file(visit.file, package, self.problems)
   end
@@ -132,7 +142,9 @@ function Walk:layer_of(visit)
     if step.is_self then
       brought[index] = { "own" }
     elseif step.base then
-      brought[index] = { self:layer_of_base(step --[[@as jobrun.Entry]], visit) }
+      brought[index] = {
+        self:layer_of_base(step --[[@as jobrun.Entry]], visit),
+      }
     else
       ---@cast step jobrun.Item
       local choice = self:choice_of(step, visit)
@@ -175,7 +187,8 @@ function Walk:visit_by_path(file, parent)
   local folder = fs.split(file.path)
   local visit = { file = file, root = folder, group = "", package = "", dialect = file.root.source.dialect }
   if parent then
-    visit.package, visit.choice, visit.is_chosen, visit.is_late = parent.package, parent.choice, parent.is_chosen, parent.is_late
+    visit.package, visit.choice, visit.is_chosen, visit.is_late =
+      parent.package, parent.choice, parent.is_chosen, parent.is_late
   end
   if parent and parent.is_chosen then
     local root, inside = fs.absolute(parent.root) .. "/", fs.absolute(folder) .. "/"
@@ -272,7 +285,8 @@ function Walk:settle(item, choice, parent)
       return self:fail(other.item, message:format(tree.where(item.node), key, key))
     end
   elseif not other or other.choice.is_list and not choice.is_list then
-    groups[key] = { key = key, item = item, choice = choice, folder = fs.join(parent.root, path), dialect = parent.dialect }
+    groups[key] =
+      { key = key, item = item, choice = choice, folder = fs.join(parent.root, path), dialect = parent.dialect }
     table.insert(groups, 1, groups[key])
   end
   return key

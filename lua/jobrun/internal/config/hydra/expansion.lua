@@ -28,7 +28,8 @@ function Expansion:follow(path, place)
     if inside and inside.items then
       local index = key:find("^%d+$") and math.tointeger(tonumber(key))
       if not (index and inside.items[index + 1]) then
-        return false, ("%s is a list of %s, counted from 0"):format(text.quote(place:name()), text.count(#inside.items, "item"))
+        return false,
+          ("%s is a list of %s, counted from 0"):format(text.quote(place:name()), text.count(#inside.items, "item"))
       end
       key = tostring(index + 1)
     end
@@ -88,7 +89,8 @@ end
 ---@param node jobrun.Node
 ---@return string|false
 function Expansion:text_of(node)
-  return python_text.of(node) or self:fail(("%s can't be part of a text as it would be in Hydra"):format(tree.describe(node)))
+  return python_text.of(node)
+    or self:fail(("%s can't be part of a text as it would be in Hydra"):format(tree.describe(node)))
 end
 
 ---@type table<string, fun(expansion: jobrun.HydraExpansion, arguments: jobrun.Arguments): jobrun.Node|false>
@@ -151,7 +153,8 @@ local function fact_of_hydra(expansion, name)
     local choice = (job.composition.groups[key] or {}).choice
     return expansion:literal(choice and not choice.is_list and choice.names[1] or null)
   end
-  local message = "${hydra:%s} is not answered here; there are runtime.output_dir, runtime.cwd, runtime.choices.GROUP, job.name and job.num"
+  local message =
+    "${hydra:%s} is not answered here; there are runtime.output_dir, runtime.cwd, runtime.choices.GROUP, job.name and job.num"
   return expansion:fail(message:format(text.excerpt(name)))
 end
 
@@ -167,7 +170,16 @@ end
 
 -- Their product stays within 64 bits, where Python's integers have no end.
 local MOST_DIGITS = 18
-local PYTHON_DIFFERS = { "%*%*", "%-%-", "%.%.", "%f[%w_]round%f[^%w_]", "%f[%w_]and%f[^%w_]", "%f[%w_]or%f[^%w_]", "%f[%w_]not%f[^%w_]", "0[xX]" }
+local PYTHON_DIFFERS = {
+  "%*%*",
+  "%-%-",
+  "%.%.",
+  "%f[%w_]round%f[^%w_]",
+  "%f[%w_]and%f[^%w_]",
+  "%f[%w_]or%f[^%w_]",
+  "%f[%w_]not%f[^%w_]",
+  "0[xX]",
+}
 
 ---@param code string
 ---@return boolean
@@ -192,7 +204,8 @@ end
 function kinds.eval(expansion, arguments)
   local code = arguments:text(1)
   if code and not is_same_in_lua(code) then
-    local message = "%s is more than the arithmetic that Python and Lua share; let a function hooks.templates.eval answer it"
+    local message =
+      "%s is more than the arithmetic that Python and Lua share; let a function hooks.templates.eval answer it"
     return expansion:fail(message:format(text.quote(code)))
   end
   return code and template_kinds.by_name.eval(expansion, { code })
@@ -209,7 +222,9 @@ function Expansion:answer(template)
   end
   local arguments = template_arguments.read(self, parts)
   if arguments and (arguments.count == 0 or arguments.count > MOST_ARGUMENTS[name]) then
-    return self:fail(("${%s:...} has %s; quote one that has a comma"):format(name, text.count(arguments.count, "argument")))
+    return self:fail(
+      ("${%s:...} has %s; quote one that has a comma"):format(name, text.count(arguments.count, "argument"))
+    )
   end
   return arguments and kinds[name](self, arguments)
 end

@@ -48,7 +48,8 @@ function hydra_keys.check_file(file, package, problems)
   end
   for _, key in ipairs { "extends", "hooks", "options", "sweep" } do
     if fields[key] and (key ~= "hooks" or fields[key].keys) then
-      local message = "jobrun would take this key of Hydra's tree for its own; rename it, or move it to a file that `extends` the tree"
+      local message =
+        "jobrun would take this key of Hydra's tree for its own; rename it, or move it to a file that `extends` the tree"
       problems:add_at(fields[key], key, message)
     end
   end
@@ -60,7 +61,8 @@ end
 function hydra_keys.check_search_path(merged, passed_over, problems)
   local path = keypath.get(merged, "hydra.searchpath")
   if path and path.items and path.items[1] then
-    local message = "Hydra might find the optional choice at %s there, and jobrun doesn't look; link its file into the tree"
+    local message =
+      "Hydra might find the optional choice at %s there, and jobrun doesn't look; link its file into the tree"
     problems:add_at(path, "hydra.searchpath", message:format(tree.where(passed_over)))
   end
 end

@@ -50,7 +50,8 @@ end
 local function dereferenced(merging, path, old, new)
   local target = target_of(merging.editor.root, path, old)
   if target == false then
-    local message = "Hydra merges this into what %s (at %s) gives at that moment, which jobrun can't know; write that value out"
+    local message =
+      "Hydra merges this into what %s (at %s) gives at that moment, which jobrun can't know; write that value out"
     merging.problems:add_at(new, keypath.join(path), message:format(text.quote(old.value), tree.where(old)))
   end
   if not target or target.value ~= nil then
@@ -78,14 +79,22 @@ function hydra_merge.maps(merging, path, under, over)
       old = dereferenced(merging, path, old, new)
     end
     if not old and merging.is_closed then
-      merging.problems:add_at(new, keypath.join(path), "the job has no such key; with a + in front, the override adds it")
+      merging.problems:add_at(
+        new,
+        keypath.join(path),
+        "the job has no such key; with a + in front, the override adds it"
+      )
     elseif old and old.keys and new.keys then
       hydra_merge.maps(merging, path, old, new)
     elseif old and old.items and new.may_be_list then
       merging.editor:set(path, tree.list(new))
     elseif old and (old.keys and new.items or old.items and new.keys) then
       local message = "Hydra can't merge %s into %s (from %s); set it to null in between"
-      merging.problems:add_at(new, keypath.join(path), message:format(tree.describe(new), tree.describe(old), tree.where(old)))
+      merging.problems:add_at(
+        new,
+        keypath.join(path),
+        message:format(tree.describe(new), tree.describe(old), tree.where(old))
+      )
     elseif not (old and new.value == "???") then
       merging.editor:set(path, new)
     end

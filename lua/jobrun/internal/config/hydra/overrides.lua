@@ -34,7 +34,12 @@ function hydra_overrides.locate(root, key, may_append)
       end
       keys[index] = tostring(number + 1)
     elseif node and merge.may_become_a_map(node) then
-      return keys, nil, ("%s is the template %s, which Hydra doesn't set keys in; override what it refers to"):format(holder, text.quote(node.value))
+      return keys,
+        nil,
+        ("%s is the template %s, which Hydra doesn't set keys in; override what it refers to"):format(
+          holder,
+          text.quote(node.value)
+        )
     end
     node = node and keypath.child(node, keys[index])
   end
@@ -48,7 +53,13 @@ local function typed_value(override)
   local values, problem = value_grammar.read(assert(override.typed), override.source)
   if values and #values.items > 1 then
     local key, typed = text.excerpt(override.key), text.excerpt(override.typed)
-    return nil, ("write --sweep '%s=[%s]' for a run with each, '%s=[%s]' for a list, or quote it for text"):format(key, typed, key, typed)
+    return nil,
+      ("write --sweep '%s=[%s]' for a run with each, '%s=[%s]' for a list, or quote it for text"):format(
+        key,
+        typed,
+        key,
+        typed
+      )
   end
   return values and (values.items[1] or { value = "", source = override.source }), problem
 end
@@ -76,7 +87,11 @@ function hydra_overrides.apply(context, override)
   if keys[1] == "hydra" then
     translated.adds = true
     if override.key ~= "hydra.job.name" then
-      return context.problems:warn_at(origin, override.key, "Hydra's own settings are dropped, so this does nothing; the run directory is --dir")
+      return context.problems:warn_at(
+        origin,
+        override.key,
+        "Hydra's own settings are dropped, so this does nothing; the run directory is --dir"
+      )
     end
   end
   if not problem and override.typed and not is_jobruns(context, keys) then
