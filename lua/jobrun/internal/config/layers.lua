@@ -99,7 +99,7 @@ layers.TOO_MANY_FILES = ("more than %d files, which is the limit"):format(limits
 local function open_base(reader, entry, folder, approach)
   local problems, name = reader.problems, entry.value
   if type(name) ~= "string" or name == "" then
-    local hint = entry.keys and "; a group is added with +group=name" or ""
+    local hint = entry.keys and "; a group is an item of the config's list, as in extends: [{model: small}]" or ""
     return problems:add_at(
       entry,
       "extends",
@@ -200,7 +200,7 @@ local function add_extends(reader, opened, extends, approach)
   local below = { dialect = opened.root.source.dialect, is_chosen = approach.is_chosen }
   for _, node in ipairs(extends.items or { extends }) do
     local entry = { node = node, list = "extends" }
-    if is_own and node.keys then
+    if is_own and extends.items and node.keys then
       opened.has_groups = true
     elseif is_own and node.value == "_self_" and not fs.kind(fs.join(folder, "_self_")) then
       entry.is_self = true

@@ -288,7 +288,7 @@ settings.top_level = {
 -- stylua: ignore
 ---The top-level keys that hold no single value, with their types for editors.
 settings.structure = {
-  { name = "extends", json = { "string", "array", "object", "null" }, lua = "string|table<string, any>|(string|table<string, any>)[]", help = "files and groups to merge under this one" },
+  { name = "extends", json = { "string", "array", "null" }, lua = "string|(string|table<string, any>)[]", help = "files and groups to merge under this one" },
   { name = "hooks", json = { "string", "null" }, lua = "jobrun.Hooks|string", help = "functions, or a module that returns them" },
   { name = "options", json = { "object", "null" }, lua = "table<string, table>", help = "declared options, by key" },
   { name = "sweep", json = { "object", "string", "null" }, lua = "table<string, any>", help = "lists by key: one run for each combination" },

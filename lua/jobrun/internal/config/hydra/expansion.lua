@@ -26,8 +26,11 @@ function Expansion:follow(path, place)
   for _, key in ipairs(keypath.split((keypath.join(path):gsub("%[(.-)%]", ".%1"):gsub("^%.", "")))) do
     local inside = resolver:open(place)
     if inside and inside.items then
-      local index = key:find("^%d+$") and math.tointeger(tonumber(key))
-      if not (index and inside.items[index + 1]) then
+      local index = key:find("^%-?%d+$") and math.tointeger(tonumber(key))
+      if not index then
+        -- Not even oc.select takes this for a missing key.
+        return self:fail(("%s is a list, so it has no key %s"):format(text.quote(place:name()), text.quote(key)))
+      elseif not inside.items[index + 1] then
         return false,
           ("%s is a list of %s, counted from 0"):format(text.quote(place:name()), text.count(#inside.items, "item"))
       end
@@ -170,16 +173,8 @@ end
 
 -- Their product stays within 64 bits, where Python's integers have no end.
 local MOST_DIGITS = 18
-local PYTHON_DIFFERS = {
-  "%*%*",
-  "%-%-",
-  "%.%.",
-  "%f[%w_]round%f[^%w_]",
-  "%f[%w_]and%f[^%w_]",
-  "%f[%w_]or%f[^%w_]",
-  "%f[%w_]not%f[^%w_]",
-  "0[xX]",
-}
+local PYTHON_DIFFERS = { "%*%*", "%-%-", "%.%.", "0[xX]" }
+local SHARED_FUNCTIONS = { abs = true, int = true, max = true, min = true }
 
 ---@param code string
 ---@return boolean
@@ -190,6 +185,11 @@ local function is_same_in_lua(code)
       digits = digits + #number
     else
       has_floats = true
+    end
+  end
+  for word in code:gmatch("%f[%w_][%a_][%w_]*") do
+    if not SHARED_FUNCTIONS[word] then
+      return false
     end
   end
   for _, pattern in ipairs(PYTHON_DIFFERS) do
