@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import wait_until
+from harness import RELEASED, ROOT, needs, wait_until
 
 CONFIG = """
 extends:
@@ -151,6 +151,21 @@ def test_completion_offers_groups_and_choices(tree):
     assert offers("model=") == ["model=large", "model=small"]
     assert offers("+logger=c") == ["+logger=csv"]
     assert offers("model=large", "model.") == ["model.width="]
+
+
+@pytest.mark.parametrize("word, offered", [("model=", "large small"), ("model=s", "small"), ("lr=", "")])
+def test_bash_completes_after_the_equals_sign(tree, word, offered):
+    script = 'source "$1"; COMP_LINE=$2; COMP_POINT=${#2}; _jobrun "$3"; echo "${COMPREPLY[*]}"'
+    wrapper = ["bash", "-c", script, "-", ROOT / "packaging/jobrun.bash", f"jobrun job.yaml {word}"]
+    assert tree(wrapper=wrapper).out == offered + "\n"
+
+
+@needs(RELEASED.exists(), "the released commit, from `scripts/build-released`")
+@pytest.mark.parametrize("name", ["base.yaml", "wide.yaml", "patch_sizes.lua"])
+@pytest.mark.parametrize("words", [[], ["channels=8", "epochs=5", "kernel_size=3", "-n", 4]])
+def test_the_experiments_mean_what_the_released_files_did(jobrun, name, words):
+    now, then = (jobrun.show(root / "configs/experiments" / name, "seed=1", *words) for root in (ROOT, RELEASED))
+    assert now == then
 
 
 def test_explain_names_the_choice(tree):
