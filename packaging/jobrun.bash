@@ -6,10 +6,11 @@ _jobrun() {
     # shellcheck disable=SC2162 # a backslash keeps a space within its word
     read -a words <<<"$line"
     [[ $line != *[^\\]" " ]] || words+=("")
-    COMPREPLY=()
-    [[ ${words[-1]} != *=* ]] || return 0
     mapfile -t COMPREPLY < <("$1" complete "${words[@]:1}" 2>/dev/null </dev/null)
-    if [[ ${#words[@]} = 2 && ${#COMPREPLY[@]} != 0 ]]; then
+    if [[ ${words[-1]} = *=* ]]; then
+        # A group's choices. Bash replaces only what follows the "=".
+        [[ ${COMP_WORDBREAKS-=} != *=* ]] || COMPREPLY=("${COMPREPLY[@]#*=}")
+    elif [[ ${#words[@]} = 2 && ${#COMPREPLY[@]} != 0 ]]; then
         compopt -o filenames 2>/dev/null
         mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -f -- "${words[1]}")
     elif [[ ${COMPREPLY[0]-} = *= ]]; then
