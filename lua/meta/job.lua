@@ -9,6 +9,8 @@
 ---@field preload? any[]|string # what one Python imports for the node; ranks start as forks of it
 ---@field inspect? boolean|string # look into Python ranks for their stacks and collectives
 ---@field parallel? integer|"auto"|string # how many of a sweep's runs go at once
+---@field dialect? "jobrun"|"hydra"|string # hydra: read the config, and the files below it, as Hydra does (default: jobrun)
+---@field fallback_seed? integer|string # the master seed where the Hydra dialect leaves `seed` null (default: drawn, and recorded)
 ---@field print? "main"|"all"|string # whose stdout reaches the terminal
 ---@field stdin? integer|string # the rank that reads the terminal
 ---@field device? "auto"|"cuda"|"cpu"|string # where the ranks compute
@@ -37,7 +39,7 @@
 ---@field seed? integer|string # the master seed (default: drawn, and recorded)
 ---@field network? string # runs the module networks.NAME
 ---@field command? any[]|string # a program and its arguments, for each rank
----@field extends? string|string[] # files to merge under this one
+---@field extends? string|(string|table<string, any>)[] # files and groups to merge under this one
 ---@field hooks? jobrun.Hooks|string # functions, or a module that returns them
 ---@field options? table<string, table> # declared options, by key
 ---@field sweep? table<string, any> # lists by key: one run for each combination
