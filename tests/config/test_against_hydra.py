@@ -12,10 +12,11 @@ from hydra_trees import Tree
 COUNT = int(os.environ.get("HYDRA_TREES", 60))
 # What the manual says that jobrun refuses, although Hydra has a value.
 REFUSALS = (
-    "jobrun can't know|can't be part of a text|doesn't set keys in|it is the template|would lose this file's keys|its keys can't go under"
+    "jobrun can't know|can't be part of a text|doesn't set keys in|it is the template|would lose this file's keys"
+    "|its keys can't go under|this file is used twice|this group is also at"
 )
 # What it says that jobrun takes, although Hydra refuses it.
-LIBERTIES = "Could not append to config|Could not delete from config|force-add of config groups"
+LIBERTIES = "Could not append to config|Could not delete from config|force-add of config groups|appears more than once"
 
 
 def canonical(values):

@@ -114,6 +114,13 @@ def test_what_would_differ_from_hydra_is_refused_with_its_line(jobrun, line, sai
     assert "c.yaml:2: " in error and said in error
 
 
+def test_a_file_that_hydra_would_change_before_its_second_use_is_refused(jobrun):
+    jobrun.write("common.yaml", "m: {a: 1}")
+    config = "defaults: [common, _self_, common]\n"
+    assert "common.yaml:1: m: this file is used twice" in jobrun.refusal(config + "m: {a: 2}", *HYDRA)
+    assert jobrun.values(config + "m: {b: 2}", *HYDRA) == {"m": {"a": 1, "b": 2}}
+
+
 def test_a_loaded_files_templates_are_resolved_or_warned_of(jobrun):
     jobrun.write("part.yaml", "b: ${a}")
     config = "a: 1\npart: ${load:part.yaml}"

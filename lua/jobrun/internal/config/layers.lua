@@ -12,6 +12,7 @@ local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
 local hydra_merge = lazy "jobrun.internal.config.hydra.merge"
+local hydra_reuse = lazy "jobrun.internal.config.hydra.reuse"
 
 local layers = {}
 
@@ -175,6 +176,7 @@ local function read_content(reader, path, approach)
     return nil
   elseif tree.is_absent(root) or (root.items and #root.items == 0 and not approach.is_chosen) then
     root = tree.map(root)
+    root.line = root.line or 1
   elseif not root.keys and not (root.items and approach.is_chosen) then
     return problems:add_at(root, "", "expected a map of keys, as in `lr: 0.1`, found " .. tree.describe(root))
   end
@@ -312,6 +314,7 @@ end
 ---@field problems jobrun.Problems
 ---@field contributions jobrun.Contribution[]
 ---@field wholes table<jobrun.Layer, jobrun.Node>
+---@field uncopied table<string, jobrun.Uncopied>
 ---@field work integer Keys that merging has passed over.
 
 ---@param stacking jobrun.Stacking
@@ -356,6 +359,9 @@ local function stack(stacking, merged, layer)
   for _, part in ipairs(layer.parts) do
     if part == "own" then
       local own = contribute(stacking, layer)
+      if own.source.dialect then
+        hydra_reuse.check(stacking.uncopied, merged, layer, stacking.problems)
+      end
       merged = lay_over(stacking, merged, own, lint.watch_new_keys(own, stacking.problems))
     elseif part.is_spread then
       merged = stack(stacking, merged, part --[[@as jobrun.Layer]])
@@ -377,7 +383,7 @@ end
 ---@return jobrun.Node merged
 ---@return jobrun.Contribution[] contributions In the order of their layers.
 function layers.merge(top, problems)
-  local stacking = { problems = problems, contributions = {}, wholes = {}, work = 0 }
+  local stacking = { problems = problems, contributions = {}, wholes = {}, uncopied = {}, work = 0 }
   local merged = tree.copy(stack(stacking, nil, top))
   merged.source, merged.line = top.file.root.source, nil
   return merged, stacking.contributions
