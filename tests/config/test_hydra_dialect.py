@@ -33,7 +33,11 @@ def test_a_tree_is_read_with_the_flag_before_or_after_it(tree):
 
 
 def test_a_jobs_own_key_dialect_stays_its_own(jobrun):
-    assert jobrun.values("dialect: en\nl: [1, 2]\nfirst: ${l.1}", *HYDRA) == {"dialect": "hydra", "l": [1, 2], "first": 1}
+    assert jobrun.values("dialect: en\nl: [1, 2]\nfirst: ${l.1}", *HYDRA) == {
+        "dialect": "hydra",
+        "l": [1, 2],
+        "first": 1,
+    }
 
 
 def test_without_the_flag_it_is_suggested(tree):

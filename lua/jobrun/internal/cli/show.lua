@@ -3,11 +3,9 @@ local arguments = require "jobrun.internal.cli.arguments"
 local description = require "jobrun.internal.config.description"
 local file = require "jobrun.internal.data.file"
 local fs = require "jobrun.internal.base.fs"
-local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local modules = require "jobrun.internal.config.modules"
 local output = require "jobrun.internal.cli.output"
-local plain = require "jobrun.internal.data.plain"
 local plan = require "jobrun.internal.plan"
 local sweep = require "jobrun.internal.plan.sweep"
 local text = require "jobrun.internal.base.text"
@@ -16,16 +14,14 @@ local user_error = require "jobrun.internal.base.user_error"
 local yaml_writer = require "jobrun.internal.data.yaml_writer"
 
 local explain = lazy "jobrun.internal.cli.explain"
-local json_writer = lazy "jobrun.internal.data.json_writer"
+local resolved = lazy "jobrun.internal.data.resolved"
 
 ---@param request jobrun.Request
 ---@param node jobrun.Node
 ---@return string
 local function formatted(request, node)
-  if request.json and (keypath.get(node.items and node.items[1] or node, "launch.dialect") or {}).value == "hydra" then
-    return json_writer.encode_for_python(plain.from_node(node), "  ") .. "\n"
-  elseif request.json then
-    return json_writer.encode(plain.from_node(node), "  ") .. "\n"
+  if request.json then
+    return resolved.json(node)
   end
   return yaml_writer.encode(node)
 end

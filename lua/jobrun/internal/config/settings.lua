@@ -325,13 +325,4 @@ function settings.all(stem, seed, dialect)
   return all
 end
 
----@param resolved jobrun.Node A run's description.
----@return integer
-function settings.master_seed(resolved)
-  if tree.is_absent(resolved.fields.seed) then
-    return resolved.fields.launch.fields.fallback_seed.value
-  end
-  return resolved.fields.seed.value
-end
-
 return settings

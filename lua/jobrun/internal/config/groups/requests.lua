@@ -117,11 +117,12 @@ function Requests:choice_for(key, has_folder)
   end
   for _, override in ipairs(self.by_key[key] or {}) do
     if not override.removes and (has_folder or not self.dialect) then
-      choice = self:take(override) or {
-        node = override --[[@as any]],
-        names = {},
-        is_list = false,
-      }
+      choice = self:take(override)
+        or {
+          node = override --[[@as any]],
+          names = {},
+          is_list = false,
+        }
     end
   end
   return choice
