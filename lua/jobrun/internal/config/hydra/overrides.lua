@@ -7,7 +7,6 @@ local merge = require "jobrun.internal.config.merge"
 local overrides = require "jobrun.internal.config.overrides"
 local settings = require "jobrun.internal.config.settings"
 local text = require "jobrun.internal.base.text"
-local tree = require "jobrun.internal.data.tree"
 local value_grammar = require "jobrun.internal.config.value_grammar"
 
 local hydra_overrides = {}
