@@ -24,6 +24,10 @@ def test_hydras_sweep_functions_are_refused(jobrun, call):
     assert "list the values, as in --sweep 'n=[1,2,3]'" in jobrun.refusal("n: 1", "--sweep", f"n={call}")
 
 
+def test_hydras_multirun_flag_points_to_sweep(jobrun):
+    assert "write --sweep" in jobrun.refusal("n: 1", "-m", "n=1,2")
+
+
 def test_a_map_that_lost_its_indentation_is_blamed_on_its_own_file(jobrun):
     jobrun.write("base.yaml", "model: {width: 1}\nout: ${model.width}")
     said = jobrun.refusal("extends: base.yaml\nmodel:\nwidth: 2")

@@ -183,6 +183,8 @@ local function refuse_word(request, word)
     hint = "; that dash is not a hyphen, so type - or --"
   elseif text.has_curly_quotes(word) then
     hint = "; " .. text.CURLY_QUOTES
+  elseif word == "-m" then
+    hint = "; for several runs, write --sweep 'KEY=[1,2]'"
   end
   user_error.raise("unexpected argument %s%s", text.quote(word), hint)
 end

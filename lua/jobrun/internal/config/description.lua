@@ -115,7 +115,7 @@ function Description:adopt(composition)
   self.composition, self.merged, self.contributions = composition, composition.merged, composition.contributions
 end
 
----@private
+---@package
 ---@param dialect any
 function Description:set_dialect(dialect)
   self.dialect = dialect == "hydra" and dialect or nil
@@ -128,7 +128,7 @@ function Description:set_dialect(dialect)
   end
 end
 
----@private
+---@package
 ---@param extends? jobrun.Node In place of the config's own.
 function Description:read_files(extends)
   self.reader = layers.reader(self.problems)
@@ -149,7 +149,7 @@ end
 ---@return jobrun.Node merged
 ---@return jobrun.Composition? composition
 function description.read_files_again(config, extends, choices)
-  local self = new { config = config, sweeps = {} }
+  local self = new { command = "show", config = config, overrides = {}, sweeps = {}, late_flags = {}, args = {} }
   self.problems.warn, self.overrides = function() end, choices
   self:read_files(extends)
   return self.merged, self.composition

@@ -41,7 +41,7 @@ local MOST_WORK = 10 * limits.nodes
 ---@class jobrun.Layer
 ---@field file jobrun.File
 ---@field parts (jobrun.Layer|"own")[] In the order of merging.
----@field package? string[] The key that its own keys go under.
+---@field public package? string[] The key that its own keys go under.
 ---@field choice? string What brought it in, as in "model=large".
 ---@field is_spread? boolean Its parts are laid on one by one, as in Hydra, and not first merged into a whole.
 
@@ -201,17 +201,20 @@ local function add_extends(reader, opened, extends, approach)
   end
   local below = { dialect = opened.root.source.dialect, is_chosen = approach.is_chosen }
   for _, node in ipairs(extends.items or { extends }) do
-    local entry = { node = node, list = "extends" }
     if is_own and extends.items and node.keys then
       opened.has_groups = true
+      table.insert(opened.entries, { node = node, list = "extends" })
     elseif is_own and node.value == "_self_" and not fs.kind(fs.join(folder, "_self_")) then
-      entry.is_self = true
+      table.insert(opened.entries, { node = node, list = "extends", is_self = true })
     else
-      entry.base = open_base(reader, node, folder, below) or nil
-      opened.is_whole = opened.is_whole and entry.base ~= nil and entry.base.is_whole
-      entry = entry.base and entry
+      local base = open_base(reader, node, folder, below)
+      if base then
+        table.insert(opened.entries, { node = node, list = "extends", base = base })
+      end
+      if not (base and base.is_whole) then
+        opened.is_whole = false
+      end
     end
-    table.insert(opened.entries, entry)
   end
 end
 

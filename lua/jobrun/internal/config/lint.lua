@@ -169,7 +169,7 @@ local function is_written_for_hydra(node)
     local content = "\n" .. (source.content or "")
     source.looks_like_hydras = (content:find("_target_:", 1, true) or content:find("\ndefaults:%s*[[-]")) ~= nil
   end
-  return source.looks_like_hydras and not source.dialect
+  return source.looks_like_hydras == true and not source.dialect
 end
 
 ---@param list? jobrun.Node|false What an item is taken from, if it is a list.

@@ -256,9 +256,8 @@ end
 ---@param override jobrun.Override
 ---@param target jobrun.Target
 local function remove(context, override, target)
-  local origin, old =
-    override, --[[@as any]]
-    target.deepest
+  local origin = override --[[@as any]]
+  local old = target.deepest
   if target.found < #target.keys then
     local hint = spelling.key_hint(target.name, keypath.all(context.editor.root, MOST_SUGGESTIONS))
     return context.problems:add_at(origin, target.name, "the job sets no such key, so it can't be removed" .. hint)

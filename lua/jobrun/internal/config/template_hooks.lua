@@ -36,7 +36,8 @@ function template_hooks.of_map(node, problems, dialect)
     if type(hook.value) == "function" and not problem then
       hooks[name] = hook.value
     elseif not tree.is_absent(hook) then
-      problems:add_at(hook, "hooks.templates." .. name, problem or "expected a function, found " .. tree.describe(hook))
+      problem = problem or ("expected a function, found " .. tree.describe(hook))
+      problems:add_at(hook, "hooks.templates." .. name, problem)
     end
   end
   return hooks

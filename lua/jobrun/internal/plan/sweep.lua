@@ -107,6 +107,23 @@ local function add_axes(input, axes, map, prefix)
   end
 end
 
+---A group's choice and the keys under its name don't stand for each other.
+---@param axis jobrun.Axis
+---@param overridden {key: string, is_group: boolean?}[]
+---@return boolean
+local function is_overridden(axis, overridden)
+  for _, override in ipairs(overridden) do
+    if override.is_group or axis.is_group then
+      if override.is_group and axis.key == override.key then
+        return true
+      end
+    elseif (axis.key .. "."):sub(1, #override.key + 1) == override.key .. "." then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param input jobrun.SweepInput
 ---@return jobrun.Axis[]
 function sweep.axes(input)
@@ -121,15 +138,7 @@ function sweep.axes(input)
   end
   local kept = {}
   for _, axis in ipairs(axes) do
-    local is_overridden = false
-    for _, override in ipairs(input.overridden) do
-      if override.is_group or axis.is_group then
-        is_overridden = is_overridden or override.is_group and axis.key == override.key
-      else
-        is_overridden = is_overridden or (axis.key .. "."):sub(1, #override.key + 1) == override.key .. "."
-      end
-    end
-    if not is_overridden then
+    if not is_overridden(axis, input.overridden) then
       kept[#kept + 1] = axis
     end
   end

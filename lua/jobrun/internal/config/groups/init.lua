@@ -66,6 +66,7 @@ function groups.compose(job, overrides)
     if job.dialect and self.passed_over then
       hydra_keys.check_search_path(self.merged, self.passed_over, found)
     end
+    return true
   end)
   if not self.merged then
     self.merged, self.contributions = config.own, {}

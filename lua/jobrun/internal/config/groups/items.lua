@@ -12,7 +12,7 @@ local items = {}
 ---@class jobrun.Item
 ---@field node jobrun.Node
 ---@field group string As written. A file of Hydra's that is named by its path has its folder here.
----@field package? string What follows the @.
+---@field public package? string What follows the @.
 ---@field choice jobrun.Choice
 ---@field is_path? boolean It names one file, and is no group to choose from.
 ---@field is_optional? boolean
@@ -23,7 +23,7 @@ local items = {}
 ---@class jobrun.Position
 ---@field root string The tree's folder.
 ---@field group string Such as "model/norm"; empty at the root.
----@field package string Such as "model.norm"; empty at the top of the description.
+---@field public package string Such as "model.norm"; empty at the top of the description.
 
 ---@param node jobrun.Node
 ---@return boolean

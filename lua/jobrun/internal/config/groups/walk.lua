@@ -197,7 +197,7 @@ function Walk:visit_by_path(file, parent)
     end
   end
   if visit.dialect or visit.is_chosen then
-    local item = { group = "" } --[[@as jobrun.Item]]
+    local item = { node = file.root, group = "", choice = { node = file.root, names = {}, is_list = false } }
     visit.package = items.package(item, visit, (fs.stem(file.path)), folders.header(file.root, self.problems))
   end
   return visit
@@ -253,7 +253,7 @@ function Walk:layers_of_template(item, choice, parent)
   input.declarations, input.job_options = declarations.read(nil, {}, self.problems), {}
   input.facts, input.inputs = {}, {}
   local choices = resolver.new(known, input)
-  local result = choices:resolve(assert(choices:find { name }))
+  local result = choices:resolve(assert(choices:find { name } or nil))
   if result and (type(result.value) ~= "string" or result.value == "") then
     self:fail(item, "the template must give a choice's name, and gives " .. tree.describe(result), choice.node)
   elseif result then

@@ -57,6 +57,7 @@ local function dereferenced(merging, path, old, new)
   if not target or target.value ~= nil then
     return old
   end
+  ---@cast target jobrun.Node
   merging.editor:share()
   merging.editor:set(path, target)
   local problem = tree.past_limit(merging.editor.root)
