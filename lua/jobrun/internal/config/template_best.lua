@@ -1,4 +1,5 @@
--- ${best:PATH,min,METRIC}. Run directories are no business of a description's, so the plan supplies the search.
+-- ${best:PATH,min,METRIC}: the directory of the best run that succeeded.
+local best_run = require "jobrun.internal.rundir.best_run"
 local text = require "jobrun.internal.base.text"
 
 local LONGEST_WARNING = 2000
@@ -28,12 +29,10 @@ local function find(expansion, argument)
   local pattern, goal = parse(argument)
   if not (pattern and goal) then
     return fail "expected a path, min or max, and a metric, as in ${best:runs/sweep,min,val_loss}"
-  elseif not shared.find_best then
-    return fail "it is known only once the job is planned"
   end
   -- All the runs of a sweep get the same, also if one of those searched ends meanwhile.
   shared.best_runs = shared.best_runs or {}
-  local best = shared.best_runs[argument] or shared.find_best(pattern, goal)
+  local best = shared.best_runs[argument] or best_run(pattern, goal)
   shared.best_runs[argument] = best
   for _, warning in ipairs(best.warnings) do
     expansion.resolver.problems.warn(warning, "${best:...}: " .. text.excerpt(warning, LONGEST_WARNING))

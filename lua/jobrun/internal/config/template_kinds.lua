@@ -10,6 +10,7 @@ local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
 local eval = lazy "jobrun.internal.config.eval"
+local template_best = lazy "jobrun.internal.config.template_best"
 local template_flags = lazy "jobrun.internal.config.template_flags"
 
 ---By what stands before the colon.
@@ -190,6 +191,7 @@ end
 kinds.glob = of_files("glob", match, "one")
 kinds.latest = of_files("latest", match, "latest")
 kinds.load = of_files("load", load_match, "one")
+kinds.best = template_best
 
 ---@param expansion jobrun.Expansion
 ---@param parts jobrun.Parts

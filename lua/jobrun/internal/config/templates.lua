@@ -19,6 +19,7 @@ local templates = {}
 ---@field matches table<string, {[1]: string[]?, [2]: string?}>
 ---@field loaded table<string, {[1]: jobrun.Node?, [2]: string?}>
 ---@field loaded_nodes integer
+---@field best_runs? table<string, jobrun.BestRun>
 ---@field eval_budget? jobrun.Budget
 
 ---The expansion of one string. A step that has no value returns false, having said why.
@@ -175,7 +176,7 @@ function Expansion:evaluate(template)
     kind = template_kinds.by_name[template.kind]
   end
   if not kind then
-    local known = { "env", "eval", "flags", "glob", "latest", "load", "now", "rank", "run" }
+    local known = { "best", "env", "eval", "flags", "glob", "latest", "load", "now", "rank", "run" }
     local hint = template.kind == "hydra" and "; the run directory is ${run:dir}" or spelling.hint(template.kind, known)
     return self:fail(
       ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(
