@@ -1,7 +1,7 @@
 -- Finds the runs in folders, each by its own status.json, and reads how they stand.
-local current_status = require "jobrun.internal.rundir.current_status"
 local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
+local liveness = require "jobrun.internal.rundir.liveness"
 local metrics = require "jobrun.internal.rundir.metrics"
 local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
@@ -26,7 +26,7 @@ local search = {}
 local function read_status(dir)
   local kind = fs.exists(dir .. "/status.json")
   if kind == "file" then
-    return (current_status(dir))
+    return (liveness.status_of(dir))
   elseif kind then
     user_error.raise("%s/status.json is not a regular file", dir)
   elseif fs.kind(dir .. "/config.yaml") == "file" and stored_description.origin(dir) then
