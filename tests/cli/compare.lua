@@ -1,6 +1,6 @@
 local check = require "check"
 local curve = require "jobrun.internal.report.curve"
-local fitting = require "jobrun.internal.cli.compare.fitting"
+local fitting = require "jobrun.internal.report.fitting"
 local ranking = require "jobrun.internal.rundir.ranking"
 
 local cases = {}
@@ -41,13 +41,14 @@ function cases.cells_are_cut_by_characters_before_a_column_goes()
     { cells = { "c", "3333" }, need = 2 },
   }
   local function row(room)
-    return fitting.lay_out(columns, room):match "\n(.*)\n"
+    local lines, missing = fitting.lay_out(columns, room)
+    return { lines:match "\n(.*)\n", table.unpack(missing) }
   end
   local short = ("é"):rep(10) .. "..." .. ("é"):rep(10)
-  check.equal(row(62), ("é"):rep(50) .. "  2222  3333")
-  check.equal(row(35), short .. "  2222  3333")
-  check.equal(row(34), short .. "  3333\nno room for b; `| less -S` shows all")
-  check.equal(row(1), short .. "\nno room for b and c; `| less -S` shows all")
+  check.equal(row(62), { ("é"):rep(50) .. "  2222  3333" })
+  check.equal(row(35), { short .. "  2222  3333" })
+  check.equal(row(34), { short .. "  3333", "b" })
+  check.equal(row(1), { short, "b", "c" })
 end
 
 return check.job(cases)

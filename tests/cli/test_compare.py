@@ -290,6 +290,46 @@ def test_a_curve_spans_a_long_file(jobrun):
     assert len(curve) == 8 and curve[0] == curve[-1] == "█" and "▁" in curve[3:5]
 
 
+def test_best_is_the_directory_of_the_best_run_that_succeeded(jobrun):
+    for name, state, loss in ("a", "succeeded", 2), ("b", "failed", 1), ("c", "succeeded", 3), ("d", "succeeded", nan):
+        store(jobrun, f"old,runs/{name}", metrics={"val, loss": loss}, state=state)
+    config = jobrun.write("c.yaml", "{low: '${best:old,runs,min,val, loss}', high: '${best:old*/*, max, val, loss}'}")
+    shown = json.loads(jobrun("show", "--json", config).out)
+    assert (shown["low"], shown["high"]) == (f"{jobrun.folder}/old,runs/a", f"{jobrun.folder}/old,runs/c")
+
+
+def test_best_holds_for_a_whole_sweep_and_its_resumes(jobrun):
+    store(jobrun, "old/a", metrics={"loss": 2})
+    better = store(jobrun, "better", metrics={"loss": 1})
+    script = f"echo $0 $1; cp -r {better} old/; [ -e go ]"
+    config = {"x": 0, "from": "${best:old,min,loss}", "command": ["sh", "-c", script, "${x}", "${from}"]}
+    words = [jobrun.write("c.json", json.dumps(config)), "--sweep", "x=[1,2]"]
+    expected = f"1 {jobrun.folder}/old/a\n2 {jobrun.folder}/old/a\n"
+    assert jobrun("--dir", "sweep", *words, status=1).out == expected
+    jobrun.write("go", "")
+    assert jobrun("resume", "sweep").out == expected
+    assert jobrun(*words).out == expected.replace("old/a", "old/better")
+
+
+@pytest.mark.parametrize(
+    "argument, expected",
+    [
+        ("runs,least,loss", "expected a path, min or max, and a metric"),
+        ("runs,min", "expected a path, min or max, and a metric"),
+        ("nowhere,min,loss", "nowhere"),
+        ("c.yaml,min,loss", "there is no run there"),
+        ("runs/failed,min,loss", "none has succeeded"),
+        ("runs,min,los", "did you mean 'loss'"),
+        ("runs/diverged,min,loss", "ended as NaN"),
+    ],
+)
+def test_best_says_why_there_is_none(jobrun, argument, expected):
+    store(jobrun, "runs/failed", metrics={"loss": 1}, state="failed")
+    store(jobrun, "runs/diverged", metrics={"loss": nan})
+    err = jobrun("show", jobrun.write("c.yaml", f"x: 1\nfrom: ${{best:{argument}}}"), status=2).err
+    assert "c.yaml:2" in err and expected in err.partition("}: ")[2]
+
+
 def test_help_and_completion(jobrun):
     assert jobrun("compare", "--min", "loss", "--help").out == jobrun("help", "compare").out
     assert jobrun("complete", "comp").out == "compare\n"

@@ -187,30 +187,53 @@ def screen_of(written):
     return lines
 
 
-def test_a_terminal_shows_a_live_table_below_the_reports(jobrun):
+@contextlib.contextmanager
+def terminal(rows, columns):
+    """Gives the options that start jobrun on it, and a search of what it shows."""
     master, slave = pty.openpty()
-    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 5, 80, 0, 0))
-    process = start(jobrun, 3, "--parallel", 2, stdout=slave, stderr=slave, start_new_session=True)
-    os.close(slave)
+    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
     written = bytearray()
 
     def shows(pattern):
-        with contextlib.suppress(OSError):
-            while select.select([master], [], [], 0)[0]:
-                written.extend(os.read(master, 65536))
+        while select.select([master], [], [], 0)[0]:
+            written.extend(os.read(master, 65536))
         return re.search(pattern, "\n".join(screen_of(written.decode())))
 
-    head = r"run +x +state +step +loss\n"
-    both = r"1 +1 +running [\d:]+ +1 +0.1\n2 +2 +running [\d:]+ +1 +0.2\n"
-    wait_until(lambda: shows(rf"\A2 running, 1 not started\n{head}{both}\Z"), "the table")
-    end(jobrun, 1, status=3)
-    # The row of run 1 doesn't fit.
-    wait_until(lambda: shows(rf"rank0.log\n1 failed, 2 running\n{head}2 .*\n3 .* 0.3\n\Z"), "the next table")
-    end(jobrun, 2, 3)
-    jobrun.finish(process, 3)
-    assert shows(r"\Ajobrun: run 1: rank 0 .*:\nerr 1\njobrun: run 1: failed .*\njobrun: the sweep is in .*\nrun ")
-    assert not shows("running|out 2")
+    yield {"stdout": slave, "stderr": slave, "start_new_session": True}, shows
+    os.close(slave)
     os.close(master)
+
+
+def test_a_terminal_shows_a_live_table_below_the_reports(jobrun):
+    with terminal(5, 80) as (options, shows):
+        process = start(jobrun, 3, "--parallel", 2, **options)
+        head = r"run +x +state +step +loss\n"
+        both = r"1 +1 +running [\d:]+ +1 +0.1\n2 +2 +running [\d:]+ +1 +0.2\n"
+        wait_until(lambda: shows(rf"\A2 running, 1 not started\n{head}{both}\Z"), "the table")
+        end(jobrun, 1, status=3)
+        # The row of run 1 doesn't fit.
+        wait_until(lambda: shows(rf"rank0.log\n1 failed, 2 running\n{head}2 .*\n3 .* 0.3\n\Z"), "the next table")
+        end(jobrun, 2, 3)
+        jobrun.finish(process, 3)
+        assert shows(r"\Ajobrun: run 1: rank 0 .*:\nerr 1\njobrun: run 1: failed .*\njobrun: the sweep is in .*\nrun ")
+        assert not shows("running|out 2")
+
+
+def test_the_live_table_has_each_metrics_last_value_and_cuts_no_number(jobrun):
+    with terminal(24, 66) as (options, shows):
+        process = start(jobrun, 1, "--parallel", 2, "--sweep", f"+model=[{'large' * 8}]", **options)
+        given(jobrun, 1)
+        (path,) = jobrun.dir.glob("*/metrics.jsonl")
+        wait_until(lambda: shows(r"running [\d:]+ +1 +0.1\n"), "the table")
+        with path.open("a") as file:
+            file.write('{"loss": 1.25e-07}\n' + '{"step": 2, "speed": 123456789}\n' * 2000 + '{"step": 3')
+        row = r"1 +1 +largelarge\.\.\.largelarge +running [\d:]+ +2 +1.25e-07\n"
+        wait_until(lambda: shows(rf"\nrun +x +model +state +step +loss\n{row}\Z"), "the columns that fit")
+        with path.open("a") as file:
+            file.write("4}\n")
+        wait_until(lambda: shows(r" 34 +1.25e-07\n\Z"), "the line that was written in two pieces")
+        end(jobrun, 1)
+        jobrun.finish(process)
 
 
 def test_what_cannot_go_side_by_side_is_refused(jobrun):

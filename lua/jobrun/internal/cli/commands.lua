@@ -28,7 +28,8 @@ Prints the resolved description, and starts nothing. --raw prints one file as pl
     usage = "jobrun exec [FLAG...] PROGRAM [ARG...]",
     about = [[
 Runs PROGRAM once on each rank, with torchrun's variables. A .py file runs under Python.
-It takes jobrun's flags, and torchrun's with hyphens or underscores.]],
+It takes jobrun's flags, and torchrun's with hyphens or underscores.
+With --sweep its words are templates: --sweep 'lr=[1e-3,1e-4]' --parallel auto train.py --lr '${lr}']],
     example = "jobrun exec --nproc-per-node 4 train.py --lr 1e-4",
   },
   {
@@ -37,17 +38,18 @@ It takes jobrun's flags, and torchrun's with hyphens or underscores.]],
     usage = "jobrun submit [--dry-run] [FLAG...] CONFIG [OVERRIDE...] [-- ARG...]",
     about = [[
 Resolves the description now, writes a batch script from launch.slurm, and submits it.
-A sweep becomes a job array. --dry-run only prints the script.]],
+A sweep becomes a job array, of which --parallel N go at once. --dry-run only prints the script.]],
     example = "jobrun submit --nodes 2 config.lua --slurm partition=gpu --slurm time=4:00:00",
     switches = { "--dry-run" },
   },
   {
     name = "resume",
-    summary = "go on with an earlier run",
+    summary = "go on with an earlier run or sweep",
     usage = "jobrun resume [--afresh] [FLAG...] RUN_DIR [OVERRIDE...]",
     about = [[
 Starts the run again in its own directory, with its stored description. An override reaches the templates
-that depend on it; `configure` doesn't run. --afresh moves the run's checkpoints aside first.]],
+that depend on it; `configure` doesn't run. --afresh moves the run's checkpoints aside first.
+Given a sweep's folder, it runs each of its runs that has not succeeded.]],
     example = "jobrun resume runs/config/20260101-120000-1a2b3c epochs=10",
     switches = { "--afresh" },
   },
@@ -57,7 +59,8 @@ that depend on it; `configure` doesn't run. --afresh moves the run's checkpoints
     usage = "jobrun status [--stacks] [--json] [RUN_DIR]",
     about = [[
 Shows a run's state and metrics, and while it runs, what each rank is doing.
---stacks adds each Lua rank's traceback, without disturbing it.]],
+--stacks adds each Lua rank's traceback, without disturbing it.
+Given a sweep's folder, it lists its runs with their settings, states and last metrics.]],
     example = "jobrun status --stacks runs/config/20260101-120000-1a2b3c",
     switches = { "--stacks", "--json" },
   },

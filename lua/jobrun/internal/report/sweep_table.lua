@@ -1,17 +1,21 @@
 -- A sweep's runs as a table: their settings, their states and their last metrics.
+local fitting = require "jobrun.internal.report.fitting"
 local metrics = require "jobrun.internal.rundir.metrics"
+local printable = require "jobrun.internal.report.printable"
 local text = require "jobrun.internal.base.text"
 
 local sweep_table = {}
 
 local MOST_METRICS = 12
 local LONGEST_CELL = 40
+-- What a narrow terminal keeps, from first to last.
+local NEED = { run = 1, state = 2, first_metrics = 3, settings = 4, metrics = 5 }
+local FIRST_METRICS = 2
 
 ---@class jobrun.SweepRow
 ---@field entry jobrun.SweepEntry
 ---@field state string
----@field names string[] Of its metrics.
----@field values table<string, jobrun.Node>
+---@field metrics {names: string[], values: table<string, jobrun.Node>}
 
 ---@param status? {state: string, exit_code: integer?}
 ---@return string
@@ -40,61 +44,69 @@ local function union(lists, is_left_out)
   return names
 end
 
----@param keys string[]
----@param names string[]
----@return string[] header No two columns have one name.
-local function header_of(keys, names)
-  local header, is_taken = { "run" }, { run = true, state = true }
-  local function add(name, prefix)
-    while is_taken[name] do
-      name = prefix .. name
+---@param entry jobrun.SweepEntry
+---@param key string
+---@return string
+local function setting_text(entry, key)
+  for index, own in ipairs(entry.keys) do
+    if own == key then
+      return text.excerpt(entry.values[index], LONGEST_CELL)
     end
-    is_taken[name] = true
-    table.insert(header, name)
   end
-  for _, key in ipairs(keys) do
-    add(text.excerpt(key), "opt.")
-  end
-  table.insert(header, "state")
-  for _, name in ipairs(names) do
-    add(text.excerpt(name, LONGEST_CELL), "metrics.")
-  end
-  return header
-end
-
----@param row jobrun.SweepRow
----@param keys string[]
----@param names string[]
----@return string[]
-local function cells_of(row, keys, names)
-  local cells, settings = { tostring(row.entry.number) }, {}
-  for index, key in ipairs(row.entry.keys) do
-    settings[key] = row.entry.values[index]
-  end
-  for _, key in ipairs(keys) do
-    table.insert(cells, text.excerpt(settings[key] or "-", LONGEST_CELL))
-  end
-  table.insert(cells, row.state)
-  for _, name in ipairs(names) do
-    table.insert(cells, metrics.text(row.values[name]))
-  end
-  return cells
+  return "-"
 end
 
 ---@param rows jobrun.SweepRow[]
----@return string
-function sweep_table.text(rows)
+---@return string[] keys
+---@return string[] metric_names
+local function names_in(rows)
   local key_lists, name_lists = {}, {}
   for index, row in ipairs(rows) do
-    key_lists[index], name_lists[index] = row.entry.keys, row.names
+    key_lists[index], name_lists[index] = row.entry.keys, row.metrics.names
   end
-  local keys, names = union(key_lists, {}), union(name_lists, { time = true })
-  names = table.move(names, 1, math.min(#names, MOST_METRICS), 1, {})
-  local lines = { header_of(keys, names) }
-  for _, row in ipairs(rows) do
-    table.insert(lines, cells_of(row, keys, names))
+  local names = union(name_lists, { time = true })
+  return union(key_lists, {}), table.move(names, 1, math.min(#names, MOST_METRICS), 1, {})
+end
+
+---@param rows jobrun.SweepRow[]
+---@param width? integer Columns that don't fit into it are left out.
+---@return string
+function sweep_table.text(rows, width)
+  local columns, is_taken = {}, { run = true, state = true }
+  local function unique(title, prefix)
+    while is_taken[title] do
+      title = prefix .. title
+    end
+    is_taken[title] = true
+    return title
   end
-  return text.columns(lines)
+  local function add(title, need, text_of)
+    local cells = { printable(title) }
+    for index, row in ipairs(rows) do
+      cells[index + 1] = printable(text_of(row))
+    end
+    table.insert(columns, { cells = cells, need = need })
+  end
+
+  local keys, names = names_in(rows)
+  add("run", NEED.run, function(row)
+    return tostring(row.entry.number)
+  end)
+  for _, key in ipairs(keys) do
+    add(unique(text.excerpt(key), "settings."), NEED.settings, function(row)
+      return setting_text(row.entry, key)
+    end)
+  end
+  add("state", NEED.state, function(row)
+    return row.state
+  end)
+  for index, name in ipairs(names) do
+    local need = index <= FIRST_METRICS and NEED.first_metrics or NEED.metrics
+    add(unique(text.excerpt(name, LONGEST_CELL), "metrics."), need, function(row)
+      return metrics.text(row.metrics.values[name])
+    end)
+  end
+  return (fitting.lay_out(columns, width))
 end
 
 ---@param entries jobrun.SweepEntry[]

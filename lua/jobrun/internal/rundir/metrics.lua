@@ -180,6 +180,30 @@ function metrics.read(dir)
   return last
 end
 
+---For a file that is growing. Each call takes the whole lines that are new, or at most the last block of them.
+---@param dir string
+---@return fun(): jobrun.LastMetrics
+function metrics.follow(dir)
+  local last, offset = { names = {}, values = {}, starts = {} }, 0
+  return function()
+    local file <close> = open(dir)
+    local size = file and file:seek("end")
+    if not (file and size) then
+      return last
+    elseif size < offset then
+      last, offset = { names = {}, values = {}, starts = {} }, 0
+    end
+    local from = math.max(offset, size - BLOCK_BYTES)
+    local block = file:seek("set", from) and file:read(size - from)
+    local lines = block and block:match("^.*\n")
+    if lines then
+      take_block(last, lines, from)
+      offset = from + #lines
+    end
+    return last
+  end
+end
+
 ---The last value of each metric.
 ---@param dir string
 ---@return string[] names

@@ -2,7 +2,6 @@
 local fs = require "jobrun.internal.base.fs"
 local loop = require "jobrun.internal.loop"
 local metrics = require "jobrun.internal.rundir.metrics"
-local plain = require "jobrun.internal.data.plain"
 local process = require "jobrun.internal.c.process"
 local supervisor = require "jobrun.internal.c.supervisor"
 local sweep_table = require "jobrun.internal.report.sweep_table"
@@ -13,14 +12,11 @@ local live_table = {}
 
 local SECONDS_BETWEEN_DRAWINGS = 0.5
 local MOST_ENDED_ROWS = 8
--- Of metrics.jsonl, which may be of any size.
-local TAIL_BYTES = 8 * 1024
-local SOURCE = { name = "metrics.jsonl", layer = 0 }
 
 ---@class jobrun.LiveRow: jobrun.SweepRow
 ---@field began number
 ---@field place string Its GPUs.
----@field size? integer Of its metrics.jsonl, at the last look.
+---@field read_metrics fun(): jobrun.LastMetrics
 
 ---@class jobrun.LiveTable
 ---@field private entries jobrun.SweepEntry[]
@@ -44,45 +40,18 @@ local function is_in_background()
   return has_terminal and group ~= foreground
 end
 
----@param row jobrun.LiveRow
----@param line string
-local function take_line(row, line)
-  local values = metrics.values_of(line)
-  local record = values and plain.to_node(values, { source = SOURCE, report = function() end }) or {}
-  for _, name in ipairs(record.keys or {}) do
-    if not row.values[name] then
-      table.insert(row.names, name)
-    end
-    row.values[name] = record.fields[name]
-  end
-end
-
----@param row jobrun.LiveRow
-local function read_metrics(row)
-  local path = row.entry.dir .. "/metrics.jsonl"
-  local file <close> = fs.kind(path) == "file" and fs.open(path, "rb")
-  local size = file and file:seek("end")
-  if not file or not size or size == row.size then
-    return
-  end
-  local from = math.max(size - TAIL_BYTES, 0)
-  row.size = size
-  for line in (file:seek("set", from) and file:read(size - from) or ""):gmatch("([^\n]*)\n") do
-    take_line(row, line)
-  end
-end
-
 ---@private
 ---@return string
 function LiveTable:text()
   local rows = {}
   for index, row in ipairs(self.running) do
-    read_metrics(row)
+    row.metrics = row.read_metrics()
     row.state = ("running %s%s"):format(text.duration(system.clock() - row.began), row.place)
     rows[index] = row
   end
   table.move(self.ended, 1, #self.ended, #rows + 1, rows)
-  return sweep_table.counts(self.entries) .. "\n" .. sweep_table.text(rows)
+  local width = system.terminal_width(2)
+  return sweep_table.counts(self.entries) .. "\n" .. sweep_table.text(rows, width)
 end
 
 ---@package
@@ -101,7 +70,7 @@ end
 ---@param entry jobrun.SweepEntry
 ---@param share jobrun.Share
 function LiveTable:add(entry, share)
-  local row = { entry = entry, began = system.clock(), names = {}, values = {}, state = "", place = "" }
+  local row = { entry = entry, began = system.clock(), read_metrics = metrics.follow(entry.dir), place = "" }
   if share.gpus and share.gpus ~= "" then
     row.place = " on GPU " .. text.excerpt(share.gpus, 20)
   end
@@ -112,8 +81,7 @@ end
 function LiveTable:note_end(entry)
   for index, row in ipairs(self.running) do
     if row.entry == entry then
-      read_metrics(row)
-      row.state = sweep_table.state_of(entry.status)
+      row.metrics, row.state = row.read_metrics(), sweep_table.state_of(entry.status)
       table.insert(self.ended, 1, table.remove(self.running, index))
       self.ended[MOST_ENDED_ROWS + 1] = nil
       return

@@ -8,7 +8,8 @@ return function(sweep)
   local rows = {}
   for index, entry in ipairs(sweep.entries) do
     local names, values = metrics.last(entry.dir)
-    rows[index] = { entry = entry, state = sweep_table.state_of(entry.status), names = names, values = values }
+    local last = { names = names, values = values }
+    rows[index] = { entry = entry, state = sweep_table.state_of(entry.status), metrics = last }
   end
   return sweep_table.text(rows)
 end

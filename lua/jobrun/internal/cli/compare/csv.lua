@@ -3,7 +3,7 @@ local columns_of = require "jobrun.internal.cli.compare.columns"
 local json_writer = require "jobrun.internal.data.json_writer"
 local metrics = require "jobrun.internal.rundir.metrics"
 local plain = require "jobrun.internal.data.plain"
-local printable = require "jobrun.internal.cli.compare.printable"
+local printable = require "jobrun.internal.report.printable"
 local scalar = require "jobrun.internal.data.scalar"
 local tree = require "jobrun.internal.data.tree"
 

@@ -1,9 +1,9 @@
 -- A comparison as a table. On a terminal it has a curve for each run, and fits the width.
 local columns_of = require "jobrun.internal.cli.compare.columns"
 local curve = require "jobrun.internal.report.curve"
-local fitting = require "jobrun.internal.cli.compare.fitting"
+local fitting = require "jobrun.internal.report.fitting"
 local metrics = require "jobrun.internal.rundir.metrics"
-local printable = require "jobrun.internal.cli.compare.printable"
+local printable = require "jobrun.internal.report.printable"
 local scalar = require "jobrun.internal.data.scalar"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
@@ -231,5 +231,9 @@ return function(comparison)
     end
   end
   local heading = folder ~= "" and ("in %s\n"):format(printable(folder)) or ""
-  return heading .. fitting.lay_out(shown, width)
+  local lines, missing = fitting.lay_out(shown, width)
+  if #missing == 0 then
+    return heading .. lines
+  end
+  return ("%s%sno room for %s; `| less -S` shows all\n"):format(heading, lines, text.series(missing))
 end

@@ -65,7 +65,8 @@ end
 
 ---@param columns jobrun.TextColumn[]
 ---@param room? integer The terminal's width. Without one, nothing is cut.
----@return string
+---@return string table
+---@return string[] missing The titles of the columns that are left out.
 function fitting.lay_out(columns, room)
   local is_left_out, limit = {}, math.maxinteger
   if room then
@@ -82,10 +83,7 @@ function fitting.lay_out(columns, room)
       end
     end
   end
-  if #missing == 0 then
-    return text.columns(rows)
-  end
-  return ("%sno room for %s; `| less -S` shows all\n"):format(text.columns(rows), text.series(missing))
+  return text.columns(rows), missing
 end
 
 return fitting
