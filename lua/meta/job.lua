@@ -7,8 +7,8 @@
 ---@field env? table<string, any>|string # a variable for the ranks; may be repeated
 ---@field python? string # the ranks' Python (default: $PYTHON_EXEC, or python3)
 ---@field preload? any[]|string # what one Python imports for the node; ranks start as forks of it
----@field inspect? boolean|string # look into Python ranks for their stacks and collectives
----@field parallel? integer|"auto"|string # how many of a sweep's runs go at once
+---@field inspect? boolean|string # look into Python ranks for their stacks and collectives (default: true)
+---@field parallel? integer|"auto"|string # how many of a sweep's runs go at once (default: 1)
 ---@field print? "main"|"all"|string # whose stdout reaches the terminal
 ---@field stdin? integer|string # the rank that reads the terminal
 ---@field device? "auto"|"cuda"|"cpu"|string # where the ranks compute

@@ -27,9 +27,8 @@ local function flags_of(run, runs)
     ["open-mode"] = "append",
     array = is_sweep and "1-" .. #runs,
   }
-  -- Its default would have an array's runs wait for each other.
   local parallel = launch.fields.parallel
-  if is_sweep and math.type(parallel.value) and tree.layer(parallel) > 0 then
+  if is_sweep and parallel and math.type(parallel.value) then
     values.array = values.array .. "%" .. parallel.value
   end
   local given = launch.fields.slurm

@@ -188,7 +188,8 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---@field key? string Under `launch`.
 ---@field takes? string What its flag takes, for --help.
 ---@field gives_way? boolean It came after the first release. So after CONFIG, its flag means the job's own key of that
----name, if there is one; and in `exec`, a beginning that fits an older flag too means that one.
+---name, if there is one; and in `exec`, a beginning that fits an older flag too means that one. It has no `default`,
+---which would change the descriptions of released runs.
 ---@field words? any[] Values that its check takes besides those of its type.
 ---@field shown_as? string Its type for editors, where overrides must reach its check as text.
 
@@ -223,10 +224,10 @@ settings.launch = {
     help = "the ranks' Python (default: $PYTHON_EXEC, or python3)" },
   declare { key = "preload", type = "list", check = check_modules, takes = "MODULE,...", gives_way = true,
     help = "what one Python imports for the node; ranks start as forks of it" },
-  declare { key = "inspect", type = "boolean", default = true, takes = "true|false", gives_way = true,
-    help = "look into Python ranks for their stacks and collectives" },
+  declare { key = "inspect", type = "boolean", takes = "true|false", gives_way = true,
+    help = "look into Python ranks for their stacks and collectives (default: true)" },
   declare { key = "parallel", type = "string", check = check_parallel, min = 1, shown_as = "integer", words = { "auto" },
-    default = 1, takes = "N|auto", gives_way = true, help = "how many of a sweep's runs go at once" },
+    takes = "N|auto", gives_way = true, help = "how many of a sweep's runs go at once (default: 1)" },
   declare { key = "print", type = "choice", choices = { "main", "all" }, default = "main",
     help = "whose stdout reaches the terminal" },
   declare { key = "stdin", type = "integer", min = 0, default = 0, takes = "RANK",

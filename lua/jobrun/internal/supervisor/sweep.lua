@@ -144,7 +144,7 @@ end
 ---@param runs jobrun.Run[]
 ---@return jobrun.Sharing? sharing Nil if they go one after another.
 function sweep.plan_sharing(runs)
-  local wanted = runs[1].launch.parallel
+  local wanted = runs[1].launch.parallel or 1
   for _, setting in ipairs(runs[1].combination) do
     if setting.key == "launch.parallel" then
       user_error.raise "launch.parallel holds for the whole sweep, so it can't be swept"
