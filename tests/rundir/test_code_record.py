@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from harness import wait_until
@@ -110,17 +111,33 @@ def test_a_git_that_hangs_holds_up_neither_the_ranks_nor_the_result(project):
     assert project.status()["state"] == "succeeded"
 
 
-def test_a_sweep_asks_once_and_its_resume_warns_once(project):
+def test_runs_that_start_together_ask_once_and_their_resume_warns_once(project):
     program(project, "git", f'echo "$*" >> asked; exec {shutil.which("git")} "$@"')
     words = ["--dir", project.dir, "--parallel", 2, "--sweep", "n=[1,2,3,4]", "c.yaml"]
+    began = time.monotonic()
     project(*words)
-    assert (project.folder / "asked").read_text().count("diff-index") == 1
+    # An answer holds for 2 s at least.
+    assert 1 <= (project.folder / "asked").read_text().count("diff-index") <= 1 + (time.monotonic() - began) // 2
     folders = sorted(path.parent for path in project.dir.glob("*/source.diff"))
     assert [project.status(folder)["source"]["commit"] for folder in folders] == [project.first] * 4
     for folder in folders[2:]:
         shutil.rmtree(folder)
     project.write("code.txt", "two\n")
     assert project("resume", project.dir).err.count("the code has changed since the sweep last ran") == 1
+
+
+def test_an_edit_during_a_sweep_is_on_the_record_of_the_runs_after_it(project):
+    waits = ["sh", "-c", "until [ -e go ]; do sleep 0.02; done", "${n}"]
+    began = time.monotonic()
+    process = project.start("exec", "--dir", project.dir, "--sweep", "n=[1,2,3]", *waits)
+    wait_until((project.dir / "1-n=1/source.diff").exists)
+    project.write("code.txt", "two\n")
+    # Until the first answer has expired.
+    time.sleep(max(2, 10 * (time.monotonic() - began)))
+    project.write("go", "")
+    err = project.finish(process).err
+    assert err.count("the code has changed") == 1 and "during the sweep, before run 2 started" in err
+    assert ["+two" in path.read_text() for path in sorted(project.dir.glob("*/source.diff"))] == [False, True, True]
 
 
 def test_a_submitted_job_says_when_it_starts_with_other_code(project):

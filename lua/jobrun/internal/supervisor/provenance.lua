@@ -1,4 +1,4 @@
--- Finds out which code a run has, while its ranks are already running. Each question is asked once for the whole job.
+-- Finds out which code a run has, while its ranks are already running. Runs that start at about one time share an answer.
 local code_sources = require "jobrun.internal.plan.code_sources"
 local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
@@ -15,11 +15,14 @@ local provenance = {}
 
 -- From a question until a run that has ended no longer waits for the answer.
 local SECONDS_OF_PATIENCE = 5
+-- Code gets edited while a sweep runs. An answer holds for the longer of these, so that asking again costs little.
+local LEAST_SECONDS_FRESH, TIMES_ITS_COST = 2, 10
 
 ---@class jobrun.Inquiry
 ---@field whom string
 ---@field began number
 ---@field answer? string
+---@field expires number
 ---@field waiting table<jobrun.Provenance, fun(answer: string)>
 
 ---@type table<string, jobrun.Inquiry>
@@ -48,20 +51,35 @@ end
 
 ---@package
 ---@param whom string
+---@param work fun(): string
+---@param earlier_answer? string
+---@return jobrun.Inquiry
+function Provenance:inquire(whom, work, earlier_answer)
+  local inquiry = { whom = whom, began = system.clock(), expires = math.huge, waiting = {} }
+  errand.start("jobrun:source", work, self.leader.children, function(answer)
+    local now = system.clock()
+    inquiry.answer = answer
+    inquiry.expires = now + math.max(LEAST_SECONDS_FRESH, TIMES_ITS_COST * (now - inquiry.began))
+    if answer ~= "" and (earlier_answer or "") ~= "" and answer ~= earlier_answer then
+      warn_once(("the code has changed during the sweep, before run %s started"):format(self.status.number))
+    end
+    for _, action in pairs(inquiry.waiting) do
+      action(answer)
+    end
+  end)
+  return inquiry
+end
+
+---@package
+---@param whom string
 ---@param key string Tells it from other questions.
 ---@param work fun(): string
 ---@param take fun(provenance: jobrun.Provenance, answer: string)
 function Provenance:ask(whom, key, work, take)
   local inquiry = inquiries[whom .. key]
-  if not inquiry then
-    inquiry = { whom = whom, began = system.clock(), waiting = {} }
+  if not inquiry or system.clock() > inquiry.expires then
+    inquiry = self:inquire(whom, work, inquiry and inquiry.answer)
     inquiries[whom .. key] = inquiry
-    errand.start("jobrun:source", work, self.leader.children, function(answer)
-      inquiry.answer = answer
-      for _, action in pairs(inquiry.waiting) do
-        action(answer)
-      end
-    end)
   end
   if inquiry.answer then
     return take(self, inquiry.answer)
