@@ -149,6 +149,19 @@ def test_a_kill_at_any_change_of_the_disk_loses_no_run_and_repeats_none_that_fin
             assert sorted(finished) + ran(jobrun) == ["1", "2"], calls[number - 1]
 
 
+def test_a_stop_while_a_half_made_folder_is_watched_is_no_failure(jobrun):
+    stop_in_run_2(jobrun)
+    shutil.rmtree(jobrun.dir / "2-x=2")
+    jobrun.write(jobrun.dir / "2-x=2/config.yaml", "")
+    process = jobrun.start("resume", jobrun.dir)
+    assert "run 2 of 3" in process.stderr.readline()
+    process.terminate()
+    assert jobrun.finish(process, 143).err.endswith("2    2  stopped\n3    3  not started\n")
+    jobrun.write("go", "")
+    jobrun("resume", jobrun.dir)
+    assert [run["state"] for run in statuses(jobrun)] == ["succeeded"] * 3
+
+
 def test_the_table_is_stored_and_no_two_columns_have_one_name(jobrun):
     job = jobrun.job("ctx:log_metrics(1, { lr = ctx.opt.lr / 2, state = 'warm' })", "lr = 0")
     table = "run  lr  state      step  metrics.lr  metrics.state\n1    1   succeeded  1     0.5         warm\n"

@@ -33,13 +33,19 @@ LedSweep.__index = LedSweep
 
 ---A jobrun was killed while it readied the folder.
 ---@param run jobrun.Run
+---@return integer? stop_signal It came before that was certain.
 local function clear_abandoned_claim(run)
   local function is_claimed()
     return fs.exists(run.dir .. "/config.yaml") and not sweep_folder.has_begun(run.dir)
   end
-  if is_claimed() and not loop.pause(SECONDS_FOR_A_CLAIM) and is_claimed() then
+  if not is_claimed() then
+    return nil
+  end
+  local stop_signal = loop.pause(SECONDS_FOR_A_CLAIM)
+  if not stop_signal and is_claimed() then
     directory.withdraw(run)
   end
+  return stop_signal
 end
 
 ---@private
@@ -56,7 +62,10 @@ function LedSweep:conclusion_of(run, leader)
     log.say { ("run %d of %d: %s"):format(run.number, self.stored.entries[#self.stored.entries].number, settings) }
   end
   if self.is_resumed and not run.earlier then
-    clear_abandoned_claim(run)
+    local stop_signal = clear_abandoned_claim(run)
+    if stop_signal then
+      return { result = results.stopped_by(stop_signal), lacks_agents = false }
+    end
   end
   return led_runs.lead(run, leader)
 end
