@@ -344,6 +344,11 @@ function plan.freeze(runs)
   local frozen = {}
   for index, run in ipairs(runs) do
     run.templates, run.is_afresh = record.to_node(run.record), run.description.request.afresh or false
+    -- A sweep's runs mostly have the same, and each fork pays for all that is held.
+    local before = index > 1 and runs[index - 1].templates
+    if before and run.templates and tree.same(before, run.templates) then
+      run.templates = before
+    end
     if run.launch then
       run.launch, run.identity = read_only(run.launch), read_only(run.identity)
     end
