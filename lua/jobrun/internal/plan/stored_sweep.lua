@@ -1,6 +1,7 @@
 -- Stores a sweep's plan, so that the runs that never start can be planned again from it.
 local directory = require "jobrun.internal.rundir.directory"
 local fs = require "jobrun.internal.base.fs"
+local heap = require "jobrun.internal.base.heap"
 local sweep_axes = require "jobrun.internal.plan.sweep"
 local sweep_file = require "jobrun.internal.rundir.sweep_file"
 local text = require "jobrun.internal.base.text"
@@ -54,6 +55,7 @@ function stored_sweep.create(runs, request, folder)
     if not run then
       return nil
     end
+    heap.keep_small()
     local stored = stored_run(run, own_folder)
     table.insert(entries, { number = run.number, dir = run.dir, keys = keys, values = stored.values })
     return stored

@@ -1,6 +1,7 @@
 -- A sweep is a queue of runs above the coordinator, which knows nothing of it.
 local directory = require "jobrun.internal.rundir.directory"
 local fs = require "jobrun.internal.base.fs"
+local heap = require "jobrun.internal.base.heap"
 local lazy = require "jobrun.internal.base.lazy"
 local led_runs = require "jobrun.internal.supervisor.run"
 local log = require "jobrun.internal.base.log"
@@ -75,6 +76,7 @@ end
 ---@param leader jobrun.Leader
 ---@return jobrun.Conclusion
 function LedSweep:lead_one(run, leader)
+  heap.keep_small()
   local entry = self.entries[run.number]
   entry.status = { state = "running" } --[[@as jobrun.Status]]
   local conclusion, problem = user_error.catch(self.conclusion_of, self, run, leader)
