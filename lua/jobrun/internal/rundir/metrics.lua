@@ -14,7 +14,6 @@ local metrics = {}
 local BLOCK_BYTES = 1024 * 1024
 local SAMPLES, SAMPLE_BYTES = 500, 2048
 local LONGEST_SEARCH = 256 * 1024
-local NEWLINE = ("\n"):byte()
 
 ---@alias jobrun.Point {step: number, value: number}
 
@@ -273,11 +272,8 @@ end
 ---@return string line
 ---@return integer after
 local function line_around(lines, at)
-  while at > 1 and lines:byte(at - 1) ~= NEWLINE do
-    at = at - 1
-  end
-  local after = lines:find("\n", at, true) or #lines + 1
-  return lines:sub(at, after - 1), after
+  local start, after = lines:sub(1, at):match "^.*\n()" or 1, lines:find("\n", at, true) or #lines + 1
+  return lines:sub(start, after - 1), after
 end
 
 ---The first line with a number for the metric, of those that start in a part of the file.
