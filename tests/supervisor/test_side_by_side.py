@@ -236,6 +236,19 @@ def test_the_live_table_has_each_metrics_last_value_and_cuts_no_number(jobrun):
         jobrun.finish(process)
 
 
+def test_the_live_table_shows_a_stop_and_a_second_ctrl_c_kills_every_run(jobrun):
+    deaf = ["sh", "-c", "trap '' INT TERM; touch deaf-${x}; sleep 1000"]
+    with terminal(24, 80) as (options, shows):
+        words = ["--dir", jobrun.dir, "--grace", 1000, "--parallel", 2, "--sweep", "x=[1,2,3]", *deaf]
+        process = jobrun.start("exec", *words, **options)
+        wait_until(lambda: len(list(jobrun.folder.glob("deaf-*"))) == 2)
+        process.send_signal(signal.SIGINT)
+        wait_until(lambda: shows(r"\n1 +1 +stopping .*\n2 +2 +stopping "), "the stop")
+        process.send_signal(signal.SIGINT)
+        jobrun.finish(process, 130)
+    assert states(jobrun) == ["stopped", "stopped", "not started"]
+
+
 def test_what_cannot_go_side_by_side_is_refused(jobrun):
     words = [jobrun.job("print(ctx.world_size)", "n = 0"), "--sweep", "n=[1,2]"]
     for node in run_nodes(jobrun, (1, 1), "--parallel", 2, *words, status=2):

@@ -43,10 +43,10 @@ end
 ---@private
 ---@return string
 function LiveTable:text()
-  local rows = {}
+  local rows, verb = {}, loop.stop_signal() and "stopping" or "running"
   for index, row in ipairs(self.running) do
     row.metrics = row.read_metrics()
-    row.state = ("running %s%s"):format(text.duration(system.clock() - row.began), row.place)
+    row.state = ("%s %s%s"):format(verb, text.duration(system.clock() - row.began), row.place)
     rows[index] = row
   end
   table.move(self.ended, 1, #self.ended, #rows + 1, rows)
