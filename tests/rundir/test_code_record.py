@@ -82,6 +82,17 @@ def test_secrets_and_huge_changes_are_named_and_left_out(project):
     assert "the code has changed" in project("resume", project.dir).err
 
 
+def test_the_diff_brings_the_code_back_beside_a_changed_binary_file(project):
+    commit(project, project.write("weights.bin", b"\0one"))
+    project.write("weights.bin", b"\0two")
+    project.write("code.txt", "two\n")
+    project.run(1, "c.yaml")
+    assert "# left out, since it is binary or very large: a/weights.bin" in (project.dir / "source.diff").read_text()
+    git(project, "checkout", ".")
+    git(project, "apply", project.dir / "source.diff")
+    assert (project.folder / "code.txt").read_text() == "two\n"
+
+
 def test_no_program_of_the_repositorys_configuration_runs(project):
     witness = program(project, "witness", f"touch {project.folder}/ran; cat")
     commit(project, project.write(".gitattributes", "code.txt filter=a diff=a\nc.yaml filter=b"))

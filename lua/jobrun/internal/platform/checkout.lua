@@ -76,6 +76,9 @@ local function within_limits(diff, is_whole)
       why = "may hold a secret"
     elseif #patch > MOST_FOR_A_FILE or bytes + #patch > MOST_IN_ALL or last == #diff and not is_whole then
       why = "is too large"
+    elseif patch:find("\nBinary files ", 1, true) then
+      -- `git apply` would refuse the whole diff.
+      why = "is binary or very large"
     end
     if not why then
       table.insert(patches, patch)
