@@ -147,7 +147,8 @@ static void erase_footer(struct sink *sink)
 static void draw_footer(struct sink *sink)
 {
     bool is_due = sink->footer.length > 0 && sink->footer_lines == 0;
-    if (!is_due || sink->is_closed || sink->open_line != NULL || sink->is_on_drawn_row || sink->rows_below > 0 || backlog(sink) > PIPE_BUF)
+    if (!is_due || sink->is_closed || sink->open_line != NULL || sink->is_on_drawn_row ||
+        sink->rows_below > 0 || backlog(sink) > PIPE_BUF)
         return;
     jr_buffer_append(&sink->queue, "\033[?7l", strlen("\033[?7l"));
     jr_buffer_append(&sink->queue, sink->footer.data, sink->footer.length);

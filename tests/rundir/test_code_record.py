@@ -96,9 +96,15 @@ def test_the_diff_brings_the_code_back_beside_a_changed_binary_file(project):
 def test_no_program_of_the_repositorys_configuration_runs(project):
     witness = program(project, "witness", f"touch {project.folder}/ran; cat")
     commit(project, project.write(".gitattributes", "code.txt filter=a diff=a\nc.yaml filter=b"))
-    for key in (
-        "core.fsmonitor core.pager diff.external diff.a.textconv diff.a.command filter.a.clean filter.b.process".split()
-    ):
+    for key in [
+        "core.fsmonitor",
+        "core.pager",
+        "diff.external",
+        "diff.a.textconv",
+        "diff.a.command",
+        "filter.a.clean",
+        "filter.b.process",
+    ]:
         git(project, "config", key, witness)
     git(project, "config", "filter.a.required", "true")
     (project.folder / ".git/hooks").mkdir(exist_ok=True)
