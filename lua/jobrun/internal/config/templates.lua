@@ -24,6 +24,7 @@ local templates = {}
 ---@field matches table<string, {[1]: string[]?, [2]: string?}>
 ---@field loaded table<string, {[1]: jobrun.Node?, [2]: string?}>
 ---@field loaded_nodes integer
+---@field best_runs? table<string, jobrun.BestRun>
 ---@field eval_budget? jobrun.Budget
 
 ---The expansion of one string. A step that has no value returns false, having said why.
@@ -213,7 +214,7 @@ end
 ---@param name string
 ---@return false
 function Expansion:fail_as_unknown(name)
-  local known = { "env", "eval", "flags", "glob", "latest", "load", "now", "oc.select", "rank", "run" }
+  local known = { "best", "env", "eval", "flags", "glob", "latest", "load", "now", "oc.select", "rank", "run" }
   for _, own in ipairs(text.sorted_keys(self.resolver.job:template_hooks())) do
     table.insert(known, own)
   end

@@ -1,6 +1,7 @@
 -- A sweep is a queue of runs above the coordinator, which knows nothing of it.
 local directory = require "jobrun.internal.rundir.directory"
 local fs = require "jobrun.internal.base.fs"
+local heap = require "jobrun.internal.base.heap"
 local lazy = require "jobrun.internal.base.lazy"
 local led_runs = require "jobrun.internal.supervisor.run"
 local log = require "jobrun.internal.base.log"
@@ -33,13 +34,19 @@ LedSweep.__index = LedSweep
 
 ---A jobrun was killed while it readied the folder.
 ---@param run jobrun.Run
+---@return integer? stop_signal It came before that was certain.
 local function clear_abandoned_claim(run)
   local function is_claimed()
     return fs.exists(run.dir .. "/config.yaml") and not sweep_folder.has_begun(run.dir)
   end
-  if is_claimed() and not loop.pause(SECONDS_FOR_A_CLAIM) and is_claimed() then
+  if not is_claimed() then
+    return nil
+  end
+  local stop_signal = loop.pause(SECONDS_FOR_A_CLAIM)
+  if not stop_signal and is_claimed() then
     directory.withdraw(run)
   end
+  return stop_signal
 end
 
 ---@private
@@ -56,7 +63,10 @@ function LedSweep:conclusion_of(run, leader)
     log.say { ("run %d of %d: %s"):format(run.number, self.stored.entries[#self.stored.entries].number, settings) }
   end
   if self.is_resumed and not run.earlier then
-    clear_abandoned_claim(run)
+    local stop_signal = clear_abandoned_claim(run)
+    if stop_signal then
+      return { result = results.stopped_by(stop_signal), lacks_agents = false }
+    end
   end
   return led_runs.lead(run, leader)
 end
@@ -66,6 +76,7 @@ end
 ---@param leader jobrun.Leader
 ---@return jobrun.Conclusion
 function LedSweep:lead_one(run, leader)
+  heap.keep_small()
   local entry = self.entries[run.number]
   entry.status = { state = "running" } --[[@as jobrun.Status]]
   local conclusion, problem = user_error.catch(self.conclusion_of, self, run, leader)
@@ -144,7 +155,7 @@ end
 ---@param runs jobrun.Run[]
 ---@return jobrun.Sharing? sharing Nil if they go one after another.
 function sweep.plan_sharing(runs)
-  local wanted = runs[1].launch.parallel
+  local wanted = runs[1].launch.parallel or 1
   for _, setting in ipairs(runs[1].combination) do
     if setting.key == "launch.parallel" then
       user_error.raise "launch.parallel holds for the whole sweep, so it can't be swept"
