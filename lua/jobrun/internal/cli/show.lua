@@ -6,7 +6,6 @@ local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local modules = require "jobrun.internal.config.modules"
 local output = require "jobrun.internal.cli.output"
-local plain = require "jobrun.internal.data.plain"
 local plan = require "jobrun.internal.plan"
 local sweep = require "jobrun.internal.plan.sweep"
 local text = require "jobrun.internal.base.text"
@@ -15,14 +14,14 @@ local user_error = require "jobrun.internal.base.user_error"
 local yaml_writer = require "jobrun.internal.data.yaml_writer"
 
 local explain = lazy "jobrun.internal.cli.explain"
-local json_writer = lazy "jobrun.internal.data.json_writer"
+local resolved = lazy "jobrun.internal.data.resolved"
 
 ---@param request jobrun.Request
 ---@param node jobrun.Node
 ---@return string
 local function formatted(request, node)
   if request.json then
-    return json_writer.encode(plain.from_node(node), "  ") .. "\n"
+    return resolved.json(node)
   end
   return yaml_writer.encode(node)
 end
@@ -38,7 +37,7 @@ local function raw(request)
   local hooks = root.fields and root.fields.hooks
   if hooks and hooks.fields then
     for _, hook in pairs(hooks.fields) do
-      if type(hook.value) == "function" or hook == hooks.fields.job then
+      if type(hook.value) == "function" or hook == hooks.fields.job or hook == hooks.fields.templates then
         return formatted(request, tree.without(root, { hooks = true }))
       end
     end
@@ -52,8 +51,7 @@ local function text_of(request)
   if request.raw then
     return raw(request)
   end
-  local job = description.read(request)
-  local runs = plan.runs(job)
+  local runs = plan.runs(description.read(request))
   local is_sweep = #runs[1].combination > 0
   if is_sweep and request.json and not request.explain then
     local all = tree.list(runs[1].tree)
@@ -69,7 +67,7 @@ local function text_of(request)
       pieces[#pieces + 1] = ("--- # run %d of %d: %s\n"):format(index, #runs, settings)
     end
     if request.explain then
-      pieces[#pieces + 1] = explain.key(job, run, request.explain)
+      pieces[#pieces + 1] = explain.key(run, request.explain)
     else
       pieces[#pieces + 1] = formatted(request, run.tree)
     end

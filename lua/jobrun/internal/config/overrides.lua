@@ -3,7 +3,9 @@ local declarations = require "jobrun.internal.config.declarations"
 local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
+local lint = require "jobrun.internal.config.lint"
 local merge = require "jobrun.internal.config.merge"
+local option_types = require "jobrun.internal.config.option_types"
 local scalar = require "jobrun.internal.data.scalar"
 local settings = require "jobrun.internal.config.settings"
 local spelling = require "jobrun.internal.base.spelling"
@@ -25,13 +27,21 @@ local MOST_SUGGESTIONS = 200000
 ---@field typed? string Its value as typed; a bare flag has none.
 ---@field value? jobrun.Node In place of that.
 ---@field adds? boolean The key need not exist.
+---@field forces? boolean It is about a key, also if a group has that name.
+---@field removes? boolean A value, if it has one, is what the key must hold.
 ---@field otherwise? string The setting that it means, if the job has no such key.
+
+---@class jobrun.Applied
+---@field key string
+---@field node jobrun.Node
+---@field is_choice? boolean A file set it, which the command line chose.
 
 ---@class jobrun.Overriding
 ---@field editor jobrun.Editor
 ---@field declarations jobrun.Declarations
 ---@field problems jobrun.Problems
----@field applied {key: string, node: jobrun.Node}[] What was set, in order.
+---@field applied jobrun.Applied[] What was set, in order.
+---@field composition? jobrun.Composition
 ---@field prefix? string[] Where the editor's tree is in the description.
 
 ---Only brackets and quotes bring in YAML's syntax, so `*.tar`, `a: b` and `#1` arrive as typed.
@@ -90,7 +100,7 @@ local function value_of(context, override, name, old, declared)
   if override.value then
     local value = override.value --[[@as jobrun.Node]]
     local is_text = value.text and not tree.is_absent(value) and not declared and holds_text(old)
-    if is_text then
+    if is_text and not override.source.dialect then
       return { value = value.text, source = value.source, line = value.line, layer = value.layer }
     end
     return value
@@ -126,6 +136,7 @@ local function warn_of_new_type(context, name, old, new)
     elseif new.value:find("^[-+]?%d+,%d") then
       hint = "; a number has a decimal point, not a comma"
     end
+    hint = hint .. option_types.sweep_hint(new)
     context.problems:warn_at(new, name, ("%s replaces %s%s"):format(tree.describe(new), tree.describe(old), hint))
   elseif old.value == nil and new.value ~= nil and not tree.is_absent(new) and not tree.is_template(new) then
     context.problems:warn_at(new, name, ("%s replaces %s"):format(tree.describe(new), tree.describe(old)))
@@ -213,7 +224,10 @@ local function obstacle(context, override, target)
   for _, name in ipairs(text.sorted_keys(context.declarations.by_name)) do
     known[#known + 1] = name
   end
-  local hint = spelling.key_hint(target.name, known)
+  local hint = context.composition and context.composition:hint(override.key) or ""
+  if hint == "" then
+    hint = spelling.key_hint(target.name, known)
+  end
   for _, setting in ipairs(settings.launch) do
     if hint == "" and spelling.nearest(target.name, { setting.key }) then
       hint = ("; did you mean --%s?"):format((setting.key:gsub("_", "-")))
@@ -240,6 +254,24 @@ end
 
 ---@param context jobrun.Overriding
 ---@param override jobrun.Override
+---@param target jobrun.Target
+local function remove(context, override, target)
+  local origin = override --[[@as any]]
+  local old = target.deepest
+  if target.found < #target.keys then
+    local hint = spelling.key_hint(target.name, keypath.all(context.editor.root, MOST_SUGGESTIONS))
+    return context.problems:add_at(origin, target.name, "the job sets no such key, so it can't be removed" .. hint)
+  end
+  local expected = override.typed and value_of(context, override, target.name, old, target.declared)
+  if expected and not tree.same(expected, old) then
+    local message = ("it holds %s, so it isn't removed; leave the value out"):format(tree.describe(old))
+    return context.problems:add_at(origin, target.name, message)
+  end
+  context.editor:remove(target.keys)
+end
+
+---@param context jobrun.Overriding
+---@param override jobrun.Override
 function overrides.apply(context, override)
   local origin = override --[[@as any]]
   if
@@ -256,7 +288,7 @@ function overrides.apply(context, override)
     name = pair.from[tonumber(side)] or name
   end
   local target = locate(context, name)
-  if not target.is_known and override.key:find("-", 1, true) then
+  if not target.is_known and override.key:find("-", 1, true) and not (override.adds and override.source.dialect) then
     local respelled = locate(context, (override.key:gsub("%-", "_")))
     if respelled.is_known then
       target = respelled
@@ -269,6 +301,8 @@ function overrides.apply(context, override)
   local old = target.found == #target.keys and target.deepest or nil
   if not old and tree.is_template(target.deepest) and target.found > 0 then
     return put_off(context, override, target)
+  elseif override.removes then
+    return remove(context, override, target)
   end
   local problem = not old and obstacle(context, override, target)
   if problem then
@@ -294,6 +328,11 @@ function overrides.apply(context, override)
   elseif value then
     if old and not target.declared then
       warn_of_new_type(context, target.name, old, value)
+    end
+    local holder = context.editor.root
+    for index = 1, target.found do
+      lint.check_item(holder, origin, target.name, context.problems)
+      holder = assert(keypath.child(holder, target.keys[index]))
     end
     context.editor:set(target.keys, value)
     table.insert(context.applied, { key = target.name, node = value })

@@ -188,7 +188,8 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---@field key? string Under `launch`.
 ---@field takes? string What its flag takes, for --help.
 ---@field gives_way? boolean It came after the first release. So after CONFIG, its flag means the job's own key of that
----name, if there is one; and in `exec`, a beginning that fits an older flag too means that one.
+---name, if there is one; and in `exec`, a beginning that fits an older flag too means that one. It has no `default`,
+---which would change the descriptions of released runs.
 ---@field words? any[] Values that its check takes besides those of its type.
 ---@field shown_as? string Its type for editors, where overrides must reach its check as text.
 
@@ -223,10 +224,14 @@ settings.launch = {
     help = "the ranks' Python (default: $PYTHON_EXEC, or python3)" },
   declare { key = "preload", type = "list", check = check_modules, takes = "MODULE,...", gives_way = true,
     help = "what one Python imports for the node; ranks start as forks of it" },
-  declare { key = "inspect", type = "boolean", default = true, takes = "true|false", gives_way = true,
-    help = "look into Python ranks for their stacks and collectives" },
+  declare { key = "inspect", type = "boolean", takes = "true|false", gives_way = true,
+    help = "look into Python ranks for their stacks and collectives (default: true)" },
   declare { key = "parallel", type = "string", check = check_parallel, min = 1, shown_as = "integer", words = { "auto" },
-    default = 1, takes = "N|auto", gives_way = true, help = "how many of a sweep's runs go at once" },
+    takes = "N|auto", gives_way = true, help = "how many of a sweep's runs go at once (default: 1)" },
+  declare { key = "dialect", type = "choice", choices = { "jobrun", "hydra" }, gives_way = true,
+    help = "hydra: read the config, and the files below it, as Hydra does (default: jobrun)" },
+  declare { key = "fallback_seed", type = "integer", takes = "N", gives_way = true,
+    help = "the master seed where the Hydra dialect leaves `seed` null (default: drawn, and recorded)" },
   declare { key = "print", type = "choice", choices = { "main", "all" }, default = "main",
     help = "whose stdout reaches the terminal" },
   declare { key = "stdin", type = "integer", min = 0, default = 0, takes = "RANK",
@@ -284,7 +289,7 @@ settings.top_level = {
 -- stylua: ignore
 ---The top-level keys that hold no single value, with their types for editors.
 settings.structure = {
-  { name = "extends", json = { "string", "array", "null" }, lua = "string|string[]", help = "files to merge under this one" },
+  { name = "extends", json = { "string", "array", "null" }, lua = "string|(string|table<string, any>)[]", help = "files and groups to merge under this one" },
   { name = "hooks", json = { "string", "null" }, lua = "jobrun.Hooks|string", help = "functions, or a module that returns them" },
   { name = "options", json = { "object", "null" }, lua = "table<string, table>", help = "declared options, by key" },
   { name = "sweep", json = { "object", "string", "null" }, lua = "table<string, any>", help = "lists by key: one run for each combination" },
@@ -302,14 +307,17 @@ end
 
 ---@param stem string The config's.
 ---@param seed integer For a job that gives none.
+---@param dialect? string
 ---@return jobrun.Option[]
-function settings.all(stem, seed)
+function settings.all(stem, seed, dialect)
   local all, defaults = {}, { name = stem, seed = seed, ["launch.id"] = stem }
   for _, list in ipairs { settings.top_level, settings.launch } do
     for _, setting in ipairs(list) do
       local default = defaults[setting.name]
       if default then
         all[#all + 1] = declare { name = setting.name, type = setting.type, check = setting.check, default = default }
+        -- Hydra's programs take null for "don't seed".
+        all[#all].optional = dialect ~= nil and setting.name == "seed"
       else
         all[#all + 1] = setting
       end

@@ -3,6 +3,7 @@ local file = require "jobrun.internal.data.file"
 local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
+local lint = require "jobrun.internal.config.lint"
 local null = require("jobrun.internal.data.scalar").null
 local option_types = require "jobrun.internal.config.option_types"
 local text = require "jobrun.internal.base.text"
@@ -10,6 +11,8 @@ local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
 local eval = lazy "jobrun.internal.config.eval"
+local template_arguments = lazy "jobrun.internal.config.template_arguments"
+local template_best = lazy "jobrun.internal.config.template_best"
 local template_flags = lazy "jobrun.internal.config.template_flags"
 
 ---By what stands before the colon.
@@ -27,7 +30,19 @@ local function find_key(expansion, name)
   for _ = 1, #dots do
     start = start.parent or start
   end
-  return expansion.resolver:find(keypath.split(rest), start)
+  return expansion:follow(keypath.split(rest), start)
+end
+
+---@param expansion jobrun.Expansion
+---@param place jobrun.Place
+---@return jobrun.Node|false
+local function referred_value(expansion, place)
+  local node = expansion:value_of(place)
+  if node and node.value ~= nil then
+    -- An error about the value belongs to the line that refers to it.
+    return expansion:literal(node.value)
+  end
+  return node
 end
 
 ---@param expansion jobrun.Expansion
@@ -46,12 +61,28 @@ function template_kinds.reference(expansion, parts)
     end
     return expansion:fail(("${%s}: %s%s"):format(text.excerpt(name), problem, hint))
   end
-  local node = place and expansion:value_of(place)
-  if node and node.value ~= nil then
-    -- An error about the value belongs to the line that refers to it.
-    return { value = node.value, source = expansion.node.source, line = expansion.node.line, is_literal = true }
+  return place and referred_value(expansion, place)
+end
+
+---@param expansion jobrun.Expansion
+---@param parts jobrun.Parts
+---@return jobrun.Node|false
+kinds["oc.select"] = function(expansion, parts)
+  local arguments = template_arguments.read(expansion, parts)
+  if arguments and arguments.count ~= 1 and arguments.count ~= 2 then
+    return expansion:fail "oc.select takes a key and perhaps a default, as in ${oc.select:train.lr,0.1}"
   end
-  return node
+  local name = arguments and arguments:text(1)
+  if not (arguments and name) then
+    return false
+  end
+  local place, problem = find_key(expansion, name)
+  if not problem and not (place and expansion:is_unset(place)) then
+    return place and referred_value(expansion, place)
+  elseif arguments.count == 2 then
+    return arguments:value(2)
+  end
+  return expansion:literal(null)
 end
 
 ---@param parts jobrun.Parts
@@ -75,6 +106,19 @@ local function split_at_comma(parts)
 end
 
 ---@param expansion jobrun.Expansion
+---@param name string
+---@return jobrun.Node|false value Null if it isn't set.
+function template_kinds.variable(expansion, name)
+  return expansion:input("env:" .. name, function()
+    local set = os.getenv(name)
+    if set and not utf8.len(set) then
+      return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
+    end
+    return expansion:literal(set or null)
+  end)
+end
+
+---@param expansion jobrun.Expansion
 ---@param parts jobrun.Parts
 ---@return jobrun.Node|false
 function kinds.env(expansion, parts)
@@ -83,13 +127,7 @@ function kinds.env(expansion, parts)
   if not name then
     return false
   end
-  local value = expansion:input("env:" .. name, function()
-    local set = os.getenv(name)
-    if set and not utf8.len(set) then
-      return expansion:fail(("the variable %s is not UTF-8 text"):format(name))
-    end
-    return expansion:literal(set or null)
-  end)
+  local value = template_kinds.variable(expansion, name)
   if not value then
     return false
   elseif not tree.is_absent(value) then
@@ -119,8 +157,9 @@ function kinds.now(expansion, parts)
   if not format then
     return false
   end
-  local now = expansion.resolver.surroundings.now
-  local ok, formatted = pcall(os.date, format:gsub("%%.", { ["%s"] = now }), now)
+  local shared = expansion.resolver.surroundings
+  local beyond_c = { ["%s"] = shared.now, ["%f"] = ("%06d"):format(shared.microseconds) }
+  local ok, formatted = pcall(os.date, format:gsub("%%.", beyond_c), shared.now)
   if not ok or type(formatted) ~= "string" or format == "" then
     return expansion:fail(("%s is no format of C's strftime, such as %%Y%%m%%d-%%H%%M%%S"):format(text.quote(format)))
   end
@@ -168,6 +207,11 @@ local function load_match(expansion, pattern)
   if not loaded[1] then
     return expansion:fail(loaded[2] or "")
   end
+  local source = loaded[1].source
+  local written = source.content:find("${", 1, true) and lint.find_template_text(loaded[1])
+  if written then
+    return expansion:with_loaded_templates(loaded[1], written)
+  end
   return loaded[1]
 end
 
@@ -190,6 +234,7 @@ end
 kinds.glob = of_files("glob", match, "one")
 kinds.latest = of_files("latest", match, "latest")
 kinds.load = of_files("load", load_match, "one")
+kinds.best = template_best
 
 ---@param expansion jobrun.Expansion
 ---@param parts jobrun.Parts

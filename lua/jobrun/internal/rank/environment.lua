@@ -1,5 +1,6 @@
 -- The variables that each rank gets: torchrun's, jobrun's, and the job's own.
 local layout = require "jobrun.internal.plan.layout"
+local resolved = require "jobrun.internal.data.resolved"
 local system = require "jobrun.internal.c.system"
 local tree = require "jobrun.internal.data.tree"
 
@@ -57,7 +58,7 @@ function environment.of(launched, rank, further, own)
     TORCHELASTIC_MAX_RESTARTS = run.launch.max_restarts,
     TORCHELASTIC_RUN_ID = run.launch.id,
     JOBRUN_DIR = start.dir,
-    JOBRUN_SEED = run.tree.fields.seed.value,
+    JOBRUN_SEED = resolved.master_seed(run.tree),
     JOBRUN_RESUMED = start.resumed and 1 or 0,
     JOBRUN_CONFIG = run.traits.reads_config_json and start.dir .. "/config.json",
     -- A rank that prints its variables would put it in a log.

@@ -3,6 +3,7 @@ local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
 local plain = require "jobrun.internal.data.plain"
+local resolved = require "jobrun.internal.data.resolved"
 local status_file = require "jobrun.internal.rundir.status_file"
 local stored_description = require "jobrun.internal.rundir.stored_description"
 local system = require "jobrun.internal.c.system"
@@ -154,7 +155,7 @@ local function occupy(run, request, locks)
   local status = directory.origin_of(run, request) --[[@as jobrun.Status]]
   local is_private = directory.store_description(run, status, earlier and earlier.attempts)
   status.state, status.attempts, status.dir = "running", earlier and earlier.attempts or 0, fs.absolute(run.dir)
-  status.name, status.seed = run.tree.fields.name.value, run.tree.fields.seed.value
+  status.name, status.seed = run.tree.fields.name.value, resolved.master_seed(run.tree)
   status.host, status.pid = system.host(), system.pid()
   status.slurm_restarts = status.slurm_job and math.tointeger(tonumber(os.getenv("SLURM_RESTART_COUNT")))
   status.started = status_file.timestamp()

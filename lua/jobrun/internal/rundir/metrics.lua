@@ -14,7 +14,6 @@ local metrics = {}
 local BLOCK_BYTES = 1024 * 1024
 local SAMPLES, SAMPLE_BYTES = 500, 2048
 local LONGEST_SEARCH = 256 * 1024
-local NEWLINE = ("\n"):byte()
 
 ---@alias jobrun.Point {step: number, value: number}
 
@@ -180,6 +179,30 @@ function metrics.read(dir)
   return last
 end
 
+---For a file that is growing. Each call takes the whole lines that are new, or at most the last block of them.
+---@param dir string
+---@return fun(): jobrun.LastMetrics
+function metrics.follow(dir)
+  local last, offset = { names = {}, values = {}, starts = {} }, 0
+  return function()
+    local file <close> = open(dir)
+    local size = file and file:seek("end")
+    if not (file and size) then
+      return last
+    elseif size < offset then
+      last, offset = { names = {}, values = {}, starts = {} }, 0
+    end
+    local from = math.max(offset, size - BLOCK_BYTES)
+    local block = file:seek("set", from) and file:read(size - from)
+    local lines = block and block:match("^.*\n")
+    if lines then
+      take_block(last, lines, from)
+      offset = from + #lines
+    end
+    return last
+  end
+end
+
 ---The last value of each metric.
 ---@param dir string
 ---@return string[] names
@@ -249,11 +272,8 @@ end
 ---@return string line
 ---@return integer after
 local function line_around(lines, at)
-  while at > 1 and lines:byte(at - 1) ~= NEWLINE do
-    at = at - 1
-  end
-  local after = lines:find("\n", at, true) or #lines + 1
-  return lines:sub(at, after - 1), after
+  local start, after = lines:sub(1, at):match "^.*\n()" or 1, lines:find("\n", at, true) or #lines + 1
+  return lines:sub(start, after - 1), after
 end
 
 ---The first line with a number for the metric, of those that start in a part of the file.

@@ -1,8 +1,8 @@
 -- config.yaml, and the files that follow from it. docs/runs.md has their formats. A failure is refused.
 local fs = require "jobrun.internal.base.fs"
-local json_writer = require "jobrun.internal.data.json_writer"
 local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
+local resolved = require "jobrun.internal.data.resolved"
 local status_file = require "jobrun.internal.rundir.status_file"
 local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
@@ -82,7 +82,7 @@ end
 ---@param description jobrun.Node
 ---@return string
 function stored_description.json(description)
-  return json_writer.encode(plain.from_node(description), "  ") .. "\n"
+  return resolved.json(description)
 end
 
 ---@class jobrun.Storing
