@@ -43,6 +43,11 @@ function cases.a_rank_that_has_gone_on_from_another_call_is_a_mismatch()
   check.equal(culprit.rank, 2)
 end
 
+function cases.of_two_ranks_that_disagree_neither_is_blamed()
+  local lines, culprit = hang.explain(resolved { facts { w = { 2, "f()..." } }, facts { w = { 2, "g()..." } } })
+  check.equal({ #lines, culprit }, { 3 })
+end
+
 function cases.groups_that_are_entered_in_different_orders_wait_for_each_other()
   local lines, culprit =
     hang.explain(resolved { facts { a = { 2, "f()..." }, b = { 2 } }, facts { a = { 2 }, b = { 2, "g()..." } } })

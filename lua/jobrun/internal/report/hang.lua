@@ -193,7 +193,7 @@ function hang.explain(states)
     end
   )
   if states.mismatch then
-    return lines, states.ranks[states.mismatch.sides[1].ranks[1] + 1]
+    return lines, states.mismatch.odd_rank and states.ranks[states.mismatch.odd_rank + 1]
   end
   for _, group in ipairs(strays) do
     if group.first.raised then

@@ -42,6 +42,7 @@ local MOST_AWAITED = 8
 ---@field number integer
 ---@field label string Of its group.
 ---@field sides {text: string, ranks: integer[]}[] The smallest first.
+---@field odd_rank? integer Of that side, unless another may be as small.
 
 ---@param ranks jobrun.RankState[]
 ---@return table<string, {size: integer, members: integer[]}> by_name
@@ -242,6 +243,9 @@ local function compare_calls(ranks, groups)
       local sides, time = sides_of(collective), collective.arrivals[1].call.time
       if #sides > 1 and time < mismatch_time then
         mismatch, mismatch_time = { number = collective.number, label = label_of(group, #ranks), sides = sides }, time
+        if #sides[1].ranks < #sides[2].ranks + group.size - #collective.arrivals then
+          mismatch.odd_rank = sides[1].ranks[1]
+        end
       end
       if #collective.arrivals == group.size then
         charge_last(collective, seconds)
