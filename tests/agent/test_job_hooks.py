@@ -4,7 +4,7 @@ import json
 
 import pytest
 from cluster import run_nodes
-from harness import needs_mpi
+from harness import needs_mpi, wait_until
 from hook_jobs import lua_job, shell_job, table_of
 from other_launchers import MPIRUN
 
@@ -75,6 +75,15 @@ def test_before_command_changes_each_ranks_words_and_variables(jobrun):
 def test_a_command_that_cannot_be_is_named(jobrun, body, expected):
     err = jobrun.run(1, shell_job(jobrun, "true", before_command=body), status=1).err
     assert "the job hook before_command failed: job.lua:2: " in err and expected in err
+
+
+def test_a_stop_ends_a_program_that_a_job_hook_runs(jobrun):
+    hook = """require("jobrun.process").run { "sh", "-c", "touch started; sleep 1000" }"""
+    process = jobrun.start("--grace", 1000, shell_job(jobrun, "touch ran", prepare=hook))
+    wait_until((jobrun.folder / "started").exists, "the hook's program")
+    process.terminate()
+    jobrun.finish(process, 143)
+    assert not (jobrun.folder / "ran").exists()
 
 
 def test_on_output_gets_all_of_rank_0s_lines_in_order_and_none_of_an_earlier_start(jobrun):

@@ -94,6 +94,17 @@ def test_flags_choose_what_is_shown_and_the_logs_get_all(jobrun, flags, out, err
     assert sorted(jobrun.log(1).split()) == ["e", "o"]
 
 
+def test_sparks_flags_alone_start_main_py(jobrun):
+    jobrun.write("main.py", DUMP)
+    jobrun("exec", "--ngpu_per_node=2", "--exp_name", "x", "--bs = 4")
+    assert dumps(jobrun, 2)[1]["argv"] == ["--local_rank=1", "--exp_name", "x", "--bs=4"]
+    assert jobrun("exec", "--ngpu_per_node=1", "--no-python", "echo", "own").out == "own\n"
+
+
+def test_a_newer_flag_takes_no_beginning_from_a_released_one(jobrun):
+    assert jobrun("exec", "--in", "lo", "--no-python", "printenv", "GLOO_SOCKET_IFNAME").out == "lo\n"
+
+
 def test_sparks_launch_script(jobrun):
     words = [
         "--main_py_relpath",

@@ -104,7 +104,7 @@ end
 
 ---@param words string[]
 ---@return jobrun.ExecLine
-return function(words)
+local function parse(words)
   local line, at, spark_from = { given = {}, own = {}, args = {} }, 1, nil
   read_variables(line)
   for index, word in ipairs(words) do
@@ -146,4 +146,34 @@ return function(words)
   end
   line.program = line.given["main-py-relpath"]
   return line
+end
+
+---@param words string[]
+---@return string[]? words With SparK's default program, if they have a flag of SparK's and name no script.
+local function with_default_program(words)
+  local first
+  for index, word in ipairs(words) do
+    local name = split_flag(word)
+    if word:find("%.py$") or name == "main-py-relpath" then
+      return nil
+    elseif not first and name and (FLAGS[name] or {}).is_sparks then
+      first = index
+    end
+  end
+  if first then
+    local completed = table.move(words, 1, #words, 1, {})
+    table.insert(completed, first, "--main_py_relpath=main.py")
+    return completed
+  end
+end
+
+---@param words string[]
+---@return jobrun.ExecLine
+return function(words)
+  local completed = with_default_program(words)
+  local line = completed and user_error.catch(parse, words)
+  if line and line.program then
+    return line
+  end
+  return parse(completed or words)
 end
