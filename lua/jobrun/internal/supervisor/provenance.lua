@@ -42,9 +42,10 @@ local Provenance = {}
 Provenance.__index = Provenance
 
 ---@param warning? string
-local function warn_once(warning)
-  if warning and not was_said[warning] then
-    was_said[warning] = true
+---@param topic? string For one whose words vary.
+local function warn_once(warning, topic)
+  if warning and not was_said[topic or warning] then
+    was_said[topic or warning] = true
     log.warn("%s", warning)
   end
 end
@@ -61,7 +62,8 @@ function Provenance:inquire(whom, work, earlier_answer)
     inquiry.answer = answer
     inquiry.expires = now + math.max(LEAST_SECONDS_FRESH, TIMES_ITS_COST * (now - inquiry.began))
     if answer ~= "" and (earlier_answer or "") ~= "" and answer ~= earlier_answer then
-      warn_once(("the code has changed during the sweep, before run %s started"):format(self.status.number))
+      local warning = "the code has changed during the sweep, before run %s started"
+      warn_once(warning:format(self.status.number), "an edit")
     end
     for _, action in pairs(inquiry.waiting) do
       action(answer)
