@@ -12,7 +12,7 @@ local user_error = require "jobrun.internal.base.user_error"
 ---@return table
 local function as_data(entry)
   ---@type table
-  local shown = entry.status or { state = sweep_table.state_of(nil), attempts = 0 }
+  local shown = entry.status or entry.progress or { state = sweep_table.state_of(entry), attempts = 0 }
   local names, values = metrics.last(entry.dir)
   shown.number, shown.dir, shown.settings = shown.number or entry.number, entry.dir, plain.ordered(entry.keys, {})
   for index, key in ipairs(entry.keys) do
@@ -33,7 +33,7 @@ local function read(folder)
   end
   for _, entry in ipairs(sweep and sweep.entries or {}) do
     if not entry.status and user_error.catch(sweep_folder.has_begun, entry.dir) ~= false then
-      entry.status = { state = "unreadable" } --[[@as jobrun.Status]]
+      entry.progress = { state = "unreadable" }
     end
   end
   return sweep

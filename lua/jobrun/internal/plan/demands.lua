@@ -109,8 +109,8 @@ function demands.of(runs, machine)
     uses_gpus[index] = machine.gpus[1] ~= nil and demands.may_use_gpus(run)
     table.insert(uses_gpus[index] and on_gpus or on_cpus, run.identity.ranks)
   end
-  local gpu_runs, cpu_runs = most_that_fit(on_gpus, #machine.gpus), math.tointeger(wanted)
-  local cpu_ranks = sum_of_largest(on_cpus, cpu_runs or #on_cpus)
+  local gpu_runs, cpu_runs = most_that_fit(on_gpus, #machine.gpus), math.tointeger(wanted) or #on_cpus
+  local cpu_ranks = sum_of_largest(on_cpus, cpu_runs)
   if wanted == "auto" then
     cpu_runs, cpu_ranks = most_that_fit(on_cpus, machine.cores), math.min(cpu_ranks, machine.cores)
   end

@@ -17,9 +17,10 @@ local FIRST_METRICS = 2
 ---@field state string
 ---@field metrics {names: string[], values: table<string, jobrun.Node>}
 
----@param status? {state: string, exit_code: integer?}
+---@param entry jobrun.SweepEntry
 ---@return string
-function sweep_table.state_of(status)
+function sweep_table.state_of(entry)
+  local status = entry.progress or entry.status
   if not status then
     return "not started"
   elseif status.state == "failed" then
@@ -114,7 +115,7 @@ end
 function sweep_table.counts(entries)
   local states, counts = {}, {}
   for _, entry in ipairs(entries) do
-    local state = sweep_table.state_of(entry.status):gsub(" %(.*", "")
+    local state = sweep_table.state_of(entry):gsub(" %(.*", "")
     if not counts[state] then
       table.insert(states, state)
     end

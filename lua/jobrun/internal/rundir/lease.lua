@@ -18,7 +18,7 @@ local SHORTEST_SECONDS = 1
 ---@class jobrun.Lease
 ---@field lost? string Who has the run now.
 ---@field private status jobrun.Status
----@field private beat number
+---@field package beat number
 ---@field private written? string
 ---@field private timer jobrun.Timer
 ---@field private has_warned? boolean

@@ -20,6 +20,7 @@ local WRITTEN_BEFORE_A_START = { ["config.yaml"] = true, ["config.templates.yaml
 ---@field keys string[] The swept ones.
 ---@field values string[]
 ---@field status? jobrun.Status Absent if it has none that can be read.
+---@field progress? {state: string, exit_code: integer?} Where this process knows better than `status`.
 ---@field stored? jobrun.StoredRun With the next, for a run that is listed in a file.
 ---@field origin? jobrun.Origin
 

@@ -81,7 +81,7 @@ end
 function LiveTable:note_end(entry)
   for index, row in ipairs(self.running) do
     if row.entry == entry then
-      row.metrics, row.state = row.read_metrics(), sweep_table.state_of(entry.status)
+      row.metrics, row.state = row.read_metrics(), sweep_table.state_of(entry)
       table.insert(self.ended, 1, table.remove(self.running, index))
       self.ended[MOST_ENDED_ROWS + 1] = nil
       return

@@ -78,14 +78,14 @@ end
 function LedSweep:lead_one(run, leader)
   heap.keep_small()
   local entry = self.entries[run.number]
-  entry.status = { state = "running" } --[[@as jobrun.Status]]
+  entry.progress = { state = "running" }
   local conclusion, problem = user_error.catch(self.conclusion_of, self, run, leader)
   if not conclusion then
     leader:say { problem }
     conclusion = { result = results.without_culprit("failed", 1, "node", assert(problem)), lacks_agents = false }
   end
   local result = conclusion.result
-  entry.status = { state = result.state, exit_code = result.code } --[[@as jobrun.Status]]
+  entry.progress = { state = result.state, exit_code = result.code }
   if result.code ~= 0 and (not self.first_failure or run.number < self.first_failure.number) then
     self.first_failure = { number = run.number, code = result.code }
   end

@@ -9,7 +9,7 @@ return function(sweep)
   for index, entry in ipairs(sweep.entries) do
     local names, values = metrics.last(entry.dir)
     local last = { names = names, values = values }
-    rows[index] = { entry = entry, state = sweep_table.state_of(entry.status), metrics = last }
+    rows[index] = { entry = entry, state = sweep_table.state_of(entry), metrics = last }
   end
   return sweep_table.text(rows)
 end

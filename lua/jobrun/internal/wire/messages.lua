@@ -152,16 +152,13 @@ messages.readers = {
   },
   coordinator = {
     beat = {},
-    failed = from_agent(
-      {
-        rank = "rank",
-        age = "number",
-        failure_kind = one_of(FAILURE_KINDS),
-        is_secondary = "boolean?",
-        is_torch = "boolean?",
-      },
-      "integer"
-    ),
+    failed = from_agent({
+      rank = "rank",
+      age = "number",
+      failure_kind = one_of(FAILURE_KINDS),
+      is_secondary = "boolean?",
+      is_torch = "boolean?",
+    }, "integer"),
     left = from_agent({ rank = "rank", only_hook = "boolean?" }, "integer"),
     overdue = from_agent({}, "integer"),
     hung = from_agent({ limit = one_of "hang_timeout progress_timeout" }, "integer"),
