@@ -222,9 +222,8 @@ def test_a_terminal_shows_a_live_table_below_the_reports(jobrun):
 def test_the_live_table_has_each_metrics_last_value_and_cuts_no_number(jobrun):
     with terminal(24, 66) as (options, shows):
         process = start(jobrun, 1, "--parallel", 2, "--sweep", f"+model=[{'large' * 8}]", **options)
-        given(jobrun, 1)
-        (path,) = jobrun.dir.glob("*/metrics.jsonl")
         wait_until(lambda: shows(r"running [\d:]+ +1 +0.1\n"), "the table")
+        (path,) = jobrun.dir.glob("*/metrics.jsonl")
         with path.open("a") as file:
             file.write('{"loss": 1.25e-07}\n' + '{"step": 2, "speed": 123456789}\n' * 2000 + '{"step": 3')
         row = r"1 +1 +largelarge\.\.\.largelarge +running [\d:]+ +2 +1.25e-07\n"
