@@ -90,6 +90,7 @@ local function override_of(words, key, typed)
     key = name,
     typed = typed,
     adds = plus ~= "",
+    forces = #plus > 1,
     source = { name = "command line " .. text.quote(written), layer = FIRST_LAYER + words.first, is_word = true },
   }
 end
@@ -182,6 +183,8 @@ local function refuse_word(request, word)
     hint = "; that dash is not a hyphen, so type - or --"
   elseif text.has_curly_quotes(word) then
     hint = "; " .. text.CURLY_QUOTES
+  elseif word == "-m" then
+    hint = "; for several runs, write --sweep 'KEY=[1,2]'"
   end
   user_error.raise("unexpected argument %s%s", text.quote(word), hint)
 end
@@ -241,10 +244,13 @@ function arguments.parse(command, list)
     else
       local key, typed = split_assignment(word)
       typed = typed or spaced_value(words)
-      if not typed then
+      local removed = (key or word):match("^~([^/].*)$")
+      if not (typed or removed) then
         refuse_word(request, word)
       end
-      table.insert(request.overrides, override_of(words, key or word, typed))
+      local override = override_of(words, removed or key or word, typed)
+      override.removes = removed ~= nil
+      table.insert(request.overrides, override)
     end
   end
   return request

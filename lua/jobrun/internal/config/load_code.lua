@@ -10,6 +10,7 @@ local user_error = require "jobrun.internal.base.user_error"
 
 local lua_reader = lazy "jobrun.internal.data.lua_reader"
 local native_network = lazy "jobrun.internal.config.native_network"
+local template_hooks = lazy "jobrun.internal.config.template_hooks"
 
 local load_code = {}
 
@@ -39,6 +40,7 @@ load_code.JOB_HOOKS = { "prepare", "before_command", "on_output", "on_metrics", 
 
 ---@class jobrun.Hooks
 ---@field job? jobrun.JobHooks
+---@field templates? table<string, fun(...: any): any>
 ---@field configure? fun(opt: table)
 ---@field setup? fun(ctx: jobrun.Context)
 ---@field run? fun(ctx: jobrun.Context)
@@ -173,8 +175,9 @@ end
 
 ---@param node jobrun.Node
 ---@param problems jobrun.Problems
+---@param dialect? string
 ---@return jobrun.Hooks
-local function hooks_of_module(node, problems)
+local function hooks_of_module(node, problems, dialect)
   local name = node.value
   local module, problem
   if modules.exists(name) then
@@ -195,6 +198,9 @@ local function hooks_of_module(node, problems)
   if type(module.job) == "table" then
     local job = functions_in(module.job, load_code.JOB_HOOKS, name .. ".job", node, problems.warn_at, problems)
     hooks.job = next(job) and job
+  end
+  if type(module.templates) == "table" then
+    hooks.templates = template_hooks.of_module(module.templates, node, problems, dialect)
   end
   return hooks
 end
@@ -225,17 +231,22 @@ end
 
 ---@param node? jobrun.Node Resolved.
 ---@param problems jobrun.Problems
+---@param dialect? string
 ---@return jobrun.Hooks
-function load_code.hooks(node, problems)
+function load_code.hooks(node, problems, dialect)
   if not node or tree.is_absent(node) then
     return {}
   elseif type(node.value) == "string" then
-    return hooks_of_module(node, problems)
+    return hooks_of_module(node, problems, dialect)
   elseif not node.keys then
     problems:add_at(node, "hooks", "expected a table of functions or a module's name, found " .. tree.describe(node))
     return {}
   end
-  local hooks, job = hooks_of_map(tree.without(node, { job = true }), "hooks", HOOKS, problems), node.fields.job
+  local hooks, job =
+    hooks_of_map(tree.without(node, { job = true, templates = true }), "hooks", HOOKS, problems), node.fields.job
+  if node.fields.templates then
+    hooks.templates = template_hooks.of_map(node.fields.templates, problems, dialect)
+  end
   if job and job.keys then
     local job_hooks = hooks_of_map(job, "hooks.job", load_code.JOB_HOOKS, problems)
     hooks.job = next(job_hooks) and job_hooks

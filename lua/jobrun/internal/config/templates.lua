@@ -1,21 +1,26 @@
 -- Expands the templates of one string.
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
+local lint = require "jobrun.internal.config.lint"
 local scalar = require "jobrun.internal.data.scalar"
 local spelling = require "jobrun.internal.base.spelling"
+local system = require "jobrun.internal.c.system"
 local template_kinds = require "jobrun.internal.config.template_kinds"
 local template_parser = require "jobrun.internal.config.template_parser"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 
+local HydraExpansion = lazy "jobrun.internal.config.hydra.expansion"
 local json_writer = lazy "jobrun.internal.data.json_writer"
 local plain = lazy "jobrun.internal.data.plain"
+local template_hooks = lazy "jobrun.internal.config.template_hooks"
 
 local templates = {}
 
 ---What all the runs of a job share, so that each sees the same time and the same files.
 ---@class jobrun.Surroundings
 ---@field now integer
+---@field microseconds integer Past `now`.
 ---@field matches table<string, {[1]: string[]?, [2]: string?}>
 ---@field loaded table<string, {[1]: jobrun.Node?, [2]: string?}>
 ---@field loaded_nodes integer
@@ -31,10 +36,18 @@ local templates = {}
 ---@field waits_for_rank? boolean Its value is known only for a given rank.
 local Expansion = {}
 Expansion.__index = Expansion
+templates.Expansion = Expansion
 
 ---@return jobrun.Surroundings
 function templates.surroundings()
-  return { now = os.time(), matches = {}, loaded = {}, loaded_nodes = 0 }
+  local time = system.time()
+  return {
+    now = math.floor(time),
+    microseconds = math.floor(time % 1 * 1e6),
+    matches = {},
+    loaded = {},
+    loaded_nodes = 0,
+  }
 end
 
 ---@param message string
@@ -92,6 +105,36 @@ function Expansion:count_text(bytes)
   if self.resolver.text_bytes > limits.text_bytes then
     self:give_up("the templates expand to " .. tree.TOO_LONG)
   end
+end
+
+---@param path string[]
+---@param start jobrun.Place
+---@return jobrun.Place|false place
+---@return string? problem
+function Expansion:follow(path, start)
+  local place, problem = self.resolver:find(path, start)
+  local step = place
+  while step and step ~= start and step.parent do
+    lint.check_item(step.parent.content, self.node, self.place:name(), self.resolver.problems)
+    step = step.parent
+  end
+  return place, problem
+end
+
+---@param data jobrun.Node What `load` has read.
+---@param written jobrun.Node A text in it that looks like a template.
+---@return jobrun.Node|false
+function Expansion:with_loaded_templates(data, written)
+  local message =
+    "what ${load:...} reads is data, so this stays text; for its templates, make the file a group's choice in `extends`"
+  self.resolver.problems:warn_at(written, self.place:name(), message)
+  return data
+end
+
+---@param place jobrun.Place
+---@return boolean
+function Expansion.is_unset(_, place)
+  return place.node ~= nil and place.node.value == "???"
 end
 
 ---@param place jobrun.Place
@@ -168,30 +211,45 @@ function Expansion:argument(parts)
   return joined and text.trim(joined)
 end
 
+---@param name string
+---@return false
+function Expansion:fail_as_unknown(name)
+  local known = { "best", "env", "eval", "flags", "glob", "latest", "load", "now", "oc.select", "rank", "run" }
+  for _, own in ipairs(text.sorted_keys(self.resolver.job:template_hooks())) do
+    table.insert(known, own)
+  end
+  local hint = spelling.hint(name, known)
+  if name == "hydra" then
+    hint = "; the run directory is ${run:dir}, and Hydra's files are read with --dialect hydra"
+  elseif hint == "" then
+    hint = ("; a function hooks.templates.%s would answer it"):format(text.excerpt(name))
+  end
+  return self:fail(
+    ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(text.excerpt(name), text.series(known), hint)
+  )
+end
+
+---@param template jobrun.Template
+---@return jobrun.Node|false
+function Expansion:answer(template)
+  local name = template.kind
+  if not name then
+    return template_kinds.reference(self, template.parts)
+  elseif template_kinds.by_name[name] then
+    return template_kinds.by_name[name](self, template.parts)
+  end
+  return template_hooks.answer(self, name, template.parts)
+end
+
 ---@param template jobrun.Template
 ---@return jobrun.Node|false
 function Expansion:evaluate(template)
-  local kind = template_kinds.reference
-  if template.kind then
-    kind = template_kinds.by_name[template.kind]
-  end
-  if not kind then
-    local known = { "best", "env", "eval", "flags", "glob", "latest", "load", "now", "rank", "run" }
-    local hint = template.kind == "hydra" and "; the run directory is ${run:dir}" or spelling.hint(template.kind, known)
-    return self:fail(
-      ("${%s:...} is no template (there are %s; \\${ is text)%s"):format(
-        text.excerpt(template.kind),
-        text.series(known),
-        hint
-      )
-    )
-  end
   local resolver = self.resolver
   resolver.depth = resolver.depth + 1
   if resolver.depth > limits.reference_depth then
     self:give_up(("more than %d templates wait for one another, which is the limit"):format(limits.reference_depth))
   end
-  local node = kind(self, template.parts)
+  local node = self:answer(template)
   resolver.depth = resolver.depth - 1
   return node
 end
@@ -202,8 +260,9 @@ end
 ---@param node jobrun.Node
 ---@return jobrun.Node|false
 function templates.expand(resolver, place, node)
-  local expansion = setmetatable({ resolver = resolver, place = place, node = node }, Expansion)
-  local parts, problem = template_parser.parse(node.value)
+  local class = node.source.dialect and HydraExpansion.__index or Expansion
+  local expansion = setmetatable({ resolver = resolver, place = place, node = node }, class)
+  local parts, problem = template_parser.parse(node.value, node.source.dialect)
   if not parts then
     return expansion:fail(problem or "")
   end

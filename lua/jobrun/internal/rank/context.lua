@@ -5,6 +5,7 @@ local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
 local native = require "jobrun.internal.c.rank"
 local plain = require "jobrun.internal.data.plain"
+local resolved = require "jobrun.internal.data.resolved"
 local system = require "jobrun.internal.c.system"
 
 local results = lazy "jobrun.internal.rank.results"
@@ -198,7 +199,8 @@ end
 function context.new(launched, rank)
   local run, start, assignment = launched.run, launched.start, launched.assignment
   local opt = plain.from_node(run.shown or run.tree)
-  local rank_seed = (opt.seed + rank) % (1 << 32)
+  local seed = resolved.master_seed(run.shown or run.tree)
+  local rank_seed = (seed + rank) % (1 << 32)
   ---@diagnostic disable-next-line: missing-fields
   own = { launched = launched, opt = opt, dir = start.dir, is_main = rank == 0, rank_seed = rank_seed }
   return setmetatable({
@@ -219,7 +221,7 @@ function context.new(launched, rank)
     device = "cpu",
     backend = backend.name(run.traits.is_python_job and "cpu" or start.device, start.uses_mpi, run.launch),
     launcher = run.identity.launcher,
-    seed = opt.seed,
+    seed = seed,
     rank_seed = rank_seed,
   }, Context)
 end

@@ -143,7 +143,8 @@ local function add_if_telling(found, runs, key, values)
       values[run] = without_dir(values[run], dir)
     end
   end
-  if not (are_all_equal(runs, values) or key == "seed" and look_drawn(runs, values)) then
+  local is_seed = key == "seed" or key == "launch.fallback_seed"
+  if not (are_all_equal(runs, values) or is_seed and look_drawn(runs, values)) then
     table.insert(found, { key = key, values = values })
   end
 end
