@@ -1,8 +1,7 @@
 -- Works out a text in a process of its own, which is supervised as a rank is. Nothing here waits for it.
-local control = require "jobrun.internal.c.control"
-local local_ranks = require "jobrun.internal.c.local_ranks"
 local loop = require "jobrun.internal.loop"
 local net = require "jobrun.internal.c.net"
+local side_process = require "jobrun.internal.agent.side_process"
 local supervisor = require "jobrun.internal.c.supervisor"
 
 local errand = {}
@@ -48,33 +47,15 @@ end
 ---@param children table<integer, true> As in jobrun.AgentSetup.
 ---@param on_done fun(result: string) Empty, if anything went wrong.
 function errand.start(name, work, children, on_done)
-  local shared = control.create({ { domain = 0 } }, 1, 0)
-  local ends = shared and net.pair()
-  if not shared or not ends then
+  local ends = net.pair()
+  if not ends then
     return on_done ""
   end
-  local output = { rank = 0, name = name, reads_stdin = false, shows_stdout = false, shows_stderr = false }
-  net.pass_to_rank(ends[2], 0)
-  local handle, problem = local_ranks.spawn(shared, { output }, nil, function()
+  local function enter()
     return answer(ends[2], work)
-  end)
-  net.close(ends[2])
-  collect(ends[1], on_done)
-  local id, pid = handle:id(), handle:pid(0)
-  if problem then
-    handle:close()
-    return shared:close()
   end
-  children[pid] = true
-  local exits
-  exits = loop.subscribe("exit", function(event)
-    if event.owner == id then
-      children[pid] = nil
-      exits:cancel()
-      handle:close()
-      shared:close()
-    end
-  end)
+  side_process.start({ name = name, descriptor = ends[2], enter = enter }, children)
+  collect(ends[1], on_done)
 end
 
 return errand
