@@ -213,8 +213,9 @@ end
 function hang.longest_wait(states)
   local waited, is_in_torch = 0, nil
   for _, state in ipairs(states.ranks) do
-    if (state.waited or 0) > waited then
-      waited, is_in_torch = state.waited, state.waits_in_torch
+    local seconds = state.waited or 0
+    if seconds > waited then
+      waited, is_in_torch = seconds, state.waits_in_torch
     end
   end
   return waited, is_in_torch

@@ -144,7 +144,8 @@ end
 ---@param unknown integer[]
 ---@param world_size integer
 local function find_wait(state, groups, unknown, world_size)
-  local facts, pending, latest = state.torch, calls_of(state, groups)
+  local facts = assert(state.torch)
+  local pending, latest = calls_of(state, groups)
   if latest then
     state.last_call, state.calls = latest.call.text, latest.collective.number
   end

@@ -44,6 +44,7 @@ local TORCH_FACTS = {
 local FRAMES = { list = "string", optional = true }
 
 -- jobrun.Look
+---@type table<string, string|table>
 local LOOK = { stack = { list = "string" }, occasion = one_of "question wait error" }
 for name, field in pairs(TORCH_FACTS) do
   LOOK[name] = field

@@ -76,13 +76,10 @@ end
 
 ---@param launched jobrun.RankLaunch
 local function start_process(launched)
-  local words = { launched.run.python, "-u", "-c", PROGRAM, (python_package.path()) }
+  local words = { launched.run.python, "-u", "-c", PROGRAM, (assert(python_package.path())) }
+  local preloader = launched.preloader
   local socket, reason = native.open()
-  if
-    socket
-    and launched.preloader
-    and warm_start.fork(launched.preloader, "child", words, socket, leave_if_interrupted)
-  then
+  if socket and preloader and warm_start.fork(preloader, "child", words, socket, leave_if_interrupted) then
     return
   elseif socket then
     table.insert(words, tostring(socket))
