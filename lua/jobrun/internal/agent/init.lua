@@ -31,6 +31,7 @@ local SECONDS_BETWEEN_LOOKS = 0.1
 ---@field is_afresh boolean The checkpoints are to be set aside.
 ---@field description? string The leader's, as YAML. This and the rest are there only for other nodes.
 ---@field args_text? string The leader's, to compare.
+---@field choices? string[] The same.
 ---@field replaced? jobrun.Replaced[]
 ---@field is_private? boolean
 ---@field probe? string A new name in the run directory, by which a node finds out whether it has the leader's disk.

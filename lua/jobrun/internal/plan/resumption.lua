@@ -70,7 +70,32 @@ local function read_files_as_chosen(request, status, stored, templates)
     stored_groups.check_hooks(groups, composition)
     request.overrides = stored_groups.without_choices(request.overrides, groups, composition)
   end
+  local strangers = composition and stored_groups.strangers(groups, composition)
+  if strangers and strangers[1] then
+    warn("the run was made without %s, and now gets its hooks but none of its values", text.series(strangers))
+  end
   return files
+end
+
+---`exec` has written its interpreter into the command.
+---@param overrides jobrun.Override[]
+---@param command? jobrun.Node
+---@return jobrun.Override[] overrides With one for the command, if they name another interpreter.
+local function with_interpreter(overrides, command)
+  local words, all = command and command.items or {}, table.move(overrides, 1, #overrides, 1, {})
+  local program = words[3] and words[2].value == "-u" and tostring(words[3].value)
+  for _, override in ipairs(overrides) do
+    if
+      (override.otherwise or override.key) == "launch.python"
+      and override.typed
+      and program
+      and (program == "-m" or program:find("%.py$"))
+    then
+      local python = tree.literal(fs.expand_home(override.typed), override --[[@as any]])
+      table.insert(all, 1, { key = "command.1", value = python, source = override.source })
+    end
+  end
+  return all
 end
 
 ---@param status {hooks: string[]?, config: string?, hooks_file: string?}
@@ -164,6 +189,9 @@ local function plan_from(request, dir, status, stored, templates)
     stored, templates = stored_description.read(dir)
   end
   local files = read_files_as_chosen(request, status, stored, templates)
+  if not status.config then
+    request.overrides = with_interpreter(request.overrides, stored.fields.command)
+  end
   request.root, request.is_resumption, request.has_new_args = with_code(status, stored, files), true, #request.args > 0
   request.command, request.config, request.invocation = "run", status.config, status.invocation
   request.args = request.has_new_args and request.args or status.args or {}

@@ -2,12 +2,15 @@
 -- But where a node still has what a resume has replaced on node 0, the job must not start.
 local json_writer = require "jobrun.internal.data.json_writer"
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
 local stored_description = require "jobrun.internal.rundir.stored_description"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 local values = require "jobrun.internal.data.values"
+
+local stored_groups = lazy "jobrun.internal.config.groups.stored"
 
 local agreement = {}
 
@@ -36,6 +39,26 @@ end
 ---@return string
 function agreement.args_text(args)
   return assert(values.encode(table.move(args, 1, #args, 1, {})))
+end
+
+---@param run jobrun.Run
+---@return string[] choices Of its groups.
+function agreement.choices(run)
+  return plain.list(run.record.groups and stored_groups.choices(run.record.groups) or {})
+end
+
+---@param choices string[]
+---@param others string[]
+---@return string named Those that the others lack.
+local function choices_beside(choices, others)
+  local rest = {}
+  for _, choice in ipairs(choices) do
+    rest[text.excerpt(choice)] = true
+  end
+  for _, choice in ipairs(others) do
+    rest[text.excerpt(choice)] = nil
+  end
+  return next(rest) and text.series(text.sorted_keys(rest)) or "no such choice"
 end
 
 ---On node 0.
@@ -114,6 +137,14 @@ function agreement.check(own, adopted, start)
     table.insert(
       warnings,
       "this node differs from node 0, and keeps its own: " .. text.series(text.sorted_keys(differing))
+    )
+  end
+  local choices = agreement.choices(own)
+  if table.concat(choices, "\0") ~= table.concat(start.choices, "\0") then
+    local message = "node 0 has %s, and this node %s; it takes node 0's values, and keeps its own hooks"
+    table.insert(
+      warnings,
+      message:format(choices_beside(start.choices, choices), choices_beside(choices, start.choices))
     )
   end
   if request.afresh and not start.is_afresh then

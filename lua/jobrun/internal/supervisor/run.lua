@@ -103,7 +103,7 @@ function LedRun:add_for_followers(start)
   local run, status = self.run, self.status
   start.nonce, start.description, start.is_private = secret.draw(), yaml_writer.encode(run.tree), self.is_private
   start.args_text, start.replaced = agreement.args_text(status.args), agreement.replaced(run.tree, status)
-  start.probe = drafts.path_for(status.dir .. "/disk")
+  start.choices, start.probe = agreement.choices(run), drafts.path_for(status.dir .. "/disk")
   local _, reason = system.create_exclusively(start.probe)
   if reason then
     user_error.raise("cannot write in %s: %s", status.dir, reason)

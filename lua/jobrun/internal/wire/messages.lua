@@ -206,6 +206,7 @@ messages.readers = {
       awaits_go = "boolean",
       description = "string",
       args_text = "string",
+      choices = { list = "string" },
       replaced = { list = { topic = "string", value = "string?" } },
       probe = "string",
       is_private = "boolean",

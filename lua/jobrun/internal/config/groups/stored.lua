@@ -72,6 +72,32 @@ function stored.overrides(record)
   return overrides
 end
 
+---@param record? jobrun.Node
+---@return string[] choices Such as "model=large", sorted.
+function stored.choices(record)
+  local words = {}
+  for index, override in ipairs(stored.overrides(record)) do
+    local choice = items.choice(override.value)
+    words[index] = override.key .. "=" .. (choice and items.choice_text(choice) or "?")
+  end
+  table.sort(words)
+  return words
+end
+
+---@param record? jobrun.Node
+---@param composition? jobrun.Composition Of the files as they are today.
+---@return string[] choices Those that bring hooks, of groups that the run was made without.
+function stored.strangers(record, composition)
+  local choices, found = part_of(record, "choices").fields or {}, {}
+  for _, choice in ipairs(text.sorted_keys(composition and choices_with_hooks(composition) or {})) do
+    local key = choice:match("^[^=]*")
+    if not (choices[key] or choices["+" .. key]) then
+      table.insert(found, choice)
+    end
+  end
+  return found
+end
+
 ---Without this, a hook of a base would quietly take the place of a group's.
 ---@param record? jobrun.Node
 ---@param composition? jobrun.Composition Of the files as they are today.
