@@ -298,6 +298,12 @@ def test_best_is_the_directory_of_the_best_run_that_succeeded(jobrun):
     assert (shown["low"], shown["high"]) == (f"{jobrun.folder}/old,runs/a", f"{jobrun.folder}/old,runs/c")
 
 
+def test_best_warns_of_runs_that_may_yet_be_better(jobrun):
+    for state in "succeeded", "failed", "stopped":
+        store(jobrun, f"old/{state}", metrics={"loss": 1}, state=state)
+    assert "since they have not finished: old/stopped\n" in jobrun.warnings("x: ${best:old,min,loss}")
+
+
 def test_best_holds_for_a_whole_sweep_and_its_resumes(jobrun):
     store(jobrun, "old/a", metrics={"loss": 2})
     better = store(jobrun, "better", metrics={"loss": 1})

@@ -20,16 +20,21 @@ local function find(pattern, goal, warn)
   if not paths then
     return nil, problem
   end
-  local runs, succeeded = search.runs(paths, warn), {}
+  local runs, succeeded, unfinished = search.runs(paths, warn), {}, {}
   for _, run in ipairs(runs) do
     if run.status.state == "succeeded" then
       table.insert(succeeded, run)
+    elseif run.status.state ~= "failed" then
+      table.insert(unfinished, run.dir)
     end
   end
   if #runs == 0 then
     return nil, "there is no run there; give a run, a sweep, or a folder of them"
   elseif #succeeded == 0 then
     return nil, ("of %s there, none has succeeded; `jobrun compare` lists them"):format(text.count(#runs, "run"))
+  end
+  if unfinished[1] then
+    warn("left out, since they have not finished: " .. text.series(unfinished))
   end
   local ranked, why_not = ranking.rank(succeeded, goal, warn)
   if not ranked then

@@ -187,18 +187,20 @@ end
 ---@param runs jobrun.ComparedRun[]
 ---@return jobrun.Difference[] differences In the order of the descriptions.
 function differences.among(runs)
-  local found, described, roots, args = {}, {}, {}, {}
+  local found, described, roots, hooks, args = {}, {}, {}, {}, {}
   for _, run in ipairs(runs) do
     if run.description then
       table.insert(described, run)
       roots[run] = run.description
     end
+    hooks[run] = run.choices_with_hooks
     args[run] = tree.list { source = { name = run.dir, layer = 0 } }
     for index, word in ipairs(run.status.args or {}) do
       args[run].items[index] = tree.literal(word, args[run])
     end
   end
   collect(found, described, nil, roots)
+  add_if_telling(found, runs, "hooks", hooks)
   add_if_telling(found, runs, "--", args)
   quote_repeated_keys(found)
   return found

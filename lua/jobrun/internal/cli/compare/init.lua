@@ -4,6 +4,7 @@ local differences = require "jobrun.internal.cli.compare.differences"
 local encoding = require "jobrun.internal.data.encoding"
 local file = require "jobrun.internal.data.file"
 local fs = require "jobrun.internal.base.fs"
+local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local output = require "jobrun.internal.cli.output"
 local printable = require "jobrun.internal.report.printable"
@@ -28,6 +29,7 @@ local FORMATS = {
 
 ---@class jobrun.ComparedRun: jobrun.FoundRun
 ---@field description? jobrun.Node Nil if it can't be read.
+---@field choices_with_hooks? jobrun.Node No value shows these.
 
 ---@class jobrun.Comparison
 ---@field runs jobrun.ComparedRun[]
@@ -53,6 +55,18 @@ local function map_reader()
       user_error.raise("%s is damaged: it holds no keys", path)
     end
     return root
+  end
+end
+
+---@param run jobrun.FoundRun
+---@param read_map fun(path: string): jobrun.Node
+---@return jobrun.Node?
+local function read_choices_with_hooks(run, read_map)
+  local path = run.dir .. "/config.templates.yaml"
+  local record = (run.status.hooks or {})[1] and fs.kind(path) and user_error.catch(read_map, path)
+  local choices = record and keypath.get(record, "groups.with_hooks")
+  if choices and choices.items and choices.items[1] then
+    return choices
   end
 end
 
@@ -84,6 +98,7 @@ local function compare(request)
     if problem then
       warn("a run's settings are unknown: " .. problem)
     end
+    run.choices_with_hooks = read_choices_with_hooks(run, read_map)
   end
   local settings = differences.among(runs)
   local ranked, problem = ranking.rank(runs, goal, warn)
