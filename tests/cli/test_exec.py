@@ -138,6 +138,22 @@ def test_with_a_sweep_the_words_are_templates(jobrun):
     assert "--master-port" in jobrun("exec", *axes, "--parallel=2", "--master-port", free_port(), "true", status=2).err
 
 
+def test_swept_words_reach_the_program_as_typed_or_with_a_warning(jobrun):
+    result = jobrun("exec", "--sweep", "v=[no,True,true,null,007,'3.10',3.10,1.0]", "echo", "${v}")
+    assert result.out.split() == ["no", "True", "true", "null", "007", "3.10", "3.1", "1.0"]
+    assert result.err.count("warning") == 1 and "3.10 is a number, and reaches the program as 3.1" in result.err
+
+
+@pytest.mark.parametrize("sweep", [[], ["--sweep", "n=[1]"]])
+def test_a_resume_can_change_the_interpreter(jobrun, sweep):
+    for name, status in ("old", 1), ("new", 0):
+        jobrun.write(name, f'#!/bin/sh\necho {name} "$@"; exit {status}')
+        (jobrun.folder / name).chmod(0o755)
+    words = ["--dir", jobrun.dir, "--python", "./old", *sweep, jobrun.write("t.py", ""), "${n}" if sweep else 1]
+    assert jobrun("exec", *words, status=1).out == "old -u t.py 1\n"
+    assert jobrun("resume", jobrun.dir, "--python", "./new").out.endswith("new -u t.py 1\n")
+
+
 def test_a_sweep_of_programs_goes_side_by_side_and_is_resumed(jobrun):
     jobrun.write("a.py", "import sys; print(*sys.argv)")
     jobrun.write("b.py", "import os, sys; print(*sys.argv); sys.exit(os.environ['JOBRUN_RESUMED'] == '0')")

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from cluster import free_port, start_nodes
 from harness import RELEASED, ROOT, needs, wait_until
 
 CONFIG = """
@@ -208,6 +209,40 @@ def test_a_resume_refuses_to_lose_a_choices_hooks(methods):
     methods.run(1, "c.lua", status=1)
     (methods.folder / "method/first.lua").unlink()
     assert "the run has hooks from method=first" in methods("resume", methods.dir, status=2).err
+
+
+def test_a_resume_warns_of_hooks_from_a_group_that_is_new(methods):
+    methods.write("c.yaml", "extends: [hook.lua, model: small]")
+    methods.write("hook.lua", "return { hooks = { run = function() end } }")
+    methods.write("go", "")
+    methods.run(1, "c.yaml")
+    assert "warning" not in methods("resume", methods.dir).err
+    methods.write("c.yaml", "extends: [hook.lua, model: small, method: first]")
+    assert "was made without method=first" in methods("resume", methods.dir).err
+
+
+@pytest.mark.parametrize("choice", ["first", "second"])
+def test_a_node_warns_if_its_choices_are_not_node_0s(methods, choice):
+    methods.write("go", "")
+    meeting = {"rendezvous": f"tcp://127.0.0.1:{free_port()}"}
+    (follower,) = start_nodes(methods, (1, 1), "c.yaml", f"method={choice}", only=[1], **meeting)
+    (leader,) = start_nodes(methods, (1, 1), "c.yaml", only=[0], **meeting)
+    methods.finish(leader)
+    err = methods.finish(follower).err
+    assert "node 0 has method=first, and this node method=second" in err if choice == "second" else "warning" not in err
+
+
+def test_compare_shows_the_choices_that_no_value_does(methods):
+    methods.write("go", "")
+    methods.run(1, "c.yaml", "--sweep", "method=[first,third]")
+    settings = [run["settings"] for run in json.loads(methods("compare", "--json", methods.dir).out)]
+    assert settings == [{"hooks": ["method=first"]}, {"hooks": ["method=third"]}]
+
+
+def test_mistakes_in_a_sweep_over_groups_are_named(methods):
+    assert "did you mean 'model'?" in methods("c.yaml", "--sweep", "modle=*", status=2).err
+    methods.write("method/wide.yaml", "# @package _global_\nlaunch: {parallel: 2}\ncommand: [echo]")
+    assert "holds for the whole sweep" in methods("c.yaml", "--sweep", "method=[first,wide]", status=2).err
 
 
 def test_a_stopped_sweep_over_groups_goes_on_with_each_runs_choices(methods):

@@ -19,7 +19,7 @@ def test_numbers_between_commas_point_to_sweep(jobrun):
     assert jobrun.warnings("gpus: '0'", "gpus=0,1") == ""
 
 
-@pytest.mark.parametrize("call", ["range(1,4)", "choice(a,b)", "glob(*)"])
+@pytest.mark.parametrize("call", ["range(1,4)", "choice(a,b)", "glob(*)", "[range(1,4)]"])
 def test_hydras_sweep_functions_are_refused(jobrun, call):
     assert "list the values, as in --sweep 'n=[1,2,3]'" in jobrun.refusal("n: 1", "--sweep", f"n={call}")
 

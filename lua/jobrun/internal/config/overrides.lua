@@ -30,6 +30,7 @@ local MOST_SUGGESTIONS = 200000
 ---@field forces? boolean It is about a key, also if a group has that name.
 ---@field removes? boolean A value, if it has one, is what the key must hold.
 ---@field otherwise? string The setting that it means, if the job has no such key.
+---@field gives_words? boolean Its values become a program's words.
 
 ---@class jobrun.Applied
 ---@field key string

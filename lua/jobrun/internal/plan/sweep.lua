@@ -23,12 +23,31 @@ local HYDRA_FUNCTIONS = { range = true, choice = true, interval = true, glob = t
 ---@field is_group? boolean
 ---@field values jobrun.Node[]
 
+---A word such as `no` or `null` stays text, where a program would get `false` or nothing.
+---@param values jobrun.Node
+---@param flag jobrun.Override
+---@param problems jobrun.Problems
+---@return jobrun.Node
+local function as_words(values, flag, problems)
+  local words = tree.copy(values)
+  for index, item in ipairs(values.items) do
+    local written = item.text or ""
+    if type(item.value) ~= "number" and written ~= "" and written ~= tostring(item.value) or written == "null" then
+      words.items[index] = tree.literal(written, item)
+    elseif type(item.value) == "number" and (written:find("^0%d") or written:find("%.%d+0$")) then
+      local message = "%s is a number, and reaches the program as %s; quote it to keep it as it is"
+      problems:warn_at(item, flag.key, message:format(written, tree.word(tree.literal(item.value, item))))
+    end
+  end
+  return words
+end
+
 ---@param flag jobrun.Override A --sweep.
 ---@param job jobrun.Description
 ---@return jobrun.Node? values
 function sweep.values_of_flag(flag, job)
   local typed, problems = flag.typed or "", job.problems
-  local called = typed:match("^%s*(%l+)%(.*%)%s*$")
+  local called = typed:match("^%s*%[?%s*(%l+)%(.*%)%s*%]?%s*$")
   if HYDRA_FUNCTIONS[called] then
     local message = "%s: %s(...) is Hydra's, and no sweep here; list the values, as in --sweep '%s=[1,2,3]'"
     return problems:add(message:format(flag.source.name, called, text.excerpt(flag.key)))
@@ -44,6 +63,15 @@ function sweep.values_of_flag(flag, job)
     return values or problems:add_at(flag --[[@as any]], flag.key, problem or "")
   end
   local node, problem = overrides.parse(typed, flag.source)
+  if not node and job.composition and typed:find("*", 1, true) then
+    problem = ("%s: only a group's choices match a pattern, and %s is no group%s"):format(
+      flag.source.name,
+      text.quote(flag.key),
+      job.composition:hint(flag.key)
+    )
+  elseif node and node.items and flag.gives_words then
+    node = as_words(node, flag, problems)
+  end
   return node or problems:add(problem or "")
 end
 

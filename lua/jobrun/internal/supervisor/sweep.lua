@@ -156,9 +156,9 @@ end
 ---@return jobrun.Sharing? sharing Nil if they go one after another.
 function sweep.plan_sharing(runs)
   local wanted = runs[1].launch.parallel or 1
-  for _, setting in ipairs(runs[1].combination) do
-    if setting.key == "launch.parallel" then
-      user_error.raise "launch.parallel holds for the whole sweep, so it can't be swept"
+  for _, run in ipairs(runs) do
+    if (run.launch.parallel or 1) ~= wanted and not run.description.request.is_resumption then
+      user_error.raise "launch.parallel holds for the whole sweep, so it can't be swept, nor come with a swept choice"
     end
   end
   if wanted == 1 or wanted == "auto" and runs[1].identity.size > 1 then

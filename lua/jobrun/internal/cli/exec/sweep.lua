@@ -40,9 +40,9 @@ return function(request, line)
   root.fields.command = command
   request.root, request.args = root, {}
   for _, axis in ipairs(request.sweeps) do
-    axis.adds = true
     local is_jobruns = settings.own_keys[keypath.split(axis.key)[1]]
-    if not is_jobruns and not line.given.hooks and not is_mentioned(line, axis.key) then
+    axis.adds, axis.gives_words = true, not is_jobruns and is_mentioned(line, axis.key)
+    if not (is_jobruns or line.given.hooks or axis.gives_words) then
       local warning = "jobrun: warning: no word has '${%s}', so the program gets it only through JOBRUN_CONFIG; "
         .. "single quotes keep it from the shell\n"
       io.stderr:write(warning:format(text.excerpt(axis.key)))
