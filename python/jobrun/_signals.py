@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
@@ -12,11 +13,13 @@ from typing import Any
 from ._errors import Interrupted
 
 FROM_USERS = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+SECONDS_TO_RETRY = 0.05
 
 # Whether the main thread is in a call that an interrupt would end.
 is_interruptible = False
 _is_pending = False
 _has_raised = False
+_was_swallowed = False
 _rank_pid = 0
 _acknowledge: Callable[[], None]
 _replaced: dict[int, Any] = {}
@@ -44,10 +47,11 @@ def run_own_handler() -> bool:
 
 def deliver() -> None:
     """Acts on an interrupt that has come, if this is the time for it."""
-    global _is_pending
+    global _is_pending, _was_swallowed
     if _is_pending and is_interruptible and not postponed.is_active:
-        _is_pending = False
-        _acknowledge()
+        if not _was_swallowed:
+            _acknowledge()
+        _is_pending = _was_swallowed = False
         if not run_own_handler():
             raise_once("the job is ending")
 
@@ -80,6 +84,23 @@ def _restore() -> None:
             signal.signal(number, handler)
 
 
+def _retry_when_swallowed(interrupt: int) -> None:
+    """Python drops an exception in __del__, where a DataLoader's iterator waits for its workers."""
+    show, main = sys.unraisablehook, threading.get_ident()
+
+    def on_unraisable(unraisable: Any) -> None:
+        global _has_raised, _was_swallowed
+        if not isinstance(unraisable.exc_value, Interrupted):
+            show(unraisable)
+            return
+        _has_raised, _was_swallowed = False, True
+        timer = threading.Timer(SECONDS_TO_RETRY, signal.pthread_kill, (main, interrupt))
+        timer.daemon = True
+        timer.start()
+
+    sys.unraisablehook = on_unraisable
+
+
 def take_over(rank_pid: int, interrupt: int, acknowledge: Callable[[], None]) -> None:
     global _rank_pid, _acknowledge
 
@@ -93,6 +114,7 @@ def take_over(rank_pid: int, interrupt: int, acknowledge: Callable[[], None]) ->
         if signal.getsignal(number) != signal.SIG_IGN:
             _replaced[number] = signal.signal(number, _pass_to_rank)
     signal.signal(interrupt, on_interrupt)
+    _retry_when_swallowed(interrupt)
     # The rank has held them back since the start.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, FROM_USERS)
     # Held across a fork, or a child that is ended at once would ask the job to stop.

@@ -67,6 +67,19 @@ def test_finally_has_time_to_save_and_teardown_has_the_same_python(jobrun, inter
     assert (jobrun.dir / "result.json").read_text() == "[\n5,\n5\n]\n"
 
 
+def test_an_interrupt_that_a_destructor_swallows_comes_again(jobrun):
+    module = """
+        class Slow:
+            def __del__(self): print("ready"); time.sleep(1000)
+        def main():
+            try: Slow(); time.sleep(1000)
+            finally: print("saved")
+    """
+    process = start_ready(jobrun, python_job(jobrun, module))
+    process.send_signal(signal.SIGTERM)
+    assert_stopped(jobrun, process, signal.SIGTERM, "ready\nsaved\n")
+
+
 @pytest.mark.parametrize("run", ["m.main()", "print 'ready'; ctx:sleep(1000)"], ids=["in a call", "between calls"])
 def test_pythons_own_handler_of_sigterm_is_run(jobrun, run):
     module = """
