@@ -6,6 +6,7 @@ import math
 import os
 import pickle
 import sys
+import time
 from typing import Any
 
 ENTRIES = 2000
@@ -25,13 +26,30 @@ DTYPES = {
     "Byte": "uint8",
 }
 
+# When the default group was last destroyed. The names and numbers of groups and calls then start again.
+_destroyed_ns = 0
+
+
+def _note_destruction(c10d: Any) -> None:
+    update = getattr(c10d, "_update_default_pg", None)
+
+    def noting(group: object) -> None:
+        global _destroyed_ns
+        if group is None:
+            _destroyed_ns = time.time_ns()
+        update(group)  # type: ignore[misc]
+
+    if update is not None:
+        c10d._update_default_pg = noting
+
 
 def _native() -> Any:
     return getattr(sys.modules["torch"]._C, "_distributed_c10d", None)
 
 
-def turn_on() -> None:
+def turn_on(c10d: Any) -> None:
     """Before the first process group is made. What the user has set, under either name, stands."""
+    _note_destruction(c10d)
     defaults = {
         ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"): str(ENTRIES),
         # Otherwise all of a user's jobs share one file. PyTorch adds the rank.
@@ -60,6 +78,11 @@ def _dumps(with_entries: bool) -> dict[str, dict[str, Any]]:
 def counters() -> list[object]:
     """They change with each call's start and end, and are quick to get."""
     return [dump["pg_status"] for dump in _dumps(False).values()]
+
+
+def sequence_numbers(c10d: Any) -> list[int]:
+    """Each group counts all its calls, also without a recorder."""
+    return [group._get_sequence_number_for_group() for group in list(c10d._world.pg_names)]
 
 
 def _call_of(entry: dict[str, Any]) -> str:
@@ -91,8 +114,11 @@ def _calls_of(entries: list[dict[str, Any]]) -> list[dict[str, object]]:
     return calls
 
 
-def read(c10d: Any) -> dict[str, Any]:
-    """This rank's groups with their latest calls, and a send or recv that is pending. Empty without a recorder."""
+def read(c10d: Any, may_wait: bool) -> dict[str, Any]:
+    """This rank's groups with their latest calls, and a send or recv that is pending. Empty without a recorder.
+
+    Unless its stack shows that it `may_wait`, a call of gloo's runs beside other work. A wait for NCCL may be anywhere.
+    """
     dumps = _dumps(True)
     if not dumps and not hasattr(_native(), DUMPS["gloo"]):
         return {}
@@ -103,6 +129,9 @@ def read(c10d: Any) -> dict[str, Any]:
     for backend, dump in dumps.items():
         by_group: dict[str, list[dict[str, Any]]] = {}
         for entry in dump.get("entries", ()):
+            if entry["time_created_ns"] < _destroyed_ns:
+                continue
+            entry["retired"] |= backend == "gloo" and not may_wait
             by_group.setdefault(entry["process_group"][0], []).append(entry)
             if entry.get("is_p2p") and _is_pending(entry):
                 facts.setdefault("call", _call_of(entry))

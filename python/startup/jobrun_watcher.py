@@ -5,7 +5,9 @@ from __future__ import annotations
 import _thread
 import atexit
 import contextlib
+import dis
 import faulthandler
+import functools
 import json
 import os
 import select
@@ -14,7 +16,7 @@ import sys
 import threading
 import time
 import traceback
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import jobrun_recorder
@@ -38,6 +40,19 @@ IDLE_SHARE = 0.1
 Stack = list[tuple[FrameType, int]]
 
 
+@functools.lru_cache(maxsize=64)
+def _calls_wait(code: CodeType, offset: int) -> bool:
+    loaded = [step.argval for step in dis.get_instructions(code) if step.offset < offset and "LOAD_" in step.opname]
+    return loaded[-1:] == ["wait"] and loaded[-2:-1] != ["os"]
+
+
+def _is_in_wait(frame: FrameType) -> bool:
+    """Work.wait() is native, so the innermost frame is its caller's. With NCCL it doesn't block."""
+    if "wait" not in frame.f_code.co_names or sys.modules["torch"].cuda.is_initialized():
+        return False
+    return _calls_wait(frame.f_code, frame.f_lasti)
+
+
 def _call_in(stack: Stack) -> dict[str, Any]:
     """The function of torch.distributed that the stack is in, as its caller knows it."""
     found: dict[str, Any] = {}
@@ -50,6 +65,8 @@ def _call_in(stack: Stack) -> dict[str, Any]:
                 peer = frame.f_locals.get(PEER_ARGUMENTS[name]) if name in PEER_ARGUMENTS else None
                 if type(peer) is int and peer >= 0:
                     found["peer"] = peer
+    elif stack and _is_in_wait(stack[0][0]):
+        found["call"] = "wait()"
     return found
 
 
@@ -73,8 +90,13 @@ class _Watcher:
         with contextlib.suppress(BlockingIOError):
             os.write(self.descriptor, f"\n{json.dumps(message)}\n".encode())
 
+    def frame(self) -> FrameType | None:
+        """Of the thread that called init_process_group, or of the main one if that has ended."""
+        frames = sys._current_frames()
+        return frames.get(self.trainer) or frames.get(threading.main_thread().ident or 0)
+
     def stack(self) -> Stack:
-        frame = sys._current_frames().get(self.trainer)
+        frame = self.frame()
         return list(traceback.walk_stack(frame)) if frame else []
 
     def ask_torch(self, question: Any, *arguments: object) -> Any:
@@ -84,7 +106,12 @@ class _Watcher:
                 return question(*arguments)
 
     def look(self, stack: Stack) -> dict[str, Any]:
-        look = {**(self.ask_torch(jobrun_recorder.read, self.c10d) or {}), **_call_in(stack)}
+        look = _call_in(stack)
+        if look.get("call") == "wait()" and not self.ask_torch(jobrun_recorder.sequence_numbers, self.c10d):
+            # It may be a loop that goes on.
+            del look["call"]
+        may_wait = "call" in look or bool(stack) and "/torch/" in stack[0][0].f_code.co_filename
+        look = {**(self.ask_torch(jobrun_recorder.read, self.c10d, may_wait) or {}), **look}
         # Without a recorder, only idleness tells DDP's wait from the backward pass itself.
         if "groups" not in look and self.is_idle and stack and "/torch/autograd/" in stack[0][0].f_code.co_filename:
             look["call"] = "backward()"
@@ -95,10 +122,11 @@ class _Watcher:
         return {**look, "kind": "look", "has_joined": self.c10d.is_initialized(), "waited": self.seconds}
 
     def has_moved(self) -> bool:
-        frame = sys._current_frames().get(self.trainer)
-        counters = self.ask_torch(jobrun_recorder.counters)
-        earlier, self.position = self.position, (id(frame), frame and frame.f_lasti, counters)
-        if frame and not counters and "/torch/" in frame.f_code.co_filename and frame.f_trace_lines:
+        frame, counters = self.frame(), self.ask_torch(jobrun_recorder.counters)
+        # A loop over wait() keeps its frame, and gloo's recorder counts no send or recv.
+        numbers = frame and _is_in_wait(frame) and self.ask_torch(jobrun_recorder.sequence_numbers, self.c10d)
+        earlier, self.position = self.position, (id(frame), frame and frame.f_lasti, counters, numbers)
+        if frame and "/torch/" in frame.f_code.co_filename and frame.f_trace_lines:
             # A new frame may have the last one's address, and keeping that one would keep its tensors. So it is marked.
             frame.f_trace_lines = False
             return True
@@ -155,7 +183,7 @@ class _Watcher:
 def start(descriptor: int, c10d: Any) -> None:
     with contextlib.suppress(KeyError, ValueError, RuntimeError):
         watcher = _Watcher(descriptor, c10d)
-        jobrun_recorder.turn_on()
+        jobrun_recorder.turn_on(c10d)
         if not faulthandler.is_enabled():
             # Gloo aborts, from a thread of its own, when a message is too long.
             faulthandler.enable(descriptor, all_threads=True)

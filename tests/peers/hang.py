@@ -5,6 +5,7 @@ import datetime
 import os
 import signal
 import sys
+import threading
 import time
 
 import torch
@@ -46,6 +47,45 @@ def recv(rank):
     dist.recv(torch.ones(1), 0 if rank == 2 else 1)
 
 
+def irecv(rank):
+    if rank == 1:
+        stuck()
+    if rank == 0:
+        dist.recv(torch.ones(1), src=2)
+    dist.irecv(torch.ones(1), 1).wait()
+
+
+def second_world(rank):
+    first = dist.new_group([0, 1])
+    for _ in range(3 if rank < 2 else 0):
+        dist.all_reduce(torch.ones(9), group=first)
+    dist.barrier()
+    dist.destroy_process_group()
+    options = {"init_method": f"file://{os.getcwd()}/store", "rank": rank, "world_size": 3}
+    dist.init_process_group("gloo", **options)
+    second = dist.new_group([1, 2])
+    if rank < 2:
+        stuck()
+    dist.all_reduce(torch.ones(7), group=second)
+
+
+def healthy(rank):
+    """Each part outlasts a time-out of 4 s, and no wait does."""
+    for receive in dist.recv, dist.irecv:
+        flag, until = torch.zeros(1), time.time() + 6
+        while not flag.item():
+            if rank == 0:
+                time.sleep(0.02)
+                dist.send(flag.fill_(time.time() > until), 1)
+            elif receive is dist.recv:
+                receive(flag, 0)
+            else:
+                receive(flag, 0).wait()
+    work = dist.all_reduce(flag, async_op=True) if rank == 0 else None
+    time.sleep(6)
+    (work or dist.all_reduce(flag, async_op=True)).wait()
+
+
 def straggle(rank):
     flag = torch.zeros(1)
     for step in range(10**6):
@@ -58,7 +98,7 @@ def straggle(rank):
 
 
 def fault(case, tensor):
-    if case == "skip":
+    if case in ("skip", "in_thread"):
         stuck()
     elif case == "kind":
         dist.barrier()
@@ -76,7 +116,7 @@ def fault(case, tensor):
 def hang(case, timeout=1000):
     rank, tensor = dist.get_rank(), torch.ones(4)
     group = dist.new_group(timeout=datetime.timedelta(seconds=timeout)) if timeout < 1000 else None
-    if case in ("absent_from_ddp", "chain", "recv", "straggle"):
+    if case in ("absent_from_ddp", "chain", "recv", "irecv", "second_world", "healthy", "straggle"):
         globals()[case](rank)
     elif rank == 1:
         fault(case, tensor)
@@ -86,6 +126,10 @@ def hang(case, timeout=1000):
 if __name__ == "__main__":
     if sys.argv[1] == "no_init" and os.environ["RANK"] == "1":
         stuck()
-    dist.init_process_group("gloo")
+    if sys.argv[1] == "in_thread":
+        thread = threading.Thread(target=dist.init_process_group, args=["gloo"])
+        thread.start(), thread.join()
+    else:
+        dist.init_process_group("gloo")
     dist.barrier()
     hang(sys.argv[1], *map(float, sys.argv[2:]))

@@ -21,6 +21,7 @@ def at(text):
 
 
 ALL_REDUCE = f"all_reduce(4 x float32) at {at('dist.all_reduce(tensor, group=group)')}"
+INIT = 'dist.init_process_group("gloo")'
 STUCK = f"{at('time.sleep(1000)')}: in stuck"
 
 
@@ -51,7 +52,7 @@ def test_a_skipped_collective_is_in_the_warning_and_the_report(torch):
             "kind",
             ["calls differ at collective 2: rank 1 called barrier(); ranks 0 and 2 called all_reduce(4 x float32)"],
         ),
-        ("no_init", [STUCK, f"ranks 0 and 2 wait in init_process_group() at {at('dist.init_process_group')}"]),
+        ("no_init", [STUCK, f"ranks 0 and 2 wait in init_process_group() at {at(INIT)}"]),
         ("loader", ["\ttorch/utils/data/dataloader.py:", f"{at('next(iter(')}: in fault", ALL_REDUCE]),
         ("gil", ["holding Python's GIL) never came", f"{at('PyDLL')}: in fault", ALL_REDUCE]),
         ("stopped", ["stopped by a signal) never came", ": in fault", ALL_REDUCE]),
@@ -60,7 +61,17 @@ def test_a_skipped_collective_is_in_the_warning_and_the_report(torch):
             "chain",
             [STUCK, "rank 0 waits in all_reduce(1 x float32) of ranks 0 and 2", ", for rank 2", "of ranks 1 and 2"],
         ),
-        ("recv", [STUCK, f"rank 0 waits in recv() at {at('dist.recv')}", f"rank 2 waits in {ALL_REDUCE}, for rank 0"]),
+        (
+            "recv",
+            [
+                STUCK,
+                f"rank 0 waits in recv() at {at('dist.recv(torch.ones(1), 0 if')}",
+                f"rank 2 waits in {ALL_REDUCE}, for rank 0",
+            ],
+        ),
+        ("irecv", [STUCK, "rank 0 waits in recv()", f"rank 2 waits in wait() at {at('dist.irecv(')}"]),
+        ("second_world", [STUCK, "rank 1 on", "rank 2 waits in all_reduce(7 x float32) of ranks 1 and 2"]),
+        ("in_thread", [STUCK, ALL_REDUCE]),
     ],
 )
 def test_the_rank_at_fault_is_named(torch, case, signs):
@@ -68,6 +79,10 @@ def test_the_rank_at_fault_is_named(torch, case, signs):
     report = report_of(torch)
     for sign in signs:
         assert sign in report
+
+
+def test_sends_that_go_on_and_a_call_beside_other_work_are_no_hang(torch):
+    execute(torch, "healthy", ranks=2, status=0)
 
 
 def test_tensors_of_different_sizes_are_named(torch):
