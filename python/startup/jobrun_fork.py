@@ -64,7 +64,10 @@ def fork() -> int:
     with warnings.catch_warnings():
         # Of threads, which are counted elsewhere.
         warnings.simplefilter("ignore", DeprecationWarning)
-        return os.fork()
+        child = os.fork()
+    if child == 0:
+        jobrun_hurry.remove_openmp_marker()
+    return child
 
 
 def wait_for(child: int) -> None:

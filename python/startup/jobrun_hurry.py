@@ -27,6 +27,12 @@ def _flush(objects: list[object]) -> None:
                 value.flush()  # type: ignore[attr-defined]
 
 
+def remove_openmp_marker() -> None:
+    """LLVM's and Intel's OpenMP make it in each process, to find a second copy of themselves. Only exit() removes it."""
+    with contextlib.suppress(OSError):
+        os.remove(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}")
+
+
 def exit_after_failure() -> None:
     """The last exit handler. Taking PyTorch apart would cost half a second, and a restart waits for it."""
     if exit_status is None:
@@ -41,6 +47,7 @@ def exit_after_failure() -> None:
                 finalize(value)
     _flush([*objects, sys.__stdout__, sys.__stderr__])
     ctypes.CDLL(None).fflush(None)
+    remove_openmp_marker()
     os._exit(exit_status)
 
 

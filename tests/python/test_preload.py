@@ -116,12 +116,41 @@ def test_edited_code_is_read_anew_even_if_it_was_preloaded(jobrun):
     assert result.out.replace("[rank 0] ", "") == "old old\nold newer\nnewer newer\n"
 
 
+def test_an_edit_during_the_imports_counts(jobrun):
+    module = """WORD = 'old'\nopen(__file__, 'w').write("WORD = 'newer'")"""
+    assert jobrun(*words_for(jobrun, "import heavy; print(heavy.WORD)", module=module, ranks=1)).out == "newer\n"
+
+
+@needs_torch
+@pytest.mark.parametrize("module", ["import numpy; numpy.random.seed(0)", "import torch; torch.manual_seed(0)"])
+def test_imports_that_seed_a_library_make_the_ranks_start_cold(jobrun, module):
+    assert "the imports have seeded" in jobrun(*words_for(jobrun, "", module=module, python=PEERS / "python")).err
+
+
+@needs_torch
+def test_openmp_leaves_no_file_behind(jobrun):
+    module = """
+        import os, torch
+        def note():
+            print(os.getpid(), file=open("pids", "a"))
+        os.register_at_fork(after_in_child=note), note()
+    """
+    jobrun(*words_for(jobrun, "raise ValueError", module=module, python=PEERS / "python", ranks=1), status=1)
+    pids = (jobrun.folder / "pids").read_text().split()
+    assert len(pids) > 2 and not [
+        pid for pid in pids if os.path.exists(f"/dev/shm/__KMP_REGISTERED_LIB_{pid}_{os.getuid()}")
+    ]
+
+
 @pytest.mark.parametrize(
     ("module", "reason"),
     [
         ("import threading, time\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()", "1 thread(s)"),
         ("import os\nRANK = os.environ.get('RANK')", "heavy read RANK as it was imported"),
         ("import sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)", "CUDA"),
+        ("import os\nRANK = dict(os.environ)['RANK']", "heavy read "),
+        ("import argparse\nargparse.ArgumentParser().parse_known_args()", "heavy read sys.argv"),
+        ("import random\nrandom.seed(0)", "seeded random"),
         ("import jobrun", "cannot import heavy: ImportError"),
     ],
 )
