@@ -29,6 +29,7 @@ end
 function simulated_job.start()
   local start = { run = 1, dir = "/run", resumed = false, nonce = "", port = 1, device = "cpu", is_afresh = false }
   start.description, start.args_text, start.replaced, start.probe, start.is_private = "", "", {}, "", false
+  start.choices = {}
   return start
 end
 
