@@ -73,9 +73,11 @@ local function example_of(field)
   end
   if field.one_of then
     return (next(field.one_of))
+  elseif field.list or field.by_rank then
+    return { example_of(field.list or field.by_rank) }
   end
   local value = {}
-  for key, item in pairs(field.list and { field.list } or field.by_rank and { field.by_rank } or field) do
+  for key, item in pairs(field.maybe or field) do
     value[key] = example_of(item)
   end
   return value
@@ -85,10 +87,13 @@ end
 local net, loop, link =
   require "jobrun.internal.c.net", require "jobrun.internal.loop", require "jobrun.internal.wire.link"
 targets.wire = { seeds = {} }
-for _, kinds in pairs(messages.readers) do
+-- Its messages are lines of JSON, not frames.
+messages.readers.inspector = nil
+for reader, kinds in pairs(messages.readers) do
   for kind, fields in pairs(kinds) do
     local message = example_of(fields)
     message.kind = kind
+    assert(messages.is_declared(reader, message), kind)
     table.insert(targets.wire.seeds, link.frame(message))
   end
 end
