@@ -11,7 +11,7 @@
 
 static struct {
     bool is_running;
-    pthread_t thread;
+    struct jr_thread thread;
     _Atomic uint32_t must_stop; /* a futex */
     atomic_bool was_late;
     double seconds;
@@ -70,7 +70,7 @@ void jr_heartbeat_stop(void)
         return;
     heartbeat.must_stop = 1;
     jr_futex_wake(&heartbeat.must_stop);
-    pthread_join(heartbeat.thread, NULL);
+    pthread_join(heartbeat.thread.id, NULL);
     heartbeat.is_running = false;
 }
 

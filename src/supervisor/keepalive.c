@@ -23,7 +23,7 @@ static struct {
     _Atomic double seconds;
 
     bool is_running;
-    pthread_t thread;
+    struct jr_thread thread;
     _Atomic uint32_t must_stop; /* a futex */
 } state = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -79,7 +79,7 @@ void jr_keepalive_suspend(void)
         return;
     state.must_stop = 1;
     jr_futex_wake(&state.must_stop);
-    pthread_join(state.thread, NULL);
+    pthread_join(state.thread.id, NULL);
     state.is_running = false;
 }
 

@@ -26,7 +26,7 @@ struct piece {
 };
 
 struct jr_logs {
-    pthread_t thread;
+    struct jr_thread thread;
     pthread_mutex_t lock;
     pthread_cond_t has_work;
     struct jr_buffer queue; /* under the lock, as is the next */
@@ -191,10 +191,10 @@ bool jr_logs_are_closed(const struct jr_logs *logs)
 void jr_logs_free(struct jr_logs *logs)
 {
     if (!logs->is_closed) {
-        pthread_detach(logs->thread);
+        pthread_detach(logs->thread.id);
         return;
     }
-    pthread_join(logs->thread, NULL);
+    pthread_join(logs->thread.id, NULL);
     jr_buffer_free(&logs->queue);
     jr_buffer_free(&logs->taken);
     free(logs);

@@ -181,3 +181,12 @@ def test_a_python_job_has_its_interpreter_and_packages(jobrun):
     package.rename(package.with_name("My_Package-2.0.dist-info"))
     assert "last started: my-package was 1.0, and is 2.0\n" in jobrun("resume", jobrun.dir).err
     assert json.loads((jobrun.dir / "python.2.json").read_text()) == facts
+
+
+def test_the_record_is_made_while_the_logs_thread_starts(project):
+    """Under the sanitizers, about one such fork in fifty came while that thread held the allocator's lock."""
+    for turn in range(10):
+        folders = [project.dir.with_name(f"run-{turn}-{index}") for index in range(4)]
+        for process in [project.start("exec", "--dir", folder, "true") for folder in folders]:
+            assert "has not answered" not in project.finish(process).err
+        assert all((folder / "source.diff").exists() for folder in folders)
