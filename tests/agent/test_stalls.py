@@ -133,10 +133,12 @@ def stall_log_of_rank_1(jobrun):
 
 def test_output_waits_for_a_log_and_none_is_lost(jobrun):
     stall_log_of_rank_1(jobrun)
-    job = jobrun.job('for _ = 1, 200000 * ctx.rank do print(("x"):rep(99)) end; ctx.comm:barrier()')
+    job = jobrun.job('for _ = 1, 2000 * ctx.rank do print(("x"):rep(9999)) end; ctx.comm:barrier()')
+    # The search for leaks stops a rank as it exits, on a busy machine for longer than these time-outs.
+    jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     process = jobrun.start("-n", 2, "--dir", jobrun.dir, "--collective-timeout", 3, "--stall-timeout", 3, job)
     read_until(process.stderr, "has not answered for")
-    assert len((jobrun.dir / "rank1.log").read_bytes()) == 200000 * 100
+    assert len((jobrun.dir / "rank1.log").read_bytes()) == 2000 * 10000
     jobrun.finish(process)
 
 
