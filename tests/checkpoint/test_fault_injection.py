@@ -28,6 +28,7 @@ JOB = r"""
 CAUSE = "Input/output error"
 CHANGES = {"create", "write", "sync", "mkdir", "rename", "remove"}
 LAYOUTS = [("one node", 0), *itertools.product(["shared disk", "own disks"], [0, 1])]
+MARKS = {"one node": [], "shared disk": [pytest.mark.slow], "own disks": [pytest.mark.slow, needs_root]}
 EVERY_CASE = list(itertools.product(LAYOUTS, ["first", "resumed"], ["error", "errors", "kill", "kill-all"]))
 
 
@@ -41,7 +42,7 @@ def is_usual(layout, start, fault):
 def pytest_generate_tests(metafunc):
     if "fault" in metafunc.fixturenames:
         cases = [
-            pytest.param(*layout, start, fault, marks=[needs_root] if layout[0] == "own disks" else [])
+            pytest.param(*layout, start, fault, marks=MARKS[layout[0]])
             for layout, start, fault in EVERY_CASE
             if metafunc.config.getoption("--all-faults") or is_usual(layout, start, fault)
         ]

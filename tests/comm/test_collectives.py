@@ -105,6 +105,7 @@ def test_a_spare_result_may_follow_a_peer(jobrun):
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="the sanitizers' own memory would be measured")
+@pytest.mark.slow
 def test_ten_million_collectives_leave_memory_flat(jobrun):
     body = """
         local comm, t = ctx.comm, tensor.zeros { 2 }

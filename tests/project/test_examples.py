@@ -132,6 +132,7 @@ def test_the_inpainting_example_reads_the_original_config(jobrun):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_the_pytorch_example_trains_from_its_description(torch):
     torch.env["PATH"] = f"{PEERS}:{torch.env['PATH']}"
     torch("--dir", torch.dir, "config.lua", cwd=ROOT / "examples/pytorch")

@@ -41,6 +41,7 @@ def test_with_c10d_nodes_get_their_ranks_as_they_arrive(jobrun):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_ten_jobs_at_once_need_no_port(torch):
     script = torch.write("train.py", GLOO + "    assert total() == 2; leave()")
     for job in [torch.start("exec", "-n", 2, script, wrapper=["nice"]) for _ in range(10)]:
