@@ -43,10 +43,15 @@ def test_dropped_handles_are_freed(jobrun):
         local function round()
           for _ = 1, 5000 do Batch() end
           collectgarbage()
-          return Batch.alive, python.import("sys").getallocatedblocks(), collectgarbage "count"
+          local alive, blocks = Batch.alive, python.import("sys").getallocatedblocks()
+          -- Lua frees what has a finalizer one collection later.
+          collectgarbage()
+          return alive, blocks, collectgarbage "count"
         end
         local kept <const> = Batch()
         local _, blocks, kib = round()
+        -- As on a busy machine, where one slow collection puts the next off for a whole round.
+        collectgarbage "stop"
         local alive, more_blocks, more_kib = round()
         print(alive, more_blocks - blocks < 500, more_kib - kib < 100)
         do local _ <close> = Batch() end
