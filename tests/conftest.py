@@ -20,7 +20,6 @@ LONG = (
     "project/test_examples.py",
     "rendezvous/test_pytorch.py",
     "supervisor/test_chaos.py",
-    "test_ten_million_collectives",
 )
 
 
@@ -42,7 +41,8 @@ def pytest_collection_modifyitems(items):
     """Starts long work first, so that the workers end together. A group is long, since one worker runs all of it."""
 
     def is_long(item):
-        return item.get_closest_marker("xdist_group") or any(part in item.nodeid for part in LONG)
+        is_marked = item.get_closest_marker("xdist_group") or item.get_closest_marker("slow")
+        return is_marked or any(part in item.nodeid for part in LONG)
 
     items.sort(key=lambda item: not is_long(item))
 
