@@ -78,9 +78,10 @@ local native = { methods = Comm }
 function native.join_world(transport) end
 
 ---@param world jobrun.Comm
+---@param grace number Seconds for MPI to finish, after which the process exits with 0.
 ---@return boolean?
 ---@return string? message
-function native.leave_world(world) end
+function native.leave_world(world, grace) end
 
 ---In place of that, in a job that is being ended.
 ---@param world jobrun.Comm

@@ -53,7 +53,7 @@ static void announce_end(void)
     jr_self_tell_supervisor();
 }
 
-bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err)
+bool jr_comm_leave_world(struct jr_comm *world, double grace, struct jr_error *err)
 {
     jr_self.round = JR_FIRST_ROUND;
     if (jr_accelerator != NULL &&
@@ -65,7 +65,7 @@ bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err)
      */
     if (jr_transport != NULL) {
         announce_end();
-        jr_mpi_finish();
+        jr_mpi_finish_within(grace);
     }
     return true;
 }

@@ -7,8 +7,9 @@
 /* Collective: returns when every rank has called it. A transport, if one is needed, is started. */
 struct jr_comm *jr_comm_join_world(struct jr_error *err);
 
-/* For a rank that ends well: completes its GPU work, and takes leave of NCCL and MPI. */
-bool jr_comm_leave_world(struct jr_comm *world, struct jr_error *err);
+/* For a rank that ends well: completes its GPU work, and takes leave of NCCL and MPI. If MPI
+ * takes longer than `grace`, the process exits with 0. */
+bool jr_comm_leave_world(struct jr_comm *world, double grace, struct jr_error *err);
 
 /* For a rank of a job that is being ended: stays until its peers have what it sent, and takes
  * leave of MPI only if all of them can. */

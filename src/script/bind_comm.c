@@ -271,10 +271,11 @@ static int comm_join_world(lua_State *L)
 static int comm_leave_world(lua_State *L)
 {
     struct jr_comm *world = jr_check_comm(L, 1);
+    double grace = luaL_checknumber(L, 2);
     struct jr_error err;
     /* If the job fails now, there is nothing left here that deserves the grace time. */
     jr_self.cell->closing = false;
-    return jr_return_outcome(L, jr_comm_leave_world(world, &err), &err);
+    return jr_return_outcome(L, jr_comm_leave_world(world, grace, &err), &err);
 }
 
 static int comm_leave_early(lua_State *L)

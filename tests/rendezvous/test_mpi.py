@@ -98,13 +98,14 @@ def across_machines(jobrun, network, mpi, slots, variables=""):
 def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, ranks, backend):
     wrapper = across_machines(jobrun, network, mpi, slots)
     arguments = ["--backend", "builtin"] if (ranks, backend) == ("auto", "builtin") else []
-    result = jobrun("-n", ranks, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self"})
+    result = jobrun("-n", ranks, "--grace", 5, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self"})
     expected = [(0, 0, 2, 0, 2), (1, 1, 2, 0, 2)] + (
         [(2, 0, 1, 1, 2)] if ranks == "auto" else [(2, 0, 2, 1, 2), (3, 1, 2, 1, 2)]
     )
     assert facts(jobrun, *PLACE) == expected
     assert set(facts(jobrun, "backend", "sum")) == {(backend, len(expected))}
-    assert "warning" not in result.err
+    # MPICH's own deadlock, which a C program meets too.
+    assert all("MPI_Finalize" in line and mpi == "pmi" for line in result.err.splitlines() if "warning" in line)
     wait_until(lambda: not jobrun.processes())
 
 
@@ -117,3 +118,17 @@ def test_mpi_starts_though_the_launchers_daemon_is_slow(jobrun, network, mpi):
     jobrun(jobrun.job(FACTS), wrapper=across_machines(jobrun, network, mpi, (1, 1), f"LD_PRELOAD={library}"))
     assert facts(jobrun, "backend", "sum") == [("mpi", 2)] * 2
     wait_until(lambda: not jobrun.processes())
+
+
+@needs_mpi
+def test_a_job_succeeds_though_mpi_never_finalizes(jobrun, mpi):
+    library = jobrun.folder / "stuck_finalize.so"
+    run("cc", "-shared", "-fPIC", ROOT / "tests/peers/stuck_finalize.c", "-o", library)
+    jobrun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    job = jobrun.job('if ctx.rank == 1 then ctx:sleep(0.6); OPEN = io.open("late", "w"); OPEN:write "whole" end')
+    wrapper = [*MPIRUN[mpi], "-n", "2", "env", f"LD_PRELOAD={library}"]
+    # Open MPI's launcher objects to any exit without it.
+    status = {"pmi": 0, "openmpi": 1}[mpi]
+    result = jobrun("--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0.2, wrapper=wrapper, status=status)
+    assert "MPI_Finalize has not returned 0.2 s after the last hook" in result.err
+    assert (jobrun.status()["state"], (jobrun.folder / "late").read_text()) == ("succeeded", "whole")

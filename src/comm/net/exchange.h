@@ -81,6 +81,9 @@ bool jr_mpi_start(const char *module, struct jr_error *err);
 /* For a rank that ends well. */
 void jr_mpi_finish(void);
 
+/* As that, but the process exits with 0 if it takes so long after the last rank has ended. */
+void jr_mpi_finish_within(double seconds);
+
 /* MPI moves what was sent only while it is asked. This asks until every rank has ended, or the job
  * has failed. */
 void jr_mpi_linger(void);

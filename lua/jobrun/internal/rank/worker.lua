@@ -104,16 +104,17 @@ local function close_python(code, has_failed)
 end
 
 ---@param world jobrun.Comm
+---@param grace number
 ---@param code? integer If a hook has failed.
 ---@return integer status
-local function leave(world, code)
+local function leave(world, grace, code)
   if native.was_interrupted() then
     comm.leave_early(world)
     return code or 0
   elseif code then
     return code
   end
-  local _, problem = comm.leave(world)
+  local _, problem = comm.leave(world, grace)
   if not problem then
     return 0
   elseif native.was_interrupted() then
@@ -154,7 +155,8 @@ function worker.enter(launched, rank)
     call_closing("on_error", hooks.on_error, ctx, failure.err)
   end
   local teardown_code = call_closing("teardown", hooks.teardown, ctx)
-  return leave(world, close_python(failure and failure.code or teardown_code, failure ~= nil and failure.is_own))
+  local code = close_python(failure and failure.code or teardown_code, failure ~= nil and failure.is_own)
+  return leave(world, launch.grace, code)
 end
 
 ---For a hook that has a process to itself.
