@@ -24,7 +24,8 @@
 ---@field max_restarts? integer|string # how often the ranks start again after a failure
 ---@field stop_signal? "USR1"|"USR2"|"TERM"|"INT"|string # asks Lua ranks to stop, as TERM and INT do
 ---@field id? string # names the job (default: the config's stem)
----@field nodes? integer|string # machines, for a job that is started once on each
+---@field nodes? integer|string # machines; a range makes the job elastic
+---@field last_call? number|string # how long an elastic job waits for more nodes than MIN (default: 5)
 ---@field node_rank? integer|string # this machine's number
 ---@field rendezvous? string # where several nodes meet
 ---@field join_timeout? number|string # how long several nodes wait for each other

@@ -13,7 +13,7 @@ dir: str = _variable("JOBRUN_DIR")
 rank: int = int(_variable("RANK"))
 world_size: int = int(_variable("WORLD_SIZE"))
 local_rank: int = int(_variable("LOCAL_RANK"))
-attempt: int = int(_variable("TORCHELASTIC_RESTART_COUNT"))
+attempt: int = int(_variable("JOBRUN_ATTEMPT"))
 resumed: bool = _variable("JOBRUN_RESUMED") == "1"
 seed: int = int(_variable("JOBRUN_SEED"))
 rank_seed: int = (seed + rank) % 2**32

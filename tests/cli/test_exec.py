@@ -50,7 +50,7 @@ def test_modules_pet_variables_and_harmless_flags(jobrun):
 @pytest.mark.parametrize(
     "words, expected",
     [
-        (["--nnodes", "1:4", "true"], "elastic"),
+        (["--nnodes", "4:1", "true"], "with the smaller first"),
         (["--rdzv-backend", "etcd", "true"], "not supported"),
         (["--virtual-local-rank", "true"], "CUDA_VISIBLE_DEVICES"),
         (["--nprocs-per-node", "2", "true"], "did you mean --nproc-per-node?"),

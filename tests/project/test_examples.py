@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import CORPUS, PEERS, ROOT, needs_torch
+from cluster import free_port
+from harness import CORPUS, PEERS, ROOT, needs_torch, wait_until
 
 CONFIG = ROOT / "configs/fashion_mnist.lua"
 DATA = Path("/usr/share/datasets/fashion-mnist")
@@ -40,6 +41,25 @@ def test_losses_do_not_depend_on_the_ranks_and_runs_repeat(jobrun):
     assert two[0] == pytest.approx(one[0], abs=1e-4)
     assert three[0] == pytest.approx(one[0], abs=1e-4)
     assert three == again
+
+
+def test_an_elastic_job_goes_on_at_its_new_size_with_the_same_batches(jobrun):
+    def losses():
+        path = jobrun.dir / "metrics.jsonl"
+        return [json.loads(line)["loss"] for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    words = ["-n", 1, "--nodes", "1:2", "--last-call", 0, "--rendezvous", f"tcp://127.0.0.1:{free_port()}"]
+    words += ["--dir", jobrun.dir, CONFIG, "seed=3", "epochs=1000"]
+    nodes = [jobrun.start(*words)]
+    wait_until(losses, "the first step")
+    nodes.append(jobrun.start(*words))
+    wait_until(lambda: jobrun.status()["world_size"] == 2, "the second node")
+    steps = int(jobrun.log(0).split("stopped at step ")[1].split()[0]) + 10
+    wait_until(lambda: len(losses()) >= steps, "ten more steps")
+    nodes[0].terminate()
+    for node in nodes:
+        jobrun.finish(node, 143)
+    assert losses()[:steps] == pytest.approx(train(jobrun, 1, "alone", f"max_steps={steps}")[0], abs=1e-4)
 
 
 def test_other_pairs_train_too(jobrun):

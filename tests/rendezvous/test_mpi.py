@@ -98,7 +98,9 @@ def across_machines(jobrun, network, mpi, slots, variables=""):
 def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, ranks, backend):
     wrapper = across_machines(jobrun, network, mpi, slots)
     arguments = ["--backend", "builtin"] if (ranks, backend) == ("auto", "builtin") else []
-    result = jobrun("-n", ranks, "--grace", 5, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self"})
+    result = jobrun(
+        "-n", ranks, "--grace", 5, jobrun.job(FACTS), *arguments, wrapper=wrapper, env={"UCX_TLS": "tcp,self"}
+    )
     expected = [(0, 0, 2, 0, 2), (1, 1, 2, 0, 2)] + (
         [(2, 0, 1, 1, 2)] if ranks == "auto" else [(2, 0, 2, 1, 2), (3, 1, 2, 1, 2)]
     )

@@ -116,11 +116,24 @@ end
 
 function Agent:start(order)
   local world = self.world
+  local place = world.scripts[order.attempt].places[self.index]
+  if not place then
+    return
+  elseif self.is_unfit then
+    return self:send {
+      kind = "done",
+      attempt = order.attempt,
+      problem = "unfit",
+      ranks = {},
+      survivors = {},
+      log_errors = {},
+    }
+  end
   world:check(not self:has_ranks(), "node %d runs two attempts at once", self.index)
   local attempt = { id = order.attempt, ranks = {}, alive = world.ranks, began = world.now }
   self.attempt, attempt.script = attempt, world.scripts[order.attempt]
   for index = 1, world.ranks do
-    local rank = { rank = self.index * world.ranks + index - 1, agent = self, attempt = attempt }
+    local rank = { rank = place * world.ranks + index - 1, agent = self, origin = self.index, attempt = attempt }
     attempt.ranks[index], attempt.script.ranks[rank.rank] = rank, rank
     world:act_out(attempt.script, rank)
   end
@@ -129,18 +142,24 @@ function Agent:start(order)
   end
 end
 
-function Agent:stop(signal, at_once)
+function Agent:stop(signal, at_once, only_attempt)
   local attempt = self.attempt
-  self.stop_signal = self.stop_signal or signal
+  self.stop_signal = self.stop_signal or not only_attempt and signal or nil
   if not attempt then
     return
   end
   at_once = at_once or self.world:chance(0.5)
-  if not attempt.is_stopping then
-    attempt.is_stopping = true
-    self:send { kind = "stop", attempt = attempt.id, signal = signal, at_once = at_once }
+  if not attempt.is_stopping or not only_attempt and not attempt.has_told_of_signal then
+    attempt.is_stopping, attempt.has_told_of_signal = true, not only_attempt
+    self:send { kind = "stop", attempt = attempt.id, signal = signal, at_once = at_once, only_attempt = only_attempt }
   end
   self:later(attempt, at_once and 0 or self.world:between(0, self.world.grace), function()
+    for _, rank in ipairs(attempt.ranks) do
+      if not at_once and not rank.failed_at and not rank.info then
+        rank.stopped_early = true
+        self:exit(attempt, rank, { code = 0 })
+      end
+    end
     self:end_ranks(attempt)
   end)
 end
@@ -182,8 +201,8 @@ function Agent:obey(order)
   local attempt = self.attempt
   if order.kind == "start" then
     self:start(order)
-  elseif order.kind == "stop" then
-    self:stop(order.signal, order.at_once)
+  elseif order.kind == "stop" and (not order.only_attempt or attempt and attempt.id == order.attempt) then
+    self:stop(order.signal, order.at_once, order.only_attempt)
   elseif order.kind == "farewell" then
     self:die()
   elseif not attempt or attempt.id ~= order.attempt then
@@ -217,6 +236,7 @@ function Agent:die()
   end
 end
 
-return function(world, index)
-  return setmetatable({ world = world, index = index, is_alive = true, survivors = 0 }, Agent)
+---`wanted` is its index, or -1 for any.
+return function(world, wanted)
+  return setmetatable({ world = world, wanted = wanted, is_alive = true, survivors = 0 }, Agent)
 end

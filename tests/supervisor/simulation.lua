@@ -1,5 +1,6 @@
 -- Drives the real coordinator with simulated agents, whose messages are delayed and dropped, and whose ranks and nodes
--- fail at random. `jobrun tests/supervisor/simulation.lua last_seed=100000` runs more seeds.
+-- fail at random. Half the jobs are elastic: nodes join, leave and wait as spares.
+-- `jobrun tests/supervisor/simulation.lua last_seed=100000` runs more seeds.
 local folder = debug.getinfo(1, "S").source:match("^@(.*/)") or "./"
 package.path = ("%s?.lua;%s../support/?.lua;%s"):format(folder, folder, package.path)
 
@@ -9,6 +10,7 @@ local new_agent = require "simulated_agent"
 local timers = require "jobrun.internal.loop.timers"
 
 local COORDINATOR = "jobrun.internal.supervisor.coordinator"
+local MOST_SPARES = 10
 local LONGEST_DELAY, HEARTBEAT_TIMEOUT, LONGEST_JOB = 0.05, 15, 3000
 
 local World = {}
@@ -95,23 +97,28 @@ function Link:cut()
   end)
 end
 
-function World:link(agent)
-  agent.link = setmetatable({ world = self, agent = agent, index = agent.index, free_at = {} }, Link)
+function World:link(agent, index)
+  agent.index = index
+  agent.link = setmetatable({ world = self, agent = agent, index = index, free_at = {} }, Link)
   self.links[agent.index] = agent.link
 end
 
 function World:connect(agent)
   self:after(self:between(0, 3), function()
     if agent.is_alive and not self.is_dismissed then
-      self:feed { kind = "join", ticket = agent, member = { hello = job.hello(agent.index, self.ranks) } }
+      self:feed { kind = "join", ticket = agent, member = { hello = job.hello(agent.wanted, self.ranks) } }
     end
   end)
 end
 
 -- What the ranks do, and what truly happened to them.
 
-function World:write_script()
-  local script, world_size = { ranks = {}, failures = {}, fails_at = {} }, self.size * self.ranks
+function World:write_script(layout)
+  local world_size = #layout * self.ranks
+  local script = { ranks = {}, failures = {}, fails_at = {}, world_size = world_size, places = {} }
+  for number, entry in ipairs(layout) do
+    script.places[entry.agent] = number - 1
+  end
   script.seconds = self:between(0, 20)
   if world_size > 1 and self:chance(0.2) and (self.stall_timeout or not self.runs_programs) then
     script.hung = math.random(world_size) - 1
@@ -151,7 +158,7 @@ function World:note_failure(id, rank, how)
     return
   end
   table.insert(script.failures, rank)
-  for number = 0, self.size * self.ranks - 1 do
+  for number = 0, script.world_size - 1 do
     local peer = script.ranks[number]
     if how == "own" and peer and self:chance(0.3) then
       peer.agent:later(peer.attempt, self:between(0, 0.3), function()
@@ -165,28 +172,59 @@ end
 function World:check_blame(script, result)
   local first, second, loss = script.failures[1], script.failures[2], script.first_loss
   local blamed = result.cause and result.cause.rank
-  if loss and not (first and first.failed_at <= loss.at) then
+  if script.first_unfit or script.is_stopped and result.state == "succeeded" then
+    return
+  elseif loss and not (first and first.failed_at <= loss.at) then
     local is_hang = script.hung and result.cause.kind == "timeout"
-    self:check(is_hang or blamed == loss.index * self.ranks, "node %d was lost first; blamed: %s", loss.index, blamed)
+    self:check(is_hang or blamed == loss.place * self.ranks, "node %d was lost first; blamed: %s", loss.place, blamed)
     return self:count "lost nodes blamed"
   elseif script.hung then
-    if not loss and not script.is_disturbed and not self.was_stopped then
+    if not loss and not script.is_disturbed and not script.is_stopped and not self.was_stopped then
       self:check(blamed == script.hung, "rank %d hung; blamed: %s", script.hung, blamed)
       self:count "hangs blamed"
     end
-  elseif first and first.announced_at and script.heard_done[first.agent.index] then
+  elseif first and first.announced_at and script.heard_done[first.origin] then
     local is_clear = not second or second.failed_at > first.failed_at + LONGEST_DELAY
     if is_clear and not (loss and loss.at <= first.announced_at + LONGEST_DELAY) then
       self:check(blamed == first.rank, "rank %d failed first; blamed: %s", first.rank, blamed)
       self:count "failures blamed"
     end
   end
-  if result.state == "succeeded" then
-    for number = 0, self.size * self.ranks - 1 do
-      local info = script.ranks[number] and script.ranks[number].info
-      self:check(info and info.code == 0, "the attempt succeeded, and rank %d did not", number)
+end
+
+function World:check_success(script)
+  for number = 0, script.world_size - 1 do
+    local info = script.ranks[number] and script.ranks[number].info
+    self:check(info and info.code == 0, "the run succeeded, and rank %d did not", number)
+    self:check(not script.ranks[number].stopped_early, "the run succeeded, and rank %d was only stopped", number)
+  end
+end
+
+---Against the last attempt's.
+function World:check_lineup(layout)
+  local size, before, lineup, last_place = #layout, self.lineup or {}, {}, -1
+  self:check(size >= (self.least or self.size) and size <= self.size, "an attempt has %d nodes", size)
+  local usable = 0
+  for _, link in pairs(self.links) do
+    usable = usable + (link.is_leaving and 0 or 1)
+  end
+  self:check(size == math.min(usable, self.size), "an attempt has %d nodes, and %d are there", size, usable)
+  for place, entry in ipairs(layout) do
+    local link = self.links[entry.agent]
+    self:check(not link.is_leaving, "a node that has left runs ranks")
+    lineup[link] = place
+    if before[link] then
+      self:check(before[link] > last_place, "the survivors have changed their order")
+      self:check(before[link] == place or size < self.last_size, "a spare has not taken the place that was free")
+      last_place = before[link]
+    elseif self.lineup and self.least then
+      self:count(place <= self.last_size and "places taken" or "arrivals")
     end
   end
+  if self.lineup and size < self.last_size then
+    self:count "smaller attempts"
+  end
+  self.lineup, self.last_size = lineup, size
 end
 
 -- The leader's loop.
@@ -199,15 +237,29 @@ end
 function World:carry_out(order)
   if order.kind == "start" then
     self:check(not self.has_heard_stop, "an attempt started after a stop")
-    self:check(order.restarts <= self.max_restarts, "restart %d is one too many", order.restarts)
-    self.script = self:write_script()
+    local counted = order.counted_restarts
+    self:check(counted <= self.max_restarts or self.outlasts_losses, "restart %d is one too many", counted)
+    self:check(counted == self.failures, "%d restarts are counted after %d failures", counted, self.failures)
+    self:check_lineup(order.layout)
+    self.script = self:write_script(order.layout)
     self.script.heard_done, self.scripts[order.attempt] = {}, self.script
     self:count "attempts"
   elseif order.kind == "ended" then
     self:check_blame(self.script, order.result)
-    self.script = nil
+    self.last_script, self.script = self.script, nil
+    self.failures = self.failures + (order.result.state == "failed" and 1 or 0)
+  elseif order.kind == "stop" then
+    self.script.is_stopped = true
+    self.has_heard_stop = self.has_heard_stop or not order.only_attempt
+  elseif order.kind == "farewell" and order.to then
+    self.links[order.to].is_leaving = true
+    if order.code == 1 then
+      self.failures = self.failures - (self.last_script.has_left_out and 0 or 1)
+      self.last_script.has_left_out = true
+    end
+    self:count(order.code == 1 and "nodes left out" or "departures")
   elseif order.kind == "admit" then
-    self:link(order.ticket)
+    self:link(order.ticket, order.agent)
   elseif order.kind == "refuse" and not order.refusal.is_final then
     self:connect(order.ticket)
   elseif order.kind == "prepare" then
@@ -217,6 +269,9 @@ function World:carry_out(order)
   elseif order.kind == "conclude" then
     self:check(not self.result, "the run has two results")
     self.result = order.result
+    if order.result.state == "succeeded" then
+      self:check_success(self.last_script)
+    end
     self:after(0, function()
       self:feed { kind = "dismiss", code = order.result.code }
     end)
@@ -225,7 +280,7 @@ function World:carry_out(order)
   end
   if FOR_AGENTS[order.kind] then
     self:check(messages.is_declared("agent", order), "an undeclared %s", order.kind)
-    for index = 0, self.size - 1 do
+    for index = order.to or 0, order.to or self.size + MOST_SPARES do
       if self.links[index] and (index > 0 or order.kind ~= "farewell") then
         self.links[index]:to_agent(order)
       end
@@ -235,12 +290,14 @@ end
 
 function World:feed(event)
   local script = self.script
+  local place = script and script.places[event.origin]
   if event.kind == "stop" then
-    self.has_heard_stop = true
-  elseif script and event.kind == "done" then
+    self.has_heard_stop = self.has_heard_stop or not event.only_attempt and (event.origin == 0 or not self.least)
+  elseif place and event.kind == "done" then
     script.heard_done[event.origin] = true
-  elseif script and event.kind == "lost" and not script.heard_done[event.origin] then
-    script.first_loss = script.first_loss or { index = event.origin, at = self.now }
+    script.first_unfit = script.first_unfit or event.problem
+  elseif place and event.kind == "lost" and not script.heard_done[event.origin] then
+    script.first_loss = script.first_loss or { place = place, at = self.now }
   end
   for _, order in ipairs(self.coordinator:step(event, self.now)) do
     self:carry_out(order)
@@ -248,9 +305,13 @@ function World:feed(event)
 end
 
 function World:add_mishap()
-  local index, draw = math.random(self.size) - 1, math.random()
+  local index, draw = math.random(0, #self.agents), math.random()
   local agent = self.agents[index]
-  if not agent.is_alive then
+  if self.least and self:chance(0.3) then
+    table.insert(self.agents, new_agent(self, -1))
+    self.agents[#self.agents].is_unfit = self:chance(0.2)
+    self:connect(self.agents[#self.agents])
+  elseif not agent.is_alive then
     return
   elseif draw < 0.15 then
     self.was_stopped = true
@@ -264,7 +325,7 @@ function World:add_mishap()
   elseif index > 0 then
     agent:die()
     if self:chance(0.8) then
-      self.agents[index] = new_agent(self, index)
+      self.agents[index] = new_agent(self, agent.wanted)
       self:connect(self.agents[index])
     end
   end
@@ -275,24 +336,28 @@ local function simulate(coordinator, seed, tally)
   local self = setmetatable({ seed = seed, tally = tally, now = 0, timers = timers.new(), scripts = {} }, World)
   self.size, self.ranks, self.max_restarts = math.random(6), math.random(3), math.random(0, 3)
   self.runs_programs, self.stall_timeout, self.grace = self:chance(0.5), self:chance(0.5) and 10, 10
-  self.agents, self.links = {}, {}
-  self.coordinator = coordinator.new(job.shape(self.size), job.hello(0, self.ranks))
-  for index = 0, self.size - 1 do
-    self.agents[index] = new_agent(self, index)
+  self.agents, self.links, self.failures = {}, {}, 0
+  self.least = self.size > 1 and self:chance(0.5) and math.random(self.size) or nil
+  self.outlasts_losses = self.least and self.max_restarts == 0
+  self.coordinator = coordinator.new(job.shape(self.size, self.least), job.hello(0, self.ranks))
+  for index = 0, (self.least and math.random(self.least, self.size + 2) or self.size) - 1 do
+    self.agents[index] = new_agent(self, index > 0 and self.least and self:chance(0.5) and -1 or index)
     if index == 0 then
-      self:link(self.agents[0])
+      self:link(self.agents[0], 0)
     else
       self:connect(self.agents[index])
     end
   end
-  for _ = 1, math.random(0, 3) do
+  for _ = 1, math.random(0, self.least and 6 or 3) do
     self:after(self:between(0, 40), function()
       self:add_mishap()
     end)
   end
   local settings = { max_restarts = self.max_restarts, stall_timeout = self.stall_timeout, grace = self.grace }
   settings.join_timeout = 60
-  self:feed { kind = "run", policy = job.policy(self.ranks, settings) }
+  local policy = job.policy(self.ranks, settings)
+  policy.outlasts_losses, policy.may_restart = self.outlasts_losses, policy.may_restart or self.least ~= nil
+  self:feed { kind = "run", policy = policy }
   while not self.is_dismissed do
     local deadline = self.coordinator:deadline()
     local next_at = math.min(self.timers:next_at(), deadline)

@@ -1,4 +1,4 @@
-"""Kills, stops or cuts off a random process at a random moment. `--chaos N` makes N runs."""
+"""Kills, stops, cuts off or adds a random process at a random moment. `--chaos N` makes N runs of each test."""
 
 import contextlib
 import os
@@ -24,6 +24,7 @@ JOB = f"""
       if ctx:should_stop() then return end
     end
 """
+ELASTIC_END = 'ctx:should_stop() or ctx:sleep(0.002) or comm:allreduce(io.open "enough" and 1 or 0) > 0'
 # A busy machine must not look like the fault.
 SECONDS = 4 if IS_SANITIZED else 2
 TIME_OUTS = ["--heartbeat-timeout", SECONDS / 2, "--join-timeout", SECONDS]
@@ -58,6 +59,62 @@ def is_stopped(pid):
     time.sleep(0.05)
     with contextlib.suppress(OSError):
         return ") T " in Path(f"/proc/{pid}/stat").read_text()
+
+
+def sizes_seen(jobrun):
+    return [int(line.split()[1]) for line in jobrun.log(0).split("\n")[:-1] if line.startswith("size")]
+
+
+def test_an_elastic_job_outlasts_random_arrivals_and_losses(jobrun, seed):
+    chance = random.Random(seed)
+    least = chance.randint(1, 2)
+    most, ranks = least + chance.randint(0, 2) + (least == 1), chance.randint(1, 2)
+    job = jobrun.job('print("size " .. ctx.nodes)' + JOB.replace("ctx:should_stop()", ELASTIC_END))
+    words = ["-q", "--dir", jobrun.dir, "-n", ranks, "--nodes", f"{least}:{most}", "--last-call", 0.01]
+    words += ["--rendezvous", f"file://{jobrun.folder}/sync", job]
+
+    def await_size():
+        wanted = min(len(followers) + 1, most)
+        wait_until(lambda: leader.poll() is not None or sizes_seen(jobrun)[-1:] == [wanted], f"{wanted} nodes")
+        assert leader.poll() is None, jobrun.finish(leader, None).err
+
+    def has_joined(front):
+        """It runs ranks, or says that it is a spare."""
+        supervisor = child(front.pid, "jobrun:node")
+        has_ranks = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text()
+        return has_ranks or "spare" in (jobrun.folder / f"{front.name}.err").read_text()
+
+    def arrive():
+        name = len(jobrun.started)
+        with open(jobrun.folder / f"{name}.err", "w") as err:
+            followers.append(jobrun.start(*words, "--node-rank", name, stderr=err))
+        followers[-1].name = name
+
+    leader, followers = jobrun.start(*words, "--node-rank", 0), []
+    for _ in range(least - 1 + chance.randint(0, 2)):
+        arrive()
+    await_size()
+    for _ in range(3):
+        time.sleep(chance.choice([0, 0.002, 0.02, 0.1]) * chance.random())
+        if len(followers) < least or chance.random() < 0.4:
+            arrive()
+            continue
+        front = followers.pop(chance.randrange(len(followers)))
+        # Below MIN the job would rightly end.
+        for other in followers[: least - 1]:
+            wait_until(lambda other=other: has_joined(other), "a node to join")
+        name, number = chance.choice([(None, SIGKILL), (None, SIGTERM), ("jobrun:node", SIGKILL)])
+        os.kill(child(front.pid, name) if name else front.pid, number)
+        assert jobrun.finish(front, None).returncode not in (0, WRONG_RESULT)
+    for front in followers:
+        wait_until(lambda front=front: has_joined(front), "a node to join")
+    await_size()
+    jobrun.write("enough", "")
+    for front in leader, *followers:
+        jobrun.finish(front)
+    assert jobrun.status()["state"] == "succeeded"
+    assert all(least <= size <= most for size in sizes_seen(jobrun))
+    wait_until(lambda: not jobrun.processes(), "the processes to end")
 
 
 def test_a_random_fault_ends_the_job_and_names_its_culprit(jobrun, request, seed):

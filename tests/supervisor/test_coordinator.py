@@ -18,6 +18,8 @@ def test_simulated_jobs_end_run_one_attempt_at_a_time_and_blame_the_first_failur
     assert tally["succeeded"] + tally["failed"] + tally["stopped"] == 500
     # Each check must have had something to check.
     assert min(tally[name] for name in ("failures blamed", "hangs blamed", "lost nodes blamed", "stopped")) >= 20
+    assert min(tally[name] for name in ("arrivals", "places taken", "smaller attempts", "departures")) >= 5
+    assert tally["nodes left out"] > 0
 
 
 @pytest.mark.parametrize(
@@ -27,6 +29,8 @@ def test_simulated_jobs_end_run_one_attempt_at_a_time_and_blame_the_first_failur
         ("blame", "own = 1, raised = 2, secondary = 3", "own = 1, raised = 1, secondary = 0", "failed first; blamed"),
         ("init", " or next(self.busy) then", " then", "runs two attempts at once"),
         ("attempt", "self:take_loss(agent, message.reason)", "", "the job never ends"),
+        ("attempt", "self.is_resizing and self.was_cut_short or false", "false", "the run succeeded, and rank"),
+        ("membership", "elseif spares[1] then", "elseif false then", "a spare has not taken the place"),
     ],
 )
 def test_the_simulation_finds_a_planted_bug(jobrun, file, old, new, expected):

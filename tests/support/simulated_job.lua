@@ -6,8 +6,10 @@ function simulated_job.hello(index, ranks)
   return { index = index, ranks = ranks, host = name, node = name, machine = name, ports = { 1 }, has_mpi = false }
 end
 
-function simulated_job.shape(size)
-  return { size = size, is_attached = false, where = "tcp://n0:1", max_ranks = 1024, max_world_size = 1 << 16 }
+function simulated_job.shape(size, least)
+  local shape = { size = size, least = least, is_attached = false, where = "tcp://n0:1" }
+  shape.max_ranks, shape.max_world_size = 1024, 1 << 16
+  return shape
 end
 
 function simulated_job.policy(ranks, settings, hooks)

@@ -1,4 +1,5 @@
-/* A limit on MPI_Finalize, which can't be interrupted, and deadlocks in MPICH 4.0 over UCX's TCP. */
+/* A limit on MPI_Finalize, which can't be interrupted, and deadlocks in MPICH 4.0 over UCX's TCP.
+ */
 #include <stdio.h>
 #include <unistd.h>
 

@@ -22,6 +22,7 @@ local SECONDS_BETWEEN_LOOKS = 0.1
 ---@field run integer Its number in a sweep.
 ---@field dir string
 ---@field restarts integer Of this run, so far.
+---@field counted_restarts integer Those that followed a failure, and not a change of size.
 ---@field resumed boolean
 ---@field nonce string
 ---@field port integer A free one on the leader's machine, for programs that meet over TCP.

@@ -35,13 +35,13 @@ local work = {}
 
 ---@param run jobrun.Run
 ---@param start jobrun.Start
----@param agent integer
+---@param place integer The agent's, in the layout.
 ---@param wiring jobrun.Wiring
 ---@param args string[]
 ---@param job_hooks? jobrun.JobHooksHandle
 ---@return jobrun.Work
-function work.of_run(run, start, agent, wiring, args, job_hooks)
-  local assignment, launch, driver = layout.assignment(start.layout, agent), run.launch, drivers[run.traits.driver]
+function work.of_run(run, start, place, wiring, args, job_hooks)
+  local assignment, launch, driver = layout.assignment(start.layout, place), run.launch, drivers[run.traits.driver]
   -- Taken now, so that the driver is loaded once, and not in each rank.
   local enter = driver.enter
   ---@type jobrun.RankLaunch

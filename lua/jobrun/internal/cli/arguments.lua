@@ -25,6 +25,7 @@ local FIRST_LAYER = limits.files + 2
 ---@field afresh? boolean
 ---@field extends? string[] The files that the command line put under the config.
 ---@field dir? string In place of `launch.dir`.
+---@field world_size? integer That of an elastic job, once its nodes have met.
 ---@field invocation? string Tells this command line from others in one Slurm job.
 ---@field overrides jobrun.Override[] Launch flags among them, in the order given.
 ---@field sweeps jobrun.Override[]

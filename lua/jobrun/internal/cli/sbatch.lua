@@ -19,7 +19,7 @@ local function flags_of(run, runs)
   local names = { "job-name", "nodes", "ntasks-per-node", "cpus-per-task", "chdir", "output", "open-mode", "array" }
   local values = {
     ["job-name"] = is_sweep and run.description.stem or run.tree.fields.name.value,
-    nodes = launch.fields.nodes.value,
+    nodes = tostring(launch.fields.nodes.value):gsub(":", "-"),
     ["ntasks-per-node"] = 1,
     ["cpus-per-task"] = math.type(ranks) and ranks or false,
     chdir = fs.absolute("."),

@@ -182,6 +182,22 @@ local function check_parallel(node, option)
   return mismatch("a number of runs, from 1, or auto", node)
 end
 
+---@type jobrun.Check
+local function check_nodes(node, option)
+  local count = checks.integer(node, option)
+  local least, most = tostring(node.text or node.value):match("^%s*(%d+):(%d+)%s*$")
+  if count and not least then
+    return count
+  elseif not least then
+    return mismatch(("an integer from 1 to %d, or MIN:MAX"):format(option.max), node)
+  end
+  least, most = tonumber(least), tonumber(most)
+  if least < 1 or least > most or most > option.max then
+    return mismatch(("MIN:MAX, from 1 to %d, with the smaller first"):format(option.max), node)
+  end
+  return tree.literal(most == 1 and 1 or least .. ":" .. most, node)
+end
+
 local BUILT_IN = { source = { name = "default", layer = 0 } }
 
 ---@class jobrun.Setting: jobrun.Option
@@ -191,6 +207,7 @@ local BUILT_IN = { source = { name = "default", layer = 0 } }
 ---name, if there is one; and in `exec`, a beginning that fits an older flag too means that one. It has no `default`,
 ---which would change the descriptions of released runs.
 ---@field words? any[] Values that its check takes besides those of its type.
+---@field pattern? string A regular expression for texts that it takes besides.
 ---@field shown_as? string Its type for editors, where overrides must reach its check as text.
 
 ---@param fields table
@@ -258,8 +275,10 @@ settings.launch = {
     default = "USR1", help = "asks Lua ranks to stop, as TERM and INT do" },
   declare { key = "id", type = "string", check = check_name, takes = "TEXT",
     help = "names the job (default: the config's stem)" },
-  declare { key = "nodes", type = "integer", min = 1, max = supervisor.max_world_size - 1, default = 1, takes = "N",
-    help = "machines, for a job that is started once on each" },
+  declare { key = "nodes", type = "integer", check = check_nodes, min = 1, max = supervisor.max_world_size - 1,
+    pattern = "^[0-9]+:[0-9]+$", default = 1, takes = "N|MIN:MAX", help = "machines; a range makes the job elastic" },
+  declare { key = "last_call", type = "number", min = 0, max = LONGEST_WAIT, takes = "SECONDS", gives_way = true,
+    help = "how long an elastic job waits for more nodes than MIN (default: 5)" },
   declare { key = "node_rank", type = "integer", min = 0, default = 0, takes = "N",
     help = "this machine's number" },
   declare { key = "rendezvous", type = "string", check = check_rendezvous, takes = "URL",

@@ -1,5 +1,6 @@
 -- This process's place in the job: alone, one of several nodes, or attached to another launcher.
 local lazy = require "jobrun.internal.base.lazy"
+local node_count = require "jobrun.internal.config.node_count"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
@@ -15,7 +16,9 @@ local identity = {}
 ---@class jobrun.NodeIdentity
 ---@field launcher string
 ---@field index integer Among the job's supervisors, from 0; -1 if the leader is to choose it.
----@field size integer How many supervisors there are.
+---@field size integer How many supervisors there are; in an elastic job, how many run ranks at most.
+---@field least? integer How many must. Only an elastic job has this.
+---@field started? integer How many of its supervisors were started together, if that is known.
 ---@field ranks integer How many this one starts, if all may start several.
 ---@field is_one_rank boolean Its launcher has a process for each rank.
 ---@field attachment? jobrun.Attachment
@@ -105,29 +108,49 @@ local function stands_for_a_node(found, launch)
     return found.nodes == found.size or not found.nodes and found.local_size == 1 or found.size == 1
   end
   -- As Kubernetes' operators set RANK and WORLD_SIZE for each pod.
-  return not found.is_parent and found.size == launch.nodes
+  return not found.is_parent and found.size == node_count.of(launch.nodes)
+end
+
+---As when it is started once on each node.
+---@param launch table
+---@param typed table<string, boolean>
+---@param report jobrun.SettingProblem
+---@return jobrun.NodeIdentity
+local function by_settings(launch, typed, report)
+  local index, most, least = launch.node_rank, node_count.of(launch.nodes)
+  if least and index == 0 and not typed.node_rank then
+    index = -1
+  elseif index >= most and not least then
+    report("node_rank", ("expected less than launch.nodes, which is %d"):format(most))
+  end
+  local ranks = ranks_wanted(launch, report)
+  return { launcher = "jobrun", index = index, size = most, least = least, ranks = ranks, is_one_rank = false }
+end
+
+---@param own jobrun.NodeIdentity Under a launcher. It is changed.
+---@param launch table
+---@param report jobrun.SettingProblem
+local function apply_range(own, launch, report)
+  local most, least = node_count.of(launch.nodes)
+  if least and own.is_one_rank then
+    report("nodes", "the launcher has started each rank, so the job's size is fixed; start one task on each node", true)
+  elseif least then
+    own.started, own.size, own.least = own.size, most, least
+  end
 end
 
 ---@param launch table
+---@param typed table<string, boolean> The settings that are from the command line.
 ---@param parent? integer
 ---@param report jobrun.SettingProblem
 ---@return jobrun.NodeIdentity
-function identity.find(launch, parent, report)
+function identity.find(launch, typed, parent, report)
   local found
   if launch.attach ~= "never" then
     found = identity.attachment(parent)
   end
-  if not found or (found.size == 1 and launch.nodes > 1) then
-    if launch.node_rank >= launch.nodes then
-      report("node_rank", ("expected less than launch.nodes, which is %d"):format(launch.nodes))
-    end
-    return {
-      launcher = "jobrun",
-      index = launch.node_rank,
-      size = launch.nodes,
-      ranks = ranks_wanted(launch, report),
-      is_one_rank = false,
-    }
+  if not found or (found.size == 1 and launch.nodes ~= 1) then
+    return by_settings(launch, typed, report)
   end
   local is_one_rank, wanted = not stands_for_a_node(found, launch), launch.ranks_per_node
   if is_one_rank and math.type(wanted) and wanted > 1 and wanted ~= (found.local_size or found.size) then
@@ -138,7 +161,7 @@ function identity.find(launch, parent, report)
       true
     )
   end
-  return {
+  local own = {
     launcher = found.name,
     index = found.rank,
     size = found.size,
@@ -147,6 +170,8 @@ function identity.find(launch, parent, report)
     attachment = found,
     has_agent_store = found.has_agent_store,
   }
+  apply_range(own, launch, report)
+  return own
 end
 
 ---@param launch table

@@ -1,4 +1,5 @@
 -- Works out every run of a job, and refuses the whole if any part is wrong. Nothing has started yet.
+local elastic = require "jobrun.internal.plan.elastic"
 local keypath = require "jobrun.internal.data.keypath"
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
@@ -49,6 +50,7 @@ local plan = {}
 ---@field master_port? integer
 ---@field adjust_output? jobrun.OutputAdjustment
 ---@field may_restart boolean Only in a plan that is to be run.
+---@field outlasts_losses? boolean It is elastic, and sets no `max_restarts`.
 ---@field advises_resume boolean After a stop.
 
 ---@param naming jobrun.Naming
@@ -63,6 +65,9 @@ local function facts_of_run(naming, job)
       return job.request.dir or placement.run_dir(resolver, naming)
     end,
     world_size = function(resolver)
+      if job.request.world_size then
+        return job.request.world_size
+      end
       return placement.world_size(resolver, job.request.parent)
     end,
   }
@@ -214,8 +219,11 @@ local function plan_run(whole, combination, naming)
   if job.dialect then
     resolved = hydra_keys.with_fallback_seed(resolved, job.drawn_seed)
   end
+  local outlasts_losses
+  resolved, outlasts_losses = elastic.settle_restarts(resolved)
   ---@type table
   local run = {
+    outlasts_losses = outlasts_losses,
     tree = resolved,
     variant = variant,
     combination = combination,
@@ -244,6 +252,7 @@ local function plan_run(whole, combination, naming)
     prepare_ranks(job, run)
   end
   run.told_world_size = told.world_size
+  elastic.check_world_size(run, problems)
   return run
 end
 

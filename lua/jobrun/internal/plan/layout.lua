@@ -1,7 +1,9 @@
--- Who runs which ranks. Each supervisor of a job has an agent, which has an entry here; agent 0 is the leader's.
+-- Who runs which ranks. Each supervisor of a job has an agent, which has an entry here unless it is a spare. The first is
+-- the leader's.
 local layout = {}
 
 ---@class jobrun.LayoutEntry
+---@field agent integer
 ---@field ranks integer
 ---@field host string
 ---@field node integer
@@ -26,10 +28,21 @@ local layout = {}
 ---@field makes_arena boolean It is its domain's first agent.
 
 ---@param entries jobrun.LayoutEntry[]
----@param agent integer From 0.
+---@param agent integer
+---@return integer? place From 0. Nil for a spare.
+function layout.place_of(entries, agent)
+  for number, entry in ipairs(entries) do
+    if entry.agent == agent then
+      return number - 1
+    end
+  end
+end
+
+---@param entries jobrun.LayoutEntry[]
+---@param place integer From 0.
 ---@return jobrun.Assignment
-function layout.assignment(entries, agent)
-  local own = entries[agent + 1]
+function layout.assignment(entries, place)
+  local own = entries[place + 1]
   local result = { count = own.ranks, node = own.node, domain = own.domain }
   result.world_size, result.nodes, result.local_size, result.domain_size, result.domain_agents = 0, 0, 0, 0, 0
   for _, entry in ipairs(entries) do

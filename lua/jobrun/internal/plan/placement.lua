@@ -16,19 +16,26 @@ local placement = {}
 
 local LONGEST_FOLDER_NAME = 200
 
+---@param node jobrun.Node
+---@return boolean
+local function is_typed(node)
+  return node.source.name:find("^command line") ~= nil
+end
+
 ---@param resolver jobrun.Resolver
 ---@param parent? integer
----@return integer? size
+---@return integer? size An elastic job's greatest.
 ---@return string? problem
 function placement.world_size(resolver, parent)
-  local launch, problem = {}, nil
+  local launch, typed, problem = {}, {}, nil
   for _, key in ipairs { "nodes", "node_rank", "ranks_per_node", "attach", "device", "backend" } do
-    launch[key] = (resolver:get("launch." .. key) or {}).value
-    if not launch[key] then
+    local node = resolver:get("launch." .. key)
+    if not (node and node.value) then
       return nil
     end
+    launch[key], typed[key] = node.value, is_typed(node)
   end
-  local own = identity.find(launch, parent, function(_, message, is_warning)
+  local own = identity.find(launch, typed, parent, function(_, message, is_warning)
     if not is_warning then
       problem = problem or message
     end
@@ -159,6 +166,8 @@ local function shared_settings(run)
   local node = run.tree.fields.launch
   if not (last_settings and tree.same(node, last_settings.node)) then
     last_settings = { node = node, launch = plain.from_node(node) }
+    -- An elastic job may have none.
+    last_settings.launch.max_restarts = last_settings.launch.max_restarts or 0
   end
   run.tree.fields.launch = last_settings.node
   return last_settings.launch
@@ -173,17 +182,20 @@ function placement.settle(run, request, problems)
   local function report(key, message, is_warning)
     local origin = node.fields[key] or node
     -- What was typed for this very start must not be passed over.
-    local is_typed = key == "ranks_per_node" and origin.source.name:find("^command line")
-    if is_warning and not is_typed then
+    if is_warning and not (key == "ranks_per_node" and is_typed(origin)) then
       problems:warn_at(origin, "launch." .. key, message)
     else
       problems:add_at(origin, "launch." .. key, message)
     end
   end
+  local typed = {}
+  for key, value in pairs(node.fields) do
+    typed[key] = is_typed(value)
+  end
   local launch = shared_settings(run)
-  local own = identity.find(launch, request.parent, report)
+  local own = identity.find(launch, typed, request.parent, report)
   run.launch, run.identity, run.device = launch, own, "cpu"
-  run.may_restart = launch.max_restarts > 0 or (run.hooks.job or {}).on_failure ~= nil
+  run.may_restart = launch.max_restarts > 0 or (run.hooks.job or {}).on_failure ~= nil or own.least ~= nil
   if request.leaves_node_rank_open and own.size > 1 and not own.attachment then
     own.index = -1
   end

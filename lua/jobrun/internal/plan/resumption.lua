@@ -261,13 +261,15 @@ local FIXED_KEYS =
 ---@param run jobrun.Run
 ---@param dir string Where it is stored.
 ---@param changes jobrun.OptChange[]
+---@param world_size? integer An elastic job's next.
 ---@return jobrun.Run
-function resumption.revise(run, dir, changes)
+function resumption.revise(run, dir, changes, world_size)
   local request, source = {}, { name = "job.opt", layer = math.maxinteger, is_data = true }
   for key, value in pairs(run.description.request) do
     request[key] = value
   end
   request.overrides, request.sweeps, request.late_flags, request.afresh = {}, {}, {}, false
+  request.world_size = world_size or request.world_size
   local fixed = run.identity.size > 1 and FIXED_KEYS .. " launch.ranks_per_node" or FIXED_KEYS
   for index, change in ipairs(changes) do
     for key in fixed:gmatch("%S+") do

@@ -273,7 +273,7 @@ function rework.restore(job, stored, record)
   end
   -- The directory may have been moved or copied.
   source.inputs["run:dir"] = nil
-  if any_overridden(job, SETS_WORLD_SIZE) then
+  if job.request.world_size or any_overridden(job, SETS_WORLD_SIZE) then
     source.inputs["run:world_size"] = nil
   end
   job.merged = editor.root

@@ -59,7 +59,7 @@ end
 local function refuse_without_address(launch)
   if os.getenv("SLURM_JOB_ID") and not identity.attachment() then
     user_error.raise(
-      "the job has %d nodes, but this is Slurm's batch script (SLURM_NNODES=%s, and no step), which runs on one; start jobrun with srun, or use `jobrun submit`",
+      "the job has %s nodes, but this is Slurm's batch script (SLURM_NNODES=%s, and no step), which runs on one; start jobrun with srun, or use `jobrun submit`",
       launch.nodes,
       os.getenv("SLURM_NNODES") or os.getenv("SLURM_JOB_NUM_NODES")
     )

@@ -1,9 +1,11 @@
 -- The rendezvous through a sync file, on a disk that all nodes share.
+local connect = require "jobrun.internal.wire.connect"
 local drafts = require "jobrun.internal.base.drafts"
 local fs = require "jobrun.internal.base.fs"
 local leader_record = require "jobrun.internal.rendezvous.leader_record"
 local net = require "jobrun.internal.c.net"
 local supervisor = require "jobrun.internal.c.supervisor"
+local system = require "jobrun.internal.c.system"
 local user_error = require "jobrun.internal.base.user_error"
 
 local LONGEST = 4096
@@ -50,14 +52,43 @@ local function withdraw(path, content)
 end
 
 ---@param path string
+---@return jobrun.Endpoint[]
+local function endpoints_in(path)
+  return leader_record.read(fs.kind(path) == "file" and fs.read(path, LONGEST) or "") or {}
+end
+
+---Of the nodes that have no number, the first to lock the file leads, unless it names a leader that answers.
+---@param path string
+---@return integer? lock To be held until the file is written.
+local function win_election(path)
+  check_is_replaceable(path)
+  fs.make_folders((fs.split(path)))
+  local lock, reason = system.lock(path)
+  if lock == nil then
+    user_error.raise("cannot lock the sync file %s: %s; give one node --node-rank 0", path, reason)
+  end
+  for _, endpoint in ipairs(lock and endpoints_in(path) or {}) do
+    if connect.is_answered(endpoint) then
+      return net.close(lock)
+    end
+  end
+  return lock or nil
+end
+
+---@param path string
 ---@return jobrun.Way
 return function(path)
+  local lock
   ---@type jobrun.Way
   return {
     job = "",
     where = "file://" .. path,
     bind = "",
     may_be_stale = true,
+    may_lead = function(rendezvous)
+      lock = rendezvous.hello.index == -1 and win_election(path)
+      return lock or rendezvous.hello.index == 0
+    end,
     listen = function()
       return net.listen("")
     end,
@@ -65,13 +96,15 @@ return function(path)
       rendezvous:check_for_rival()
       local content = rendezvous:leader_record(true) .. "\n"
       write(path, content)
+      if lock then
+        net.close(lock)
+      end
       rendezvous:on_close(function()
         withdraw(path, content)
       end)
     end,
     find = function()
-      local content = fs.kind(path) == "file" and fs.read(path, LONGEST)
-      return leader_record.read(content or "") or {}, "no sync file yet"
+      return endpoints_in(path), "no sync file yet"
     end,
   }
 end

@@ -22,7 +22,7 @@ local rendezvous = {}
 ---@field bind? string The address on which ranks listen. Absent if the job stays on one machine.
 ---@field store? string
 ---@field may_be_stale? boolean What `find` gives may be an earlier job's.
----@field is_this_machine? fun(): boolean Absent if the leader may be anywhere.
+---@field may_lead? fun(rendezvous: jobrun.Rendezvous): boolean Asked if it has no index, or has 0.
 ---@field listen fun(): integer?, string?
 ---@field publish? fun(rendezvous: jobrun.Rendezvous) On the leader, once it listens.
 ---@field look_up? fun(rendezvous: jobrun.Rendezvous) On a follower, before `find`.
@@ -92,7 +92,7 @@ function Rendezvous:try_to_lead()
   if index > 0 then
     return
   end
-  local is_host, reason = not way.is_this_machine or way.is_this_machine(), nil
+  local is_host, reason = not way.may_lead or way.may_lead(self), nil
   if index == 0 or is_host then
     self.listener, reason = way.listen()
   end

@@ -65,7 +65,7 @@ return function(host, port, job)
     listen = function()
       return listen(host, ports)
     end,
-    is_this_machine = function()
+    may_lead = function()
       for _, one in ipairs(net.resolve(host) or {}) do
         if address.interface_of(one) then
           return true

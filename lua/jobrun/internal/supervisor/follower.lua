@@ -31,6 +31,8 @@ local SECONDS_TO_WAIT_AS_ORPHAN = 2
 ---@field agent jobrun.Agent
 ---@field shows_reports boolean It has a terminal of its own.
 ---@field current? jobrun.Run With the leader's values.
+---@field run_number? integer That one's.
+---@field is_spare? boolean
 ---@field copy? string The run directory, if this node keeps a copy of node 0's.
 ---@field job_hooks? jobrun.JobHooksHandle
 ---@field probes string[]
@@ -56,7 +58,7 @@ end
 ---@return jobrun.JobHooksHandle?
 function Follower:job_hooks_for(run, start)
   local hooks = run.hooks.job or {}
-  if start.restarts == 0 then
+  if start.run ~= self.run_number then
     self:close_job_hooks()
   end
   if not self.job_hooks and (hooks.prepare or hooks.before_command) then
@@ -89,17 +91,17 @@ end
 ---@param start jobrun.Start
 ---@return jobrun.Work
 function Follower:work_for(start)
-  local index = self.joined.index
-  local own, entry = self.by_number[start.run], start.layout[index + 1]
-  if not own or not entry or entry.ranks < 1 or entry.ranks > self.rendezvous.hello.ranks then
+  local place = assert(layout.place_of(start.layout, self.joined.index))
+  local own, entry = self.by_number[start.run], start.layout[place + 1]
+  if not own or entry.ranks < 1 or entry.ranks > self.rendezvous.hello.ranks then
     user_error.raise("its sweep or its ranks differ from node 0's; start every node with the same job")
   end
   local theirs = yaml_reader.read(start.description, { name = "node 0", layer = 0, is_data = true }, function() end)
-  local facts = { dir = start.dir, world_size = layout.assignment(start.layout, index).world_size }
+  local facts = { dir = start.dir, world_size = layout.assignment(start.layout, place).world_size }
   local run = rank_command.adopt(own, theirs.keys and theirs or own.tree, facts)
   self.current, self.copy = run, nil
   for _, warning in ipairs(agreement.check(own, run, start)) do
-    if self.shows_reports and start.restarts == 0 then
+    if self.shows_reports and start.run ~= self.run_number then
       log.warn("%s", warning)
     end
   end
@@ -107,8 +109,9 @@ function Follower:work_for(start)
     self.copy = start.dir
     self:copy_sweep(start)
   end
-  local args = own.description.request.args
-  return work.of_run(run, start, index, self:wiring(), args, self:job_hooks_for(run, start))
+  local hooks = self:job_hooks_for(run, start)
+  self.run_number = start.run
+  return work.of_run(run, start, place, self:wiring(), own.description.request.args, hooks)
 end
 
 function Follower:remove_probes()
@@ -140,6 +143,9 @@ function Follower:take(message)
       mirror.write_status(self.copy, message.status)
       self.copy = nil
     end
+  elseif message.kind == "start" and not layout.place_of(message.layout, self.joined.index) then
+    self:show { not self.is_spare and "this node is a spare" or nil }
+    self.is_spare = true
   else
     self.agent:obey(message)
   end
@@ -232,7 +238,7 @@ function follower.follow(runs, rendezvous)
     if self.exit_code or stop_signal then
       return self.exit_code or (128 + stop_signal), stop_signal ~= nil
     end
-    current = self.current or current
+    current = self.current or current or runs[1].identity.least and runs[1]
     local noun = rendezvous.hello.is_one_rank and "rank" or "node"
     local reason = ("lost %s 0 at %s: %s"):format(noun, rendezvous.where, joined.link.reason)
     if not own_agent:is_idle() then

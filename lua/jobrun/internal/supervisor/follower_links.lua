@@ -13,11 +13,11 @@ local SECONDS_TO_HOLD_ORPHAN = 0.25
 local FollowerLinks = {}
 FollowerLinks.__index = FollowerLinks
 
----To all that are connected.
+---To all that are connected, unless it names one.
 ---@param message table
 function FollowerLinks:send(message)
   local frame = link.frame(message)
-  for _, connection in pairs(self.links) do
+  for _, connection in pairs(message.to and { self.links[message.to] } or self.links) do
     connection:send(frame)
   end
 end

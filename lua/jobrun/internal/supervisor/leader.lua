@@ -213,7 +213,9 @@ end
 ---@param run jobrun.Run The first.
 ---@return jobrun.Leader closable
 function leaders.of_several(rendezvous, run)
-  local shape = { size = run.identity.size, is_attached = run.identity.attachment ~= nil, where = rendezvous.where }
+  local own = run.identity
+  local shape = { size = own.size, least = own.least, started = own.started, where = rendezvous.where }
+  shape.is_attached = own.attachment ~= nil
   local self = new(shape, rendezvous.hello, rendezvous.children)
   self.rendezvous = rendezvous
   self.links = follower_links.serve(self, rendezvous, run.launch.heartbeat_timeout)

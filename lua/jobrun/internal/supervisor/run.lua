@@ -41,6 +41,7 @@ local port_owners = {}
 ---@field status jobrun.Status
 ---@field lease jobrun.Lease
 ---@field is_private boolean
+---@field is_afresh boolean
 ---@field attempts_before integer Those of earlier starts.
 ---@field arrangement? jobrun.Arrangement Of the attempt that was prepared last, as is the next.
 ---@field probe? string
@@ -59,6 +60,7 @@ function led_runs.policy_of(run, dir)
     ranks = run.identity.ranks,
     has_collectives = run.traits.has_collectives,
     may_restart = run.may_restart,
+    outlasts_losses = run.outlasts_losses,
     hooks = {
       prepares = (hooks.prepare or hooks.before_command) ~= nil,
       reads_lines = (hooks.on_output or hooks.on_metrics) ~= nil,
@@ -132,10 +134,20 @@ function LedRun:give_port_back()
   end
 end
 
+---In an elastic job, what depends on ${run:world_size} is worked out again.
+---@param world_size integer
+function LedRun:follow_world_size(world_size)
+  local told = self.run.identity.least and self.run.record.inputs["run:world_size"]
+  if told and told.value ~= world_size then
+    self:revise({}, world_size)
+  end
+end
+
 ---Readies the run directory for an attempt. A failure is a user error.
 ---@param order {restarts: integer, arrangement: jobrun.Arrangement}
 ---@return table start What the coordinator doesn't know of a jobrun.Start.
 function LedRun:prepare(order)
+  self:follow_world_size(order.arrangement.world_size)
   local run, status, is_first = self.run, self.status, order.restarts == 0
   self:remove_probe()
   self.arrangement = order.arrangement
@@ -146,14 +158,14 @@ function LedRun:prepare(order)
   end
   local start = { run = run.number, dir = status.dir, resumed = status.attempts > 1, device = run.device, nonce = "" }
   start.port = is_first and run.master_port or self:draw_port()
-  start.is_afresh = is_first and run.is_afresh
-  if is_first and not self:is_quiet() then
+  start.is_afresh = is_first and self.is_afresh
+  if (is_first or run.identity.least) and not self:is_quiet() then
     self:announce(start, order.arrangement)
   end
   if start.resumed then
     leftovers.tidy(status.dir, run.traits)
   end
-  if #order.arrangement.layout > 1 then
+  if self.leader.rendezvous then
     self:add_for_followers(start)
   end
   return start
@@ -174,9 +186,10 @@ end
 
 ---The later attempts get a new plan, which is stored as a resume's is.
 ---@param changes jobrun.OptChange[]
+---@param world_size? integer
 ---@return jobrun.Policy
-function LedRun:revise(changes)
-  local revised = resumption.revise(self.run, self.status.dir, changes)
+function LedRun:revise(changes, world_size)
+  local revised = resumption.revise(self.run, self.status.dir, changes, world_size)
   self.is_private = directory.store_description(revised, self.status, self.status.attempts)
   self.run = revised
   return led_runs.policy_of(revised, self.status.dir)
@@ -185,7 +198,7 @@ end
 ---@return jobrun.Conclusion
 function LedRun:run_attempts()
   -- Before the status says that this start has happened.
-  if self.run.is_afresh then
+  if self.is_afresh then
     local _, problem = user_error.catch(leftovers.set_checkpoints_aside, self.status.dir)
     if problem then
       return { result = results.without_culprit("failed", 1, "node", problem), lacks_agents = false }
@@ -252,7 +265,7 @@ function led_runs.lead(run, leader)
   supervisor.note("dir", status.dir)
   local held <close> = lease.take(status, run.launch.heartbeat_timeout)
   local self = setmetatable({ run = run, args = request.args, leader = leader, status = status, lease = held }, LedRun)
-  self.is_private, self.attempts_before = opened.is_private, status.attempts
+  self.is_private, self.is_afresh, self.attempts_before = opened.is_private, run.is_afresh, status.attempts
 
   local conclusion = self:run_attempts()
   local result = conclusion.result

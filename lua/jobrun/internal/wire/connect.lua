@@ -88,4 +88,23 @@ function connect.to(endpoint, own)
   return nil, failure or { reason = connection.reason or "no answer" }
 end
 
+---In a task.
+---@param endpoint jobrun.Endpoint
+---@return boolean leads A jobrun answers there.
+function connect.is_answered(endpoint)
+  local fd = net.connect(endpoint.address, endpoint.port)
+  if not fd then
+    return false
+  end
+  local connection, is_answered = link.new(fd, "connector"), false
+  function connection.on_message()
+    is_answered = true
+  end
+  loop.wait_until(function()
+    return is_answered or connection.reason
+  end, SECONDS_TO_ANSWER)
+  connection:close()
+  return is_answered
+end
+
 return connect

@@ -7,7 +7,7 @@ local values = require "jobrun.internal.data.values"
 local messages = {}
 
 ---Raised whenever a message changes. The handshake's messages only ever gain fields that may be absent.
-messages.PROTOCOL = 2
+messages.PROTOCOL = 3
 
 ---@param words string
 ---@param optional? boolean
@@ -102,6 +102,7 @@ local EXIT_INFO = {
 
 -- jobrun.LayoutEntry
 local LAYOUT_ENTRY = {
+  agent = "rank",
   ranks = "rank",
   host = "string",
   node = "rank",
@@ -189,7 +190,7 @@ messages.readers = {
     orphaned = from_agent({}, "integer?"),
     idle = from_agent({}, "integer?"),
   },
-  -- These all come from the coordinator.
+  -- These all come from the coordinator. One with `to` is for that agent alone.
   agent = {
     beat = {},
     start = {
@@ -198,6 +199,7 @@ messages.readers = {
       run = "integer",
       dir = "string",
       restarts = "integer",
+      counted_restarts = "integer",
       resumed = "boolean",
       nonce = "string",
       port = "rank",
@@ -221,9 +223,9 @@ messages.readers = {
     left = { attempt = "integer", ranks = { list = "rank" }, cut_short = { list = "rank" } },
     pause = { attempt = "integer", is_paused = "boolean" },
     survey = { attempt = "integer", id = "integer", depth = one_of "state calls stacks final" },
-    waiting = { line = "string" },
+    waiting = { line = "string", to = "rank?" },
     result = { lines = { list = "string" }, status = "string?" },
-    farewell = { code = "byte", reason = "string?" },
+    farewell = { code = "byte", reason = "string?", to = "rank?" },
   },
   -- From the process of the job hooks. What is sent to that is read by agent/job_hooks/host.lua.
   job_hooks = {

@@ -55,18 +55,14 @@ local function command_of(line, python, has_templates)
 end
 
 ---@param written? string
----@return integer?
+---@return integer|string|nil
 local function nodes_of(written)
-  if not written then
-    return nil
+  if not written or written:find("^%d+:%d+$") and written ~= "1:1" then
+    return written
   end
-  local least, most = written:match("^(%d+):(%d+)$")
-  if least ~= most then
-    user_error.raise("--nnodes %s asks for an elastic job, and jobrun's have a fixed size; give one number", written)
-  end
-  local nodes = math.tointeger(tonumber(least or written))
+  local nodes = written == "1:1" and 1 or math.tointeger(tonumber(written))
   if not nodes then
-    user_error.raise("--nnodes takes a number, found %s", text.quote(written))
+    user_error.raise("--nnodes takes a number or MIN:MAX, found %s", text.quote(written))
   end
   return nodes
 end
@@ -98,6 +94,13 @@ local function rendezvous_of(given, is_attached)
     return nil
   end
   return "tcp://" .. address.join(host or "127.0.0.1", port or default_port)
+end
+
+---@param given table<string, string>
+---@param key string
+---@return string?
+local function rendezvous_option(given, key)
+  return ("," .. (given["rdzv-conf"] or "")):match(",%s*" .. key .. "=([^,]+)")
 end
 
 ---@param given table<string, string>
@@ -149,9 +152,9 @@ local function describe(line, request)
   if not given.standalone then
     nodes = nodes_of(given.nnodes)
   end
-  if (nodes or 1) > 1 then
+  if nodes and nodes ~= 1 then
     rendezvous = rendezvous_of(given, attachment ~= nil)
-  elseif (nodes or 1) == 1 and not attachment then
+  elseif not attachment then
     master_address = given["master-addr"]
   end
   local launch = {
@@ -161,7 +164,8 @@ local function describe(line, request)
     rendezvous = rendezvous,
     id = given["rdzv-id"] or name,
     grace = given["shutdown-timeout"] or os.getenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT"),
-    join_timeout = ("," .. (given["rdzv-conf"] or "")):gsub(",join_", ","):match(",%s*timeout=([^,]+)"),
+    join_timeout = rendezvous_option(given, "join_timeout") or rendezvous_option(given, "timeout"),
+    last_call = rendezvous_option(given, "last_call_timeout"),
     interface = interface_of(given["local-addr"]),
     dir = dir_of(given, name),
     env = { ROLE_NAME = given.role, MASTER_ADDR = master_address },
@@ -204,7 +208,13 @@ local function make_plan(line, request)
   if #request.sweeps > 0 then
     make_sweep(request, line)
   end
-  request.is_exec, request.adjust_output, request.leaves_node_rank_open = true, display(given), backend == "c10d"
+  request.is_exec, request.adjust_output = true, display(given)
+  request.leaves_node_rank_open = backend == "c10d"
+  local is_host = (rendezvous_option(given, "is_host") or ""):lower()
+  if backend == "c10d" and (is_host == "1" or is_host == "true" or is_host == "t" or is_host == "yes") then
+    request.leaves_node_rank_open = false
+    table.insert(request.overrides, { key = "launch.node_rank", typed = "0", source = request.root.source })
+  end
   local port = port_of(given["master-port"])
   if not given.standalone and port ~= 0 then
     request.master_port = port

@@ -24,6 +24,9 @@ local function schema_of(option)
   if kind ~= "choice" then
     forms[1] = { type = TYPES[kind] or kind, minimum = option.min, maximum = option.max }
   end
+  if option.pattern then
+    table.insert(forms, { type = "string", pattern = option.pattern })
+  end
   if option.optional then
     table.insert(forms, { type = "null" })
   end

@@ -1,4 +1,5 @@
 -- The coordinator's side of one attempt: it hears of failures, stops and hangs, and gives the orders that follow.
+-- Here an agent's number is its place in the layout.
 local lazy = require "jobrun.internal.base.lazy"
 
 local gather = lazy "jobrun.internal.supervisor.coordinator.gather"
@@ -57,6 +58,10 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 
 ---@class jobrun.CoordinatedAttempt: jobrun.Outcome
 ---@field id integer
+---@field has_lost_agent? boolean
+---@field unfit table<integer, string> By agent: why it could not start its ranks.
+---@field package is_resizing? boolean
+---@field package was_cut_short? boolean By a stop, on some agent.
 ---@field package agenda jobrun.Agenda
 ---@field package launch table
 ---@field package first_ranks integer[] Agent a's is item a + 1; the world size comes last.
@@ -101,6 +106,7 @@ function Attempt:order_all(orders)
 end
 
 ---Programs stop at the first call of `should_stop` that no agent has answered yet.
+---@package
 ---@param agent integer It answers no further call for now, or is done.
 ---@param calls? integer How many it has answered.
 function Attempt:take_calls(agent, calls)
@@ -117,6 +123,13 @@ function Attempt:take_calls(agent, calls)
     self.has_agreed_on_call = true
     self:order { kind = "stop_at", call = self.polls.calls + 1 }
   end
+end
+
+---@param agent integer It has asked its ranks to stop.
+---@param calls? integer
+function Attempt:take_stopping(agent, calls)
+  self.was_cut_short = true
+  self:take_calls(agent, calls)
 end
 
 ---Replaces an earlier timer of that name.
@@ -250,6 +263,9 @@ function Attempt:take_done(agent, done, trouble)
     rank.host, rank.at = self.layout[agent + 1].host, self.agenda.now - rank.age
   end
   self.done[agent], self.pending = done, self.pending - 1
+  if not done.ranks[1] then
+    self.was_cut_short, self.unfit[agent] = true, self.unfit[agent] or done.problem
+  end
   if trouble and not self.failure then
     self.trouble = self.trouble or trouble
   end
@@ -280,6 +296,7 @@ end
 ---@param reason string
 function Attempt:take_loss(agent, reason)
   local trouble = { agent = agent, message = reason, was_lost = true }
+  self.has_lost_agent = true
   if not self.orphans[agent] then
     self:take_vanishing(agent, reason)
   end
@@ -404,10 +421,32 @@ function Attempt:stop(signal, at_once, only_attempt)
   end
 end
 
+---So that the next attempt can have other agents.
+---@param signal integer
+---@param at_once? boolean
+---@return boolean is_cause Nothing else was ending it.
+function Attempt:stop_to_resize(signal, at_once)
+  local is_cause = not (self.stop_order or self.is_ending or self.failure)
+  self.is_resizing = true
+  if not self.is_ending then
+    self:stop(signal, at_once, true)
+  end
+  return is_cause
+end
+
+---Ranks that had all ended before they could be asked have done their work.
+---@return boolean
+function Attempt:was_stopped_to_resize()
+  return self.is_resizing and self.was_cut_short or false
+end
+
 ---Also after its agent is done, since the hooks may still be reading lines.
 ---@param message {origin: integer, action: "succeed"|"fail", reason: string}
 function Attempt:take_request(message)
   local is_decided = self.failure or self.trouble or self.exceeded
+  if message.action == "fail" and self.unready > 0 then
+    self.unfit[message.origin] = self.unfit[message.origin] or message.reason
+  end
   if message.action == "succeed" then
     if not is_decided and not self.success_reason then
       self.success_reason = message.reason
@@ -504,7 +543,7 @@ function attempt.new(id, layout, policy, agenda)
   local launch = policy.launch
   local self = setmetatable({ id = id, layout = layout, launch = launch, agenda = agenda, pending = #layout }, Attempt)
   self.done, self.orphans, self.paused, self.surveys, self.timers, self.first_ranks = {}, {}, {}, {}, {}, { 0 }
-  self.survey_count, self.resumed_at = 0, -math.huge
+  self.survey_count, self.resumed_at, self.unfit = 0, -math.huge, {}
   for index, entry in ipairs(layout) do
     self.first_ranks[index + 1] = self.first_ranks[index] + entry.ranks
   end

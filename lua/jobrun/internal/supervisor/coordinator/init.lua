@@ -1,11 +1,15 @@
 -- Decides for the whole job: who belongs to it, when an attempt starts and ends, whether another follows, and who is to
 -- blame. Events go in and orders come out. It does no I/O and reads no clock; docs/architecture.md lists both kinds.
 local agenda = require "jobrun.internal.supervisor.coordinator.agenda"
+local arrange = require "jobrun.internal.supervisor.coordinator.arrangement"
 local attempt = require "jobrun.internal.supervisor.coordinator.attempt"
 local blame = require "jobrun.internal.supervisor.coordinator.blame"
+local lazy = require "jobrun.internal.base.lazy"
 local membership = require "jobrun.internal.supervisor.coordinator.membership"
 local results = require "jobrun.internal.report.result"
 local text = require "jobrun.internal.base.text"
+
+local resizing = lazy "jobrun.internal.supervisor.coordinator.resizing"
 
 local coordinator = {}
 
@@ -13,6 +17,7 @@ local KILL, TIMED_OUT = 9, 124
 local FIRST_REMINDER_SECONDS, LONGEST_REMINDER_SECONDS = 2, 60
 local FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.2, 10
 local SECONDS_TO_PART = 2
+local DEFAULT_LAST_CALL = 5
 
 ---What it needs to know of one run.
 ---@class jobrun.Policy
@@ -20,6 +25,7 @@ local SECONDS_TO_PART = 2
 ---@field ranks integer The leader's own.
 ---@field has_collectives boolean
 ---@field may_restart boolean
+---@field outlasts_losses? boolean In an elastic job, however many there are.
 ---@field hooks {prepares: boolean?, reads_lines: boolean?, decides: boolean?} What the job hooks do.
 ---@field told_world_size? integer What a template was told.
 ---@field dir? string Where the logs are.
@@ -29,6 +35,8 @@ local SECONDS_TO_PART = 2
 ---@field package shape jobrun.JobShape
 ---@field package agenda jobrun.Agenda
 ---@field package members jobrun.Membership
+---@field package resizing? jobrun.Resizing Only in an elastic job.
+---@field package last_call? "open"|"over" While it gathers, and has enough agents.
 ---@field package busy table<integer, integer[]> By agent: ranks of an earlier attempt that have not ended.
 ---@field stop_signal? integer It holds for all later runs.
 ---@field package policy? jobrun.Policy
@@ -38,6 +46,9 @@ local SECONDS_TO_PART = 2
 ---@field package attempt? jobrun.CoordinatedAttempt
 ---@field package attempts integer Of all runs.
 ---@field package restarts integer Of this run.
+---@field package counted_restarts integer Those that followed a failure, and not a change of size.
+---@field package may_go_on? boolean The last attempt lost an agent, and enough are left.
+---@field package unfit? string Who could not start it, and was left out.
 ---@field package last_failure? jobrun.Result Of this run.
 ---@field package hook_request? {action: "succeed"|"fail", reason: string} The first that `on_failure` has made.
 ---@field package is_hurried? boolean Nothing waits for the job hooks.
@@ -71,7 +82,7 @@ function Coordinator:conclude(result, lacks_agents)
   self.agenda:order {
     kind = "conclude",
     result = result,
-    lacks_agents = lacks_agents or not self.members:is_complete(),
+    lacks_agents = lacks_agents or not self.members:has_enough(),
   }
 end
 
@@ -86,20 +97,35 @@ function Coordinator:survivors()
   return text.ranks(ranks)
 end
 
----Goes on once every agent is there, and free.
+---Once an elastic job has enough agents, it waits a while for more.
+---@package
+---@return boolean
+function Coordinator:has_its_agents()
+  if not self.members:has_enough() then
+    return false
+  elseif not self.members:is_complete() and not self.last_call then
+    self.last_call = "open"
+    self:after(self.policy.launch.last_call or DEFAULT_LAST_CALL, function()
+      self.last_call = self.members:has_enough() and "over" or nil
+    end)
+  end
+  return self.members:is_complete() or self.last_call == "over"
+end
+
+---Goes on once the agents are there, and free.
 ---@package
 function Coordinator:check_gathering()
   if self.phase ~= "gathering" then
     return
-  elseif self.stop_signal and self.only_gathers and not self.members:is_complete() then
+  elseif self.stop_signal and self.only_gathers and not self.members:has_enough() then
     local message = "asked to stop while waiting for " .. self.members:absentees()
     return self:conclude(results.without_culprit("stopped", 128 + self.stop_signal, "signal", message))
   elseif self.stop_signal then
     return self:conclude(results.stopped_by(self.stop_signal))
-  elseif not self.members:is_complete() or next(self.busy) then
+  elseif not self:has_its_agents() or next(self.busy) then
     return
   end
-  local arrangement, problem = self.members:arrange(self.policy)
+  local arrangement, problem = arrange(self.members, self.shape, self.policy)
   self.has_gathered, self.arrangement = true, arrangement
   if not arrangement then
     self:conclude(results.without_culprit("failed", 1, "node", assert(problem)))
@@ -115,7 +141,7 @@ end
 ---@param seconds number
 function Coordinator:remind_after(seconds)
   self:after(seconds, function()
-    if not self.members:is_complete() then
+    if not self.members:has_enough() then
       local line = "waiting for " .. self.members:absentees()
       self.agenda:order { kind = "log", lines = { line } }
       self.agenda:order { kind = "waiting", line = line }
@@ -139,13 +165,15 @@ end
 function Coordinator:gather()
   local launch = self.policy.launch
   self:enter "gathering"
+  self.last_call = self.has_gathered and self.members:has_enough() and "over" or nil
   self:check_gathering()
   if self.phase ~= "gathering" then
     return
   end
   self:after(launch.join_timeout, function()
-    if self.members:is_complete() then
-      return self:give_up_on_survivors()
+    if self.members:has_enough() then
+      self.last_call = "over"
+      return next(self.busy) and self:give_up_on_survivors()
     end
     local message = "gave up waiting for %s after %g s (launch.join_timeout)"
     message = message:format(self.members:absentees(), launch.join_timeout)
@@ -160,19 +188,31 @@ function Coordinator:gather()
 end
 
 ---@package
----@param failure jobrun.Result
----@param line string
-function Coordinator:restart(failure, line)
-  local lines = table.move(failure.lines, 1, #failure.lines, 1, {})
-  table.insert(lines, line)
+---@param result jobrun.Result The last attempt's.
+---@param line? string
+---@param pause number
+function Coordinator:start_again(result, line, pause)
+  local lines = table.move(result.lines, 1, #result.lines, 1, {})
+  lines[#lines + 1] = line
   self.agenda:order { kind = "log", lines = lines, tone = "warning" }
   self.agenda:order { kind = "result", lines = lines }
   self:enter "backing_off"
-  local pause = self.restarts == 0 and 0 or math.min(FIRST_BACK_OFF * 2.0 ^ (self.restarts - 1), LONGEST_BACK_OFF)
   self:after(pause, function()
-    self.restarts, self.last_failure = self.restarts + 1, failure
+    self.restarts, self.last_failure = self.restarts + 1, result.cause and result
     self:gather()
   end)
+end
+
+---@package
+---@param failure jobrun.Result
+---@param why string
+function Coordinator:restart(failure, why)
+  local earlier, pause = self.counted_restarts, 0
+  if earlier > 0 and not self.may_go_on then
+    pause = math.min(FIRST_BACK_OFF * 2.0 ^ (earlier - 1), LONGEST_BACK_OFF)
+  end
+  self.counted_restarts = earlier + 1
+  self:start_again(failure, ("restart %d%s"):format(self.counted_restarts, why), pause)
 end
 
 ---@package
@@ -182,10 +222,14 @@ function Coordinator:restart_or_conclude(result, decision)
   local limit = self.policy.launch.max_restarts
   if result.state ~= "failed" or self.stop_signal or decision == "fail" then
     self:conclude(result)
+  elseif self.unfit then
+    self:start_again(result, "the job goes on without " .. self.unfit, 0)
   elseif decision == "restart" then
-    self:restart(result, ("restart %d, as on_failure asks"):format(self.restarts + 1))
-  elseif self.restarts < limit and not result.is_permanent then
-    self:restart(result, ("restart %d of %d"):format(self.restarts + 1, limit))
+    self:restart(result, ", as on_failure asks")
+  elseif self.may_go_on and self.policy.outlasts_losses then
+    self:restart(result, ", without that node")
+  elseif self.counted_restarts < limit and not result.is_permanent then
+    self:restart(result, " of " .. limit)
   else
     self:conclude(result)
   end
@@ -201,9 +245,16 @@ function Coordinator:end_attempt(warning)
     table.insert(result.lines, 1, "warning: " .. warning)
   end
   self.agenda:order { kind = "ended", attempt = current.id, result = result }
+  if self.resizing then
+    self.resizing:end_attempt()
+    self.unfit = self.resizing:leave_out_unfit(current)
+    self.may_go_on = current.has_lost_agent and self.members:has_enough()
+  end
   if current.success_reason then
     -- A rank that fails as it stops may have saved nothing, so that counts; but the run is over.
     return self:conclude(result)
+  elseif result.state == "succeeded" and current:was_stopped_to_resize() then
+    return self:start_again(result, nil, 0)
   elseif result.state ~= "failed" or self.stop_signal or not policy.hooks.decides then
     return self:restart_or_conclude(result)
   end
@@ -254,6 +305,18 @@ function Coordinator:note_stop(signal)
   end
 end
 
+---An attempt knows its agents by their places in its layout.
+---@package
+---@param event table An agent's, or about one.
+---@return table? event With that as its origin. Nil if there is no attempt, or the agent has no part in it.
+function Coordinator:placed(event)
+  local place = self.attempt and self.arrangement.places[event.origin]
+  if not place then
+    return nil
+  end
+  return place == event.origin and event or setmetatable({ origin = place }, { __index = event })
+end
+
 ---What it does on each kind of event. Any other kind is an agent's message about the attempt.
 local on = {}
 
@@ -271,6 +334,13 @@ function on.join(self, event)
   if self.phase == "dismissing" then
     self.farewell.untold = self.farewell.untold - 1
     self.agenda:order(self.farewell.order)
+  elseif self.resizing and self.attempt then
+    -- It may have the index of one that this attempt has lost.
+    self.arrangement.places[index] = nil
+    if #self.attempt.layout == self.shape.size then
+      self.agenda:order { kind = "waiting", to = index, line = "this node is a spare" }
+    end
+    self.resizing:take_arrival(self.policy.launch.last_call or DEFAULT_LAST_CALL)
   end
 end
 
@@ -279,8 +349,9 @@ end
 function on.lost(self, event)
   self.members:remove(event.origin)
   self.busy[event.origin] = nil
-  if self.attempt then
-    self.attempt:hear(event)
+  local placed = self:placed(event)
+  if placed then
+    self.attempt:hear(placed)
   end
 end
 
@@ -294,7 +365,8 @@ end
 ---@param self jobrun.Coordinator
 ---@param event table
 function on.run(self, event)
-  self.policy, self.only_gathers, self.restarts, self.last_failure = event.policy, false, 0, nil
+  self.policy, self.only_gathers, self.last_failure = event.policy, false, nil
+  self.restarts, self.counted_restarts = 0, 0
   self:gather()
 end
 
@@ -313,34 +385,48 @@ function on.prepared(self, event)
   end
   self:enter "running"
   self.attempts = self.attempts + 1
+  self.members:keep_order(arrangement.layout)
   start.kind, start.attempt, start.restarts = "start", self.attempts, self.restarts
   start.layout, start.uses_mpi = arrangement.layout, arrangement.uses_mpi
-  start.awaits_go = self.policy.hooks.prepares or false
+  start.awaits_go, start.counted_restarts = self.policy.hooks.prepares or false, self.counted_restarts
   self.agenda:order(start)
   self.attempt = attempt.new(self.attempts, arrangement.layout, self.policy, self.agenda)
+  if self.resizing then
+    self.resizing:begin_attempt(self.attempt)
+  end
 end
 
 ---@param self jobrun.Coordinator
 ---@param event table
 function on.stop(self, event)
   local current = self.phase == "running" and self.attempt
-  local is_current = current and event.attempt == current.id
-  if not event.only_attempt then
+  local placed = self:placed(event)
+  local is_current = current and placed and event.attempt == current.id
+  local only_attempt = event.only_attempt
+  if self.resizing and not only_attempt and not self.stop_signal then
+    local has_ranks = current and placed and not event.is_after_exits
+    only_attempt = self.resizing:take_departure(event, has_ranks == true) or nil
+  end
+  if not only_attempt then
     self:note_stop(event.signal)
   end
   -- Once all ranks have exited, there is nothing left to stop, and their result stands.
-  if not current or event.is_after_exits and current:would_succeed_with(event.origin) then
+  if not current or event.is_after_exits and placed and current:would_succeed_with(placed.origin) then
     return
-  elseif is_current or not event.only_attempt then
-    current:stop(event.signal, is_current and event.at_once or nil, event.only_attempt)
+  elseif is_current or not only_attempt then
+    current:stop(event.signal, is_current and event.at_once or nil, only_attempt)
   end
   if is_current then
-    current:take_calls(event.origin, event.calls)
+    current:take_stopping(assert(placed).origin, event.calls)
   end
 end
 
 ---@param self jobrun.Coordinator
-function on.kill(self)
+---@param event table
+function on.kill(self, event)
+  if self.members:is_retired(event.origin) and not self.stop_signal then
+    return self.phase == "running" and self:placed(event) and self.attempt:kill()
+  end
   self.is_hurried = true
   if self.phase == "running" then
     self.attempt:kill()
@@ -352,8 +438,9 @@ end
 ---@param self jobrun.Coordinator
 ---@param event table
 function on.orphaned(self, event)
-  if self.attempt then
-    self.attempt:take_orphan(event.origin)
+  local placed = self:placed(event)
+  if placed then
+    self.attempt:take_orphan(placed.origin)
   end
   if event.origin == 0 then
     self.is_hurried = true
@@ -364,8 +451,9 @@ end
 ---@param self jobrun.Coordinator
 ---@param event table
 function on.request(self, event)
-  if self.attempt and event.attempt == self.attempt.id then
-    self.attempt:take_request(event)
+  local placed = self:placed(event)
+  if placed and event.attempt == self.attempt.id then
+    self.attempt:take_request(placed)
   elseif self.phase == "consulting" and event.origin == 0 then
     self.hook_request = self.hook_request or event
   end
@@ -398,15 +486,17 @@ end
 ---@param self jobrun.Coordinator
 ---@param event table
 function on.vanished(self, event)
-  if self.attempt then
-    self.attempt:take_vanishing(event.origin, event.reason)
+  local placed = self:placed(event)
+  if placed then
+    self.attempt:take_vanishing(placed.origin, event.reason)
   end
 end
 
 ---@param self jobrun.Coordinator
 ---@param event table
 function on.done(self, event)
-  if not (self.attempt and event.attempt == self.attempt.id) then
+  local placed = self:placed(event)
+  if not (placed and event.attempt == self.attempt.id) then
     return
   end
   for _, survivor in ipairs(event.survivors) do
@@ -415,7 +505,7 @@ function on.done(self, event)
       table.insert(self.busy[event.origin], survivor.rank)
     end
   end
-  self.attempt:hear(event)
+  self.attempt:hear(placed)
 end
 
 ---@param self jobrun.Coordinator
@@ -443,7 +533,7 @@ function on.dismiss(self, event)
   self:enter "dismissing"
   self.farewell = { order = { kind = "farewell", code = event.code, reason = event.reason }, untold = 0 }
   if event.tells_latecomers then
-    self.farewell.untold = self.shape.size - self.members.count
+    self.farewell.untold = (self.shape.started or self.shape.size) - self.members.count
   end
   self.agenda:order(self.farewell.order)
   self:after(SECONDS_TO_PART, function()
@@ -459,8 +549,8 @@ function Coordinator:step(event, now)
   self.agenda:advance(now)
   if on[event.kind] then
     on[event.kind](self, event)
-  elseif self.attempt and event.attempt == self.attempt.id then
-    self.attempt:hear(event)
+  elseif self:placed(event) and event.attempt == self.attempt.id then
+    self.attempt:hear(assert(self:placed(event)))
   end
   self:check_attempt()
   self:check_gathering()
@@ -478,7 +568,8 @@ end
 ---@return jobrun.Coordinator
 function coordinator.new(shape, own)
   local self = { phase = "idle", shape = shape, agenda = agenda.new(), members = membership.new(shape, own) }
-  self.busy, self.timers, self.attempts, self.restarts = {}, {}, 0, 0
+  self.busy, self.timers, self.attempts, self.restarts, self.counted_restarts = {}, {}, 0, 0, 0
+  self.resizing = shape.least and resizing.new(self.members, self.agenda)
   return setmetatable(self, Coordinator)
 end
 
