@@ -56,7 +56,7 @@ add_compile_definitions(_GNU_SOURCE JR_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd -fno-plt)
 add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 # Bound once, and not again in each forked rank.
-add_link_options(-Wl,-z,now)
+add_link_options(-Wl,-z,now -Wl,--build-id)
 if(JOBRUN_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -17,6 +17,7 @@ LUA_LAYERS = [
     "internal/cli",
     "networks",
     PUBLIC,
+    "internal/ssh",
     "internal/supervisor",
     "internal/rendezvous",
     "internal/agent",

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from cluster import Network, Slurm
-from harness import BINARY, PEERS, ROOT, Jobrun
+from harness import BINARY, PEERS, ROOT, Jobrun, wait_until
+from ssh_hosts import SshHosts
 
 pytest.register_assert_rewrite("run_records")
 
@@ -124,3 +125,16 @@ def slurm():
         started = Slurm(Path(folder))
         yield started
         started.close()
+
+
+@pytest.fixture
+def hosts(jobrun):
+    """Three hosts. From here on, `jobrun` runs on their login machine, and reaches them with --hosts."""
+    with tempfile.TemporaryDirectory() as folder:
+        made = SshHosts(folder, 3, " ".join(f"{name}={jobrun.env[name]}" for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")))
+        jobrun.wrapper = made.login(jobrun.folder)
+        try:
+            yield made
+            wait_until(lambda: not any(map(made.processes, made.names)), "the hosts' processes to end")
+        finally:
+            made.close()

@@ -25,6 +25,9 @@
 ---@field stop_signal? "USR1"|"USR2"|"TERM"|"INT"|string # asks Lua ranks to stop, as TERM and INT do
 ---@field id? string # names the job (default: the config's stem)
 ---@field nodes? integer|string # machines; a range makes the job elastic
+---@field hosts? any[]|string # machines to start nodes on, through ssh, each with its number of ranks
+---@field hostfile? string # the same, as lines of `HOST slots=N` or `HOST:N`
+---@field ssh? any[]|string # the command that reaches a host (default: ssh)
 ---@field last_call? number|string # how long an elastic job waits for more nodes than MIN (default: 5)
 ---@field node_rank? integer|string # this machine's number
 ---@field rendezvous? string # where several nodes meet

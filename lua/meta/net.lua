@@ -16,6 +16,7 @@
 ---@field connect fun(address: string, port?: integer): integer?, string?, integer?
 ---@field accept fun(listener: integer): integer?, string?, integer?
 ---@field pair fun(): integer[]?, string? Two Unix sockets, connected.
+---@field take_stream fun(standard: 0|1): integer?, string? Stdin or stdout, which is then /dev/null.
 ---@field wait fun(fd: integer, seconds: number, for_writing?: boolean): boolean For a process without an event loop. It may return early.
 ---@field exit_of fun(pid: integer): integer? It can be read once the process has ended.
 ---@field close fun(fd: integer)

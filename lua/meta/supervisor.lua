@@ -8,8 +8,8 @@
 ---@field dir string What it last gave to `note`.
 
 ---@class jobrun.ProcessEvent
----@field kind "signal"|"exit"|"news"|"traceback"|"slow_disk"|"ready"
----@field number integer A signal, a rank or a descriptor.
+---@field kind "signal"|"exit"|"news"|"traceback"|"slow_disk"|"ready"|"child"
+---@field number integer A signal, a rank, a descriptor, or the pid of a child that is no rank.
 ---@field owner? integer The id of that rank's jobrun.LocalRanks.
 ---@field from_front? boolean
 ---@field sender? integer The pid that a signal came from; 0 if none shows.
@@ -28,6 +28,8 @@
 ---@field heartbeat_was_late fun(): boolean Or was started, since the last call.
 ---@field take_over fun() From here on a stop signal is handled, and doesn't end the supervisor.
 ---@field say fun(lines: string) To stderr, without blocking.
+---@field show fun(stream: "stdout"|"stderr", writer: table, text: string) As a rank's output is shown.
+---@field is_behind fun(): boolean The output's reader needs a pause to catch up.
 ---@field footer fun(lines?: string) Keeps them below all else on stderr, a terminal. Nil leaves the last ones where they are.
 ---@field drain fun(seconds: number): integer? Waits for the output's reader; the signal, if one came.
 ---@field signal_name fun(number: integer): string?

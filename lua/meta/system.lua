@@ -27,6 +27,8 @@
 ---@field setenv fun(name: string, value?: string): boolean?, string?, integer?
 ---@field environment fun(): table<string, string>
 ---@field host fun(): string
+---@field processor fun(): string As `uname -m` prints it.
+---@field change_folder fun(path: string): boolean?, string?, integer?
 ---@field pid fun(): integer
 ---@field clock fun(): number Monotonic seconds.
 ---@field time fun(): number Seconds since 1970.

@@ -7,9 +7,13 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "os/descriptors.h"
+#include "os/signals.h"
 
 static void close_if_open(int *fd)
 {
@@ -36,7 +40,8 @@ static int spawn(pid_t *pid, const char *const *words, const posix_spawn_file_ac
     return cause;
 }
 
-static int spawn_into(pid_t *pid, const char *const *words, int out, int err)
+/* Without `in`, its stdin is empty. */
+static int spawn_into(pid_t *pid, const char *const *words, int in, int out, int err)
 {
     posix_spawn_file_actions_t actions;
     int cause = posix_spawn_file_actions_init(&actions);
@@ -45,7 +50,9 @@ static int spawn_into(pid_t *pid, const char *const *words, int out, int err)
     cause = posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
     if (cause == 0)
         cause = posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
-    if (cause == 0)
+    if (cause == 0 && in >= 0)
+        cause = posix_spawn_file_actions_adddup2(&actions, in, STDIN_FILENO);
+    if (cause == 0 && in < 0)
         cause = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     if (cause == 0)
         cause = spawn(pid, words, &actions);
@@ -67,7 +74,7 @@ int jr_child_start(struct jr_child *child, const char *const *words)
     int out[2] = {-1, -1}, err[2] = {-1, -1};
     pid_t pid = 0;
     bool has_pipes = pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0;
-    int cause = has_pipes ? spawn_into(&pid, words, out[1], err[1]) : errno;
+    int cause = has_pipes ? spawn_into(&pid, words, -1, out[1], err[1]) : errno;
     close_if_open(&out[1]);
     close_if_open(&err[1]);
     *child = (struct jr_child){.streams = {out[0], err[0]}, .exit_watch = -1};
@@ -120,4 +127,47 @@ void jr_child_close(struct jr_child *child)
     close_if_open(&child->streams[0]);
     close_if_open(&child->streams[1]);
     close_if_open(&child->exit_watch);
+}
+
+static int fork_into(pid_t *pid, const int *streams)
+{
+    pid_t parent = getpid();
+    *pid = fork();
+    if (*pid != 0)
+        return *pid < 0 ? errno : 0;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(128 + SIGKILL);
+    for (int fd = 0; fd < JR_STANDARD_STREAMS; fd++)
+        dup2(streams[fd], fd);
+    jr_descriptors_leave_behind(0);
+    jr_signals_restore_defaults();
+    jr_signals_unblock_all();
+    return 0;
+}
+
+int jr_child_start_piped(struct jr_piped_child *child, const char *const *words)
+{
+    keep_statuses();
+    int theirs[JR_STANDARD_STREAMS] = {-1, -1, -1}, cause = 0;
+    *child = (struct jr_piped_child){.pid = -1, .pipes = {-1, -1, -1}};
+    for (int fd = 0; fd < JR_STANDARD_STREAMS && cause == 0; fd++) {
+        int ends[2] = {-1, -1};
+        cause = pipe2(ends, O_CLOEXEC) == 0 ? 0 : errno;
+        theirs[fd] = ends[fd != STDIN_FILENO];
+        child->pipes[fd] = ends[fd == STDIN_FILENO];
+    }
+    if (cause == 0 && words != NULL)
+        cause = spawn_into(&child->pid, words, theirs[0], theirs[1], theirs[2]);
+    if (cause == 0 && words == NULL)
+        cause = fork_into(&child->pid, theirs);
+    for (int fd = 0; fd < JR_STANDARD_STREAMS; fd++) {
+        close_if_open(&theirs[fd]);
+        if (cause != 0 || child->pid == 0) {
+            close_if_open(&child->pipes[fd]);
+        } else {
+            fcntl(jr_descriptor_keep_private(child->pipes[fd]), F_SETFL, O_NONBLOCK);
+        }
+    }
+    return cause;
 }

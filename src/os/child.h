@@ -25,3 +25,16 @@ size_t jr_child_pending(const struct jr_child *child, int stream);
 
 /* Kills it if it still runs. */
 void jr_child_close(struct jr_child *child);
+
+enum { JR_STANDARD_STREAMS = 3 };
+
+/* For a process whose event loop serves the pipes, and hears of the exit. */
+struct jr_piped_child {
+    pid_t pid;
+    int pipes[JR_STANDARD_STREAMS]; /* to its stdin, stdout and stderr; private, and never blocking
+                                     */
+};
+
+/* Without `words` it forks: that child has `pid` 0, keeps the descriptors that were passed to rank
+ * 0, and is killed when this process ends. Returns 0 or an errno. */
+int jr_child_start_piped(struct jr_piped_child *child, const char *const *words);

@@ -1,4 +1,4 @@
-/* jobrun.internal.c.net: sockets that never block, as descriptors that ranks don't inherit. */
+/* jobrun.internal.c.net: sockets and pipes that never block, and that ranks don't inherit. */
 #include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
@@ -59,6 +59,18 @@ static int net_pair(lua_State *L)
     return 1;
 }
 
+static int net_take_stream(lua_State *L)
+{
+    int standard = check_fd(L, 1);
+    int fd = fcntl(standard, F_DUPFD_CLOEXEC, 0);
+    int empty = open("/dev/null", O_RDWR | O_CLOEXEC);
+    bool is_taken =
+        fd >= 0 && empty >= 0 && fcntl(fd, F_SETFL, O_NONBLOCK) == 0 && dup2(empty, standard) >= 0;
+    if (empty >= 0)
+        close(empty);
+    return return_fd(L, is_taken ? fd : -1);
+}
+
 static int net_wait(lua_State *L)
 {
     struct pollfd entry = {.fd = check_fd(L, 1), .events = lua_toboolean(L, 3) ? POLLOUT : POLLIN};
@@ -100,6 +112,8 @@ static int net_read(lua_State *L)
 {
     static char bytes[64 * 1024];
     ssize_t length = recv(check_fd(L, 1), bytes, sizeof bytes, MSG_DONTWAIT);
+    if (length < 0 && errno == ENOTSOCK)
+        length = read(check_fd(L, 1), bytes, sizeof bytes);
     if (length == 0)
         return jr_return_failure(L, &(struct jr_error){"the connection was closed"});
     if (length < 0 && !is_not_ready())
@@ -258,6 +272,7 @@ int jr_open_net(lua_State *L)
         {"connect", net_connect},
         {"accept", net_accept},
         {"pair", net_pair},
+        {"take_stream", net_take_stream},
         {"wait", net_wait},
         {"exit_of", net_exit_of},
         {"close", net_close},

@@ -77,7 +77,7 @@ struct child_handle {
 
 static const struct jr_handle_type child_type = {"jobrun.child", sizeof(struct child_handle)};
 
-static int process_spawn(lua_State *L)
+static const char **check_words(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     size_t count = lua_rawlen(L, 1);
@@ -90,6 +90,43 @@ static int process_spawn(lua_State *L)
         lua_pop(L, 1);
     }
     words[count] = NULL;
+    return words;
+}
+
+static int return_piped_child(lua_State *L, const char *const *words)
+{
+    struct jr_piped_child child;
+    errno = jr_child_start_piped(&child, words);
+    if (errno != 0)
+        return luaL_fileresult(L, 0, NULL);
+    lua_newtable(L);
+    jr_set_integer(L, "pid", child.pid);
+    jr_set_integer(L, "stdin", child.pipes[STDIN_FILENO]);
+    jr_set_integer(L, "stdout", child.pipes[STDOUT_FILENO]);
+    jr_set_integer(L, "stderr", child.pipes[STDERR_FILENO]);
+    return 1;
+}
+
+static int process_start(lua_State *L)
+{
+    return return_piped_child(L, check_words(L));
+}
+
+static int process_fork(lua_State *L)
+{
+    fflush(NULL);
+    return return_piped_child(L, NULL);
+}
+
+static int process_rename(lua_State *L)
+{
+    prctl(PR_SET_NAME, jr_check_c_string(L, 1));
+    return 0;
+}
+
+static int process_spawn(lua_State *L)
+{
+    const char **words = check_words(L);
     struct child_handle *handle = jr_push_handle(L, &child_type);
     int cause = jr_child_start(&handle->child, words);
     handle->is_open = cause == 0;
@@ -213,11 +250,19 @@ static int process_limit_cores(lua_State *L)
 int jr_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"in_child", process_in_child}, {"spawn", process_spawn},
-        {"abort", process_abort},       {"cpus", process_cpus},
-        {"bind", process_bind},         {"user", process_user},
-        {"parent", process_parent},     {"limit_cores", process_limit_cores},
-        {"signal", process_signal},     {NULL, NULL},
+        {"in_child", process_in_child},
+        {"spawn", process_spawn},
+        {"abort", process_abort},
+        {"cpus", process_cpus},
+        {"bind", process_bind},
+        {"user", process_user},
+        {"parent", process_parent},
+        {"limit_cores", process_limit_cores},
+        {"signal", process_signal},
+        {"start", process_start},
+        {"fork", process_fork},
+        {"rename", process_rename},
+        {NULL, NULL},
     };
     static const luaL_Reg child_methods[] = {
         {"read", child_read},

@@ -86,6 +86,24 @@ static int supervisor_say(lua_State *L)
     return 0;
 }
 
+static int supervisor_show(lua_State *L)
+{
+    static const char *const channels[] = {"stdout", "stderr", NULL};
+    enum jr_channel channel = (enum jr_channel)luaL_checkoption(L, 1, NULL, channels);
+    size_t length;
+    const char *text = luaL_checklstring(L, 3, &length);
+    jr_console_open();
+    jr_console_write(channel, lua_topointer(L, 2), "", text, length);
+    jr_console_pump();
+    return 0;
+}
+
+static int supervisor_is_behind(lua_State *L)
+{
+    lua_pushboolean(L, jr_console_paused_until() != 0);
+    return 1;
+}
+
 static int supervisor_footer(lua_State *L)
 {
     jr_console_open();
@@ -195,8 +213,8 @@ static int supervisor_descriptor_limit(lua_State *L)
 
 static void add_event(const struct jr_event *event, void *context)
 {
-    static const char *const kinds[] = {"signal",    "exit",      "news",
-                                        "traceback", "slow_disk", "ready"};
+    static const char *const kinds[] = {"signal",    "exit",  "news", "traceback",
+                                        "slow_disk", "ready", "child"};
     lua_State *L = context;
     lua_newtable(L);
     jr_set_string(L, "kind", kinds[event->kind]);
@@ -207,7 +225,7 @@ static void add_event(const struct jr_event *event, void *context)
         jr_set_integer(L, "sender", event->sender);
         jr_set_boolean(L, "asks_to_stop",
                        event->number == SIGKILL || jr_signal_asks_to_stop(event->number));
-    } else if (event->kind == JR_EVENT_EXIT) {
+    } else if (event->kind == JR_EVENT_EXIT || event->kind == JR_EVENT_CHILD) {
         set_exit(L, event->wait_status);
         jr_set_integer(L, "peak_kib", event->peak_kib);
     }
@@ -243,6 +261,8 @@ int jr_open_supervisor(lua_State *L)
         {"heartbeat_was_late", supervisor_heartbeat_was_late},
         {"take_over", supervisor_take_over},
         {"say", supervisor_say},
+        {"show", supervisor_show},
+        {"is_behind", supervisor_is_behind},
         {"footer", supervisor_footer},
         {"drain", supervisor_drain},
         {"signal_name", supervisor_signal_name},

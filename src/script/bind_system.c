@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "os/clock.h"
@@ -260,6 +261,19 @@ static int system_host(lua_State *L)
     return 1;
 }
 
+static int system_processor(lua_State *L)
+{
+    struct utsname names = {0};
+    uname(&names);
+    lua_pushstring(L, names.machine);
+    return 1;
+}
+
+static int system_change_folder(lua_State *L)
+{
+    return luaL_fileresult(L, chdir(jr_check_c_string(L, 1)) == 0, NULL);
+}
+
 static int system_pid(lua_State *L)
 {
     lua_pushinteger(L, getpid());
@@ -361,6 +375,8 @@ int jr_open_system(lua_State *L)
         {"setenv", system_setenv},
         {"environment", system_environment},
         {"host", system_host},
+        {"processor", system_processor},
+        {"change_folder", system_change_folder},
         {"pid", system_pid},
         {"clock", system_clock},
         {"time", system_time},

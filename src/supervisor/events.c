@@ -180,8 +180,10 @@ static bool outlives(struct jr_local_rank *rank, pid_t pid, int *status, const s
 static void take_exit(struct round *round, pid_t pid, int status, const struct rusage *usage)
 {
     struct jr_local_rank *rank = find_rank(pid);
-    if (rank == NULL)
+    if (rank == NULL) {
+        report(round, (struct jr_event){JR_EVENT_CHILD, pid, .wait_status = status});
         return;
+    }
     if (outlives(rank, pid, &status, usage)) {
         report(round, (struct jr_event){.kind = JR_EVENT_NEWS});
         return;

@@ -10,12 +10,13 @@ enum jr_event_kind {
     JR_EVENT_NEWS,      /* a control block has changed, or logs have caught up */
     JR_EVENT_TRACEBACK, /* a rank began to print one */
     JR_EVENT_SLOW_DISK, /* logs wait for it; repeated while they do */
-    JR_EVENT_READY      /* a watched descriptor */
+    JR_EVENT_READY,     /* a watched descriptor */
+    JR_EVENT_CHILD      /* the exit of a child that is no rank */
 };
 
 struct jr_event {
     enum jr_event_kind kind;
-    int number; /* of the signal, the rank or the descriptor */
+    int number; /* of the signal, the rank, the descriptor or the process */
     int owner;  /* the id of that rank's jr_local_ranks */
     bool from_front;
     int sender; /* the pid that a signal came from; 0 if none shows */

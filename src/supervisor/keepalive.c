@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "os/futex.h"
@@ -35,7 +36,9 @@ static struct link *link_of(int fd)
 
 static ssize_t send_now(int fd, const char *bytes, size_t length)
 {
-    return send(fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = send(fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    /* A link through ssh is a pair of pipes. */
+    return sent < 0 && errno == ENOTSOCK ? write(fd, bytes, length) : sent;
 }
 
 /* False, with errno set, unless the whole beat is out. */

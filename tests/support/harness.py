@@ -51,6 +51,7 @@ class Jobrun:
         self.folder = folder
         self.dir = folder / "run"
         self.started = []
+        self.wrapper = []
         self.mark = uuid.uuid4().hex
         self.env = {
             "PATH": os.environ["PATH"],
@@ -87,7 +88,12 @@ class Jobrun:
             "errors": "surrogateescape",
             **options,
         }
-        words = [*wrapper, BINARY, *(word if isinstance(word, bytes) else str(word) for word in arguments)]
+        words = [
+            *self.wrapper,
+            *wrapper,
+            BINARY,
+            *(word if isinstance(word, bytes) else str(word) for word in arguments),
+        ]
         self.started.append(subprocess.Popen(words, env={**self.env, **(env or {})}, **options))
         return self.started[-1]
 
@@ -159,6 +165,7 @@ class Jobrun:
 
 needs_root = needs(HAS_NAMESPACES, "root, iproute2 and nftables")
 needs_slurm = needs(os.geteuid() == 0 and shutil.which("slurmd"), "root and Slurm")
+needs_ssh = needs(HAS_NAMESPACES and Path("/usr/sbin/sshd").exists(), "root, iproute2, nftables and OpenSSH")
 needs_mpi = needs(shutil.which("mpirun.openmpi") and shutil.which("mpirun.mpich"), "Open MPI and MPICH")
 needs_torch = needs((PEERS / "torchrun").exists(), "PyTorch, from `scripts/conda-tools peers`")
 

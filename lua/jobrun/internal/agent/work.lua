@@ -2,6 +2,7 @@
 local drivers = require "jobrun.internal.agent.driver"
 local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local system = require "jobrun.internal.c.system"
 
 local environment = lazy "jobrun.internal.rank.environment"
@@ -81,6 +82,9 @@ function work.of_run(run, start, place, wiring, args, job_hooks)
         labels_stdout = launch.print == "all",
         shows_stderr = true,
       }
+      if output.reads_stdin then
+        ssh_node.tell { kind = "reads_input" }
+      end
       -- That is where pdb writes its prompt.
       if output.reads_stdin and run.traits.is_python_job then
         output.shows_stdout = true

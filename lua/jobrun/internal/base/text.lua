@@ -49,6 +49,29 @@ function text.quote(value)
   return "'" .. text.excerpt(value) .. "'"
 end
 
+---Splits at spaces outside quotes. Nothing else means anything.
+---@param line string
+---@return string[]? words Nil if a quote is left open.
+function text.split_words(line)
+  local words, at = {}, line:find("%S")
+  while at do
+    local word = ""
+    while line:find("^%S", at) do
+      local piece, after = line:match("^([^%s'\"]+)()", at)
+      if not piece then
+        piece, after = select(2, line:match("^(['\"])(.-)%1()", at))
+      end
+      if not piece then
+        return nil
+      end
+      word, at = word .. piece, after
+    end
+    table.insert(words, word)
+    at = line:find("%S", at)
+  end
+  return words
+end
+
 ---One word for a POSIX shell, for commands that a message offers.
 ---@param word string
 ---@return string

@@ -1,6 +1,7 @@
 -- jobrun bench: runs networks.bench, in a run directory that is removed unless --dir names it.
 local arguments = require "jobrun.internal.cli.arguments"
 local fs = require "jobrun.internal.base.fs"
+local hosts = require "jobrun.internal.ssh.hosts"
 local lazy = require "jobrun.internal.base.lazy"
 local system = require "jobrun.internal.c.system"
 local tree = require "jobrun.internal.data.tree"
@@ -30,7 +31,8 @@ return function(words)
   tree.put(hooks, "configure", { value = bench.configure, source = hooks.source })
   tree.put(request.root, "hooks", hooks)
   local status = front.launch(request, function()
-    return plan.runs(description.read(request))
+    local job_read = description.read(request)
+    return hosts.dispatch_for(job_read) or plan.runs(job_read)
   end)
   if status == 0 then
     fs.remove_folder(scratch)

@@ -85,10 +85,13 @@ In a description, ${best:PATH,min,METRIC} is the directory of the best run that 
   },
   {
     name = "doctor",
-    summary = "check this machine",
-    usage = "jobrun doctor",
-    about = "Reports what jobrun finds here, runs a small collective, and says how to fix each problem.",
-    example = "srun jobrun doctor",
+    summary = "check this machine, or others",
+    usage = "jobrun doctor [--hosts HOST,... | --hostfile FILE] [--ssh WORDS]",
+    about = [[
+Reports what jobrun finds here, runs a small collective, and says how to fix each problem.
+With hosts, it does that on each, and tries the links between them.]],
+    example = "jobrun doctor --hosts gpu1,gpu2",
+    switches = { "--hosts", "--hostfile", "--ssh" },
   },
   {
     name = "init",

@@ -1,18 +1,21 @@
 -- jobrun doctor: what jobrun finds on this machine, and how to fix each problem.
-local arguments = require "jobrun.internal.cli.arguments"
 local cuda = require "jobrun.internal.c.cuda"
 local fs = require "jobrun.internal.base.fs"
 local gpu_count = require "jobrun.internal.platform.gpu_count"
 local identity = require "jobrun.internal.plan.identity"
+local lazy = require "jobrun.internal.base.lazy"
 local libraries = require "jobrun.internal.platform.gpu_libraries"
 local mpi_modules = require "jobrun.internal.platform.mpi"
 local net = require "jobrun.internal.c.net"
 local output = require "jobrun.internal.cli.output"
 local process = require "jobrun.internal.c.process"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local system = require "jobrun.internal.c.system"
 local tensor = require "jobrun.tensor"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
+
+local doctor_hosts = lazy "jobrun.internal.cli.doctor_hosts"
 
 local PATIENCE_SECONDS = 120
 local DESCRIPTORS_PER_RANK, SPARE_DESCRIPTORS = 3, 32
@@ -156,7 +159,8 @@ local function collective()
   if gpu_count.is_worthwhile() and gpu_count.visible() > 0 then
     ranks = gpu_count.visible()
   end
-  local program = text.shell_word(system.read_link("/proc/self/exe") or "jobrun")
+  -- A copy that came through ssh has no other name.
+  local program = ("/proc/%d/exe"):format(system.pid())
   local pipe = assert(
     io.popen(
       ("%s bench --attach never -q -n %d 'collectives=[allreduce]' min_bytes=65536 max_bytes=65536 2>&1"):format(
@@ -193,9 +197,13 @@ local EXAMINATIONS = {
 ---@param words string[]
 ---@return integer status
 return function(words)
-  arguments.simple("doctor", words, {}, 0)
+  if words[1] and not ssh_node.place then
+    return doctor_hosts.examine(words)
+  end
   local lines, problems = { ("jobrun %s on %s"):format(system.version, system.host()) }, 0
-  for _, examination in ipairs(EXAMINATIONS) do
+  local examinations = table.move(EXAMINATIONS, 1, #EXAMINATIONS, 1, {})
+  table.insert(examinations, ssh_node.place and { "links", doctor_hosts.links })
+  for _, examination in ipairs(examinations) do
     local finding, problem = examination[2]()
     local line = ("%-12s%s"):format(examination[1], finding)
     if problem then
@@ -203,6 +211,9 @@ return function(words)
       problems = problems + 1
     end
     lines[#lines + 1] = line
+  end
+  if ssh_node.place then
+    return output(table.concat(lines, "\n") .. "\n")
   end
   lines[#lines + 1] = problems == 0 and "no problems\n" or text.count(problems, "problem") .. "\n"
   return math.max(output(table.concat(lines, "\n")), problems > 0 and 1 or 0)

@@ -7,7 +7,9 @@ local user_error = require "jobrun.internal.base.user_error"
 
 local help = lazy "jobrun.internal.cli.help"
 local output = lazy "jobrun.internal.cli.output"
+local relay = lazy "jobrun.internal.ssh.relay"
 local run = lazy "jobrun.internal.cli.run"
+local this_binary = lazy "jobrun.internal.platform.this_binary"
 
 local BAD_INPUT = 2
 
@@ -53,7 +55,12 @@ end
 ---@param words string[]
 ---@return integer
 local function dispatch(words)
-  if is_config_named_as_command(words[1]) then
+  -- These two are for ssh/login.lua.
+  if words[1] == "--build-id" then
+    return output(this_binary.id() .. "\n")
+  elseif words[1] == "--ssh-node" then
+    return relay.serve(dispatch)
+  elseif is_config_named_as_command(words[1]) then
     return run(words)
   elseif words[1] == "help" then
     words = { COMMANDS[words[2]] and words[2] or "--help", "--help" }

@@ -4,6 +4,7 @@ local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 
 local front = lazy "jobrun.internal.supervisor.front"
+local hosts = lazy "jobrun.internal.ssh.hosts"
 local resumption = lazy "jobrun.internal.plan.resumption"
 local slurm_queue = lazy "jobrun.internal.platform.slurm_queue"
 local sweep_folder = lazy "jobrun.internal.rundir.sweep_folder"
@@ -60,7 +61,8 @@ local function resume_sweep(request, sweep, left)
   end
   check_is_not_queued(sweep, left)
   return front.launch(request, function()
-    return sweep_resumption.plan(request, sweep, left)
+    return hosts.dispatch_for_stored(request, left[1].dir, left[1].stored)
+      or sweep_resumption.plan(request, sweep, left)
   end)
 end
 
@@ -82,6 +84,6 @@ return function(words)
     return resume_sweep(request, sweep, assert(left))
   end
   return front.launch(request, function()
-    return { resumption.plan(request, request.config) }
+    return hosts.dispatch_for_stored(request, request.config) or { resumption.plan(request, request.config) }
   end)
 end

@@ -1,5 +1,6 @@
 -- jobrun CONFIG
 local arguments = require "jobrun.internal.cli.arguments"
+local hosts = require "jobrun.internal.ssh.hosts"
 local lazy = require "jobrun.internal.base.lazy"
 
 local description = lazy "jobrun.internal.config.description"
@@ -11,10 +12,13 @@ local sweep_resumption = lazy "jobrun.internal.plan.sweep_resumption"
 local system = lazy "jobrun.internal.c.system"
 
 ---@param request jobrun.Request
----@return jobrun.Run[]
+---@return jobrun.Plan
 local function make_plan(request)
   local job = description.read(request)
-  if (tonumber(os.getenv("SLURM_RESTART_COUNT")) or 0) <= 0 then
+  local dispatch = hosts.dispatch_for(job)
+  if dispatch then
+    return dispatch
+  elseif (tonumber(os.getenv("SLURM_RESTART_COUNT")) or 0) <= 0 then
     return plan.runs(job)
   end
   local runs = resumption.after_requeue(job)

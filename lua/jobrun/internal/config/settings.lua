@@ -6,6 +6,7 @@ local supervisor = require "jobrun.internal.c.supervisor"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 
+local host_list = lazy "jobrun.internal.config.host_list"
 local net_address = lazy "jobrun.internal.platform.address"
 
 local settings = {}
@@ -198,6 +199,37 @@ local function check_nodes(node, option)
   return tree.literal(most == 1 and 1 or least .. ":" .. most, node)
 end
 
+---A list of hosts, or their names between commas.
+---@type jobrun.Check
+local function check_hosts(node)
+  local names = {}
+  for index, item in ipairs(node.items or { node }) do
+    if item.value == nil or tree.is_absent(item) then
+      return mismatch("hosts, such as a,b:4", item)
+    end
+    names[index] = tree.word(item)
+  end
+  local written = table.concat(names, ",")
+  local _, problem = host_list.parse(written)
+  return not problem and tree.literal(written, node) or nil, problem
+end
+
+---A list of words, or a line of them.
+---@type jobrun.Check
+local function check_ssh(node, option)
+  if type(node.value) ~= "string" then
+    return check_command(node, option)
+  end
+  local words = text.split_words(node.value)
+  if not words then
+    return mismatch("words with their quotes closed", node)
+  end
+  for index, word in ipairs(words) do
+    words[index] = tree.literal(word, node)
+  end
+  return check_command(tree.list(node, words), option)
+end
+
 local BUILT_IN = { source = { name = "default", layer = 0 } }
 
 ---@class jobrun.Setting: jobrun.Option
@@ -277,6 +309,12 @@ settings.launch = {
     help = "names the job (default: the config's stem)" },
   declare { key = "nodes", type = "integer", check = check_nodes, min = 1, max = supervisor.max_world_size - 1,
     pattern = "^[0-9]+:[0-9]+$", default = 1, takes = "N|MIN:MAX", help = "machines; a range makes the job elastic" },
+  declare { key = "hosts", type = "string", check = check_hosts, shown_as = "list", pattern = ".", takes = "HOST[:N],...",
+    gives_way = true, help = "machines to start nodes on, through ssh, each with its number of ranks" },
+  declare { key = "hostfile", type = "string", check = check_name, takes = "FILE", gives_way = true,
+    help = "the same, as lines of `HOST slots=N` or `HOST:N`" },
+  declare { key = "ssh", type = "string", check = check_ssh, shown_as = "list", pattern = ".", takes = "WORDS",
+    gives_way = true, help = "the command that reaches a host (default: ssh)" },
   declare { key = "last_call", type = "number", min = 0, max = LONGEST_WAIT, takes = "SECONDS", gives_way = true,
     help = "how long an elastic job waits for more nodes than MIN (default: 5)" },
   declare { key = "node_rank", type = "integer", min = 0, default = 0, takes = "N",

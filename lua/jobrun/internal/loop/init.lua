@@ -36,7 +36,7 @@ function loop.is_orphaned()
   return is_orphaned
 end
 
----@param kind "signal"|"exit"|"traceback"|"news"|"slow_disk"
+---@param kind "signal"|"exit"|"child"|"traceback"|"news"|"slow_disk"
 ---@param action fun(event: jobrun.ProcessEvent)
 ---@return jobrun.Subscription
 function loop.subscribe(kind, action)

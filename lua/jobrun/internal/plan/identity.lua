@@ -1,6 +1,7 @@
 -- This process's place in the job: alone, one of several nodes, or attached to another launcher.
 local lazy = require "jobrun.internal.base.lazy"
 local node_count = require "jobrun.internal.config.node_count"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
@@ -20,6 +21,7 @@ local identity = {}
 ---@field least? integer How many must. Only an elastic job has this.
 ---@field started? integer How many of its supervisors were started together, if that is known.
 ---@field ranks integer How many this one starts, if all may start several.
+---@field world_size? integer Where its hosts have slots, and the size is fixed.
 ---@field is_one_rank boolean Its launcher has a process for each rank.
 ---@field attachment? jobrun.Attachment
 ---@field has_agent_store? boolean
@@ -33,7 +35,9 @@ local detected
 ---@param parent? integer
 ---@return jobrun.Attachment?
 function identity.attachment(parent)
-  if not detected then
+  if ssh_node.place then
+    return nil
+  elseif not detected then
     local site, candidates = os.getenv("JOBRUN_SITE") or "", {}
     if site ~= "" then
       local ok, problem = pcall(dofile, site)
@@ -127,6 +131,26 @@ local function by_settings(launch, typed, report)
   return { launcher = "jobrun", index = index, size = most, least = least, ranks = ranks, is_one_rank = false }
 end
 
+---@param place jobrun.SshPlace
+---@param launch table
+---@param report jobrun.SettingProblem
+---@return jobrun.NodeIdentity
+local function by_hosts(place, launch, report)
+  local own = { launcher = "jobrun", index = place.index, size = #place.slots, is_one_rank = false }
+  local slots, most, least = place.slots[place.index + 1], node_count.of(launch.nodes)
+  own.ranks = slots > 0 and slots or ranks_wanted(launch, report)
+  if least then
+    own.started, own.size, own.least = own.size, most, least
+    return own
+  end
+  local total = 0
+  for _, count in ipairs(place.slots) do
+    total = total + (count > 0 and count or math.type(launch.ranks_per_node) and launch.ranks_per_node or math.huge)
+  end
+  own.world_size = math.tointeger(total)
+  return own
+end
+
 ---@param own jobrun.NodeIdentity Under a launcher. It is changed.
 ---@param launch table
 ---@param report jobrun.SettingProblem
@@ -145,6 +169,9 @@ end
 ---@param report jobrun.SettingProblem
 ---@return jobrun.NodeIdentity
 function identity.find(launch, typed, parent, report)
+  if ssh_node.place then
+    return by_hosts(ssh_node.place, launch, report)
+  end
   local found
   if launch.attach ~= "never" then
     found = identity.attachment(parent)

@@ -5,6 +5,7 @@ local plain = require "jobrun.internal.data.plain"
 local identity = require "jobrun.internal.plan.identity"
 local settings = require "jobrun.internal.config.settings"
 local spelling = require "jobrun.internal.base.spelling"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 
@@ -40,7 +41,9 @@ function placement.world_size(resolver, parent)
       problem = problem or message
     end
   end)
-  if own.size > 1 and not own.is_one_rank and type(launch.ranks_per_node) == "string" then
+  if own.world_size then
+    return own.world_size
+  elseif own.size > 1 and not own.is_one_rank and type(launch.ranks_per_node) == "string" then
     return nil, "${run:world_size} isn't known before the nodes meet; set launch.ranks_per_node to a number"
   elseif problem then
     return nil, problem
@@ -141,6 +144,19 @@ local function check_network(run, report)
 end
 
 ---@param run jobrun.Run
+---@param report jobrun.SettingProblem
+local function check_hosts_were_used(run, report)
+  local key, attachment = run.launch.hosts and "hosts" or run.launch.hostfile and "hostfile", run.identity.attachment
+  if not key or ssh_node.place then
+    return
+  elseif not attachment then
+    report(key, "hosts are reached before a sweep or `configure` sets anything; write them in the config")
+  elseif attachment.rank == 0 then
+    report(key, ("the launcher has chosen the hosts (%s), so these are not used"):format(attachment.variables), true)
+  end
+end
+
+---@param run jobrun.Run
 ---@param problems jobrun.Problems
 ---@param report jobrun.SettingProblem
 local function check_python(run, problems, report)
@@ -196,7 +212,7 @@ function placement.settle(run, request, problems)
   local own = identity.find(launch, typed, request.parent, report)
   run.launch, run.identity, run.device = launch, own, "cpu"
   run.may_restart = launch.max_restarts > 0 or (run.hooks.job or {}).on_failure ~= nil or own.least ~= nil
-  if request.leaves_node_rank_open and own.size > 1 and not own.attachment then
+  if request.leaves_node_rank_open and own.size > 1 and not (own.attachment or ssh_node.place) then
     own.index = -1
   end
   if own.size == 1 then
@@ -209,6 +225,7 @@ function placement.settle(run, request, problems)
     report("stdin", ("there is no rank %d among %s"):format(launch.stdin, text.count(own.ranks, "rank")))
   end
   check_network(run, report)
+  check_hosts_were_used(run, report)
   run.python = fs.expand_home(launch.python or (launch.env or {}).PYTHON_EXEC or os.getenv("PYTHON_EXEC") or "python3")
   if run.traits.is_python_job then
     check_python(run, problems, report)

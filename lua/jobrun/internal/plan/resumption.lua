@@ -254,7 +254,7 @@ end
 
 -- The supervisors have met, and the code is loaded.
 local FIXED_KEYS =
-  "hooks network command sweep options launch.dir launch.attach launch.nodes launch.node_rank launch.rendezvous launch.interface launch.heartbeat_timeout"
+  "hooks network command sweep options launch.dir launch.attach launch.nodes launch.node_rank launch.hosts launch.hostfile launch.ssh launch.rendezvous launch.interface launch.heartbeat_timeout"
 
 ---Plans a run anew between two attempts, with changes that count as overrides on a resume do. No file of the job's is
 ---read again.

@@ -8,7 +8,7 @@ local hydra_overrides = lazy "jobrun.internal.config.hydra.overrides"
 local sweep_checks = {}
 
 -- The supervisors meet once, and stay together for all runs.
-local FIXED_ALWAYS = { "nodes", "node_rank" }
+local FIXED_ALWAYS = { "nodes", "node_rank", "hosts", "hostfile" }
 local FIXED_BY_LAUNCHER = { "ranks_per_node" }
 local FIXED_ON_SEVERAL_NODES = { "ranks_per_node", "rendezvous", "interface", "heartbeat_timeout" }
 

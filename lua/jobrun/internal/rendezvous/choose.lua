@@ -3,11 +3,13 @@ local address = require "jobrun.internal.platform.address"
 local identity = require "jobrun.internal.plan.identity"
 local lazy = require "jobrun.internal.base.lazy"
 local process = require "jobrun.internal.c.process"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
 local by_file = lazy "jobrun.internal.rendezvous.file"
 local by_socket = lazy "jobrun.internal.rendezvous.socket"
+local by_ssh = lazy "jobrun.internal.rendezvous.ssh"
 local by_store = lazy "jobrun.internal.rendezvous.store"
 local by_tcp = lazy "jobrun.internal.rendezvous.tcp"
 
@@ -65,7 +67,7 @@ local function refuse_without_address(launch)
     )
   end
   user_error.raise(
-    "the job has several nodes, and no place where they meet; give --rendezvous tcp://HOST:PORT or file:///PATH, or set MASTER_ADDR and MASTER_PORT"
+    "the job has several nodes, and no place where they meet; give --rendezvous tcp://HOST:PORT or file:///PATH, or --hosts, or set MASTER_ADDR and MASTER_PORT"
   )
 end
 
@@ -100,6 +102,8 @@ return function(run)
   local launch = run.launch
   if run.identity.attachment then
     return under_launcher(run.identity.attachment, launch)
+  elseif ssh_node.place then
+    return by_ssh(launch.rendezvous and from_setting(launch.rendezvous), launch.interface)
   elseif launch.rendezvous then
     return from_setting(launch.rendezvous)
   end

@@ -15,9 +15,13 @@ end
 ---@param port integer
 ---@param token? string Only where the carrier is private.
 ---@param interface? string
+---@param favourite? string The address that is tried first, if it is one of this machine's.
 ---@return string
-function leader_record.write(port, token, interface)
-  local addresses = address.own(interface)
+function leader_record.write(port, token, interface, favourite)
+  local addresses = {}
+  for _, own in ipairs(address.own(interface)) do
+    table.insert(addresses, own == favourite and 1 or #addresses + 1, own)
+  end
   return table.concat(
     { FORMAT, machine_tag(), port, token or "-", table.unpack(addresses, 1, math.min(#addresses, MOST_ADDRESSES)) },
     ","

@@ -10,6 +10,7 @@ local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
 local mirror = require "jobrun.internal.rundir.mirror"
 local rank_command = require "jobrun.internal.plan.rank_command"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local user_error = require "jobrun.internal.base.user_error"
 local work = require "jobrun.internal.agent.work"
 local yaml_reader = require "jobrun.internal.data.yaml_reader"
@@ -101,7 +102,7 @@ function Follower:work_for(start)
   local run = rank_command.adopt(own, theirs.keys and theirs or own.tree, facts)
   self.current, self.copy = run, nil
   for _, warning in ipairs(agreement.check(own, run, start)) do
-    if self.shows_reports and start.run ~= self.run_number then
+    if (self.shows_reports or ssh_node.place) and start.run ~= self.run_number then
       log.warn("%s", warning)
     end
   end
@@ -134,6 +135,7 @@ function Follower:take(message)
   if message.kind == "farewell" then
     self:show({ message.reason }, "bad")
     self.exit_code = message.code
+    ssh_node.tell { kind = "dismissed" }
   elseif message.kind == "waiting" then
     self:show { message.line }
   elseif message.kind == "result" then
@@ -205,7 +207,7 @@ local function new(runs, rendezvous, joined)
   for _, run in ipairs(runs) do
     self.by_number[run.number] = run
   end
-  self.shows_reports = not runs[1].identity.attachment
+  self.shows_reports = not (runs[1].identity.attachment or ssh_node.place)
   self.agent = agent.new {
     index = joined.index,
     children = rendezvous.children,
@@ -231,6 +233,7 @@ function follower.follow(runs, rendezvous)
     if not joined then
       return assert(code)
     end
+    ssh_node.tell { kind = "joined" }
     local self = new(runs, rendezvous, joined)
     local own_agent <close> = self.agent
     self:serve()
@@ -243,6 +246,9 @@ function follower.follow(runs, rendezvous)
     local reason = ("lost %s 0 at %s: %s"):format(noun, rendezvous.where, joined.link.reason)
     if not own_agent:is_idle() then
       log.say({ reason .. "; a rank here could not be ended, even by SIGKILL, and was left" }, "bad")
+      return 1
+    elseif ssh_node.place then
+      -- The command that started this node reports that, or starts it again.
       return 1
     elseif
       runs[1].identity.attachment

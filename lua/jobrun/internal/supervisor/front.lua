@@ -54,7 +54,7 @@ end
 
 ---Returns in both processes.
 ---@param request jobrun.Request
----@param make_plan fun(request: jobrun.Request): jobrun.Run[]
+---@param make_plan fun(request: jobrun.Request): jobrun.Plan
 ---@return integer status
 function front.launch(request, make_plan)
   request.parent = process.parent()

@@ -5,6 +5,7 @@ local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
 local loop = require "jobrun.internal.loop"
 local plan = require "jobrun.internal.plan"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local status_file = require "jobrun.internal.rundir.status_file"
 local stored_description = require "jobrun.internal.rundir.stored_description"
 local supervisor = require "jobrun.internal.c.supervisor"
@@ -22,6 +23,9 @@ local sweep = lazy "jobrun.internal.supervisor.sweep"
 local BAD_INPUT = 2
 local SECONDS_TO_DRAIN_AFTER_STOP = 1
 
+---The runs; or, where other hosts are to plan and run them, a task that sees to that and returns the exit status.
+---@alias jobrun.Plan jobrun.Run[]|fun(): integer
+
 ---@class jobrun.Exit
 ---@field code integer
 ---@field was_stopped? boolean
@@ -37,10 +41,9 @@ local function has_lost_its_status(run)
 end
 
 ---@param request jobrun.Request
----@param make_plan fun(request: jobrun.Request): jobrun.Run[]
+---@param runs jobrun.Run[]
 ---@return jobrun.Run[]
-local function final_plan(request, make_plan)
-  local runs = make_plan(request)
+local function final_plan(request, runs)
   if user_error.catch(has_lost_its_status, runs[1]) then
     runs = { resumption.recover(request, runs[1].dir) }
   end
@@ -157,12 +160,18 @@ local function take_part(runs, request)
 end
 
 ---@param request jobrun.Request
----@param make_plan fun(request: jobrun.Request): jobrun.Run[]
+---@param make_plan fun(request: jobrun.Request): jobrun.Plan
 ---@return jobrun.Exit
 local function supervise(request, make_plan)
   terminal.remember()
   -- Outside the loop, since a job's own code must not run in a task.
-  local runs = final_plan(request, make_plan)
+  local planned = make_plan(request)
+  if type(planned) == "function" then
+    supervisor.take_over()
+    return { code = loop.run(planned) }
+  end
+  local runs = final_plan(request, planned)
+  ssh_node.tell { kind = "planned", takes_returns = runs[1].may_restart }
   local sharing
   if #runs[1].combination > 0 then
     sharing = sweep.plan_sharing(runs)
@@ -176,7 +185,7 @@ local function supervise(request, make_plan)
 end
 
 ---@param request jobrun.Request
----@param make_plan fun(request: jobrun.Request): jobrun.Run[]
+---@param make_plan fun(request: jobrun.Request): jobrun.Plan
 ---@return integer status
 return function(request, make_plan)
   local exit, problem = user_error.catch(supervise, request, make_plan)

@@ -14,6 +14,8 @@ local LONGEST_FRAME = {
   agent = 128 * MIB,
   job_hooks = 128 * MIB,
   program_server = 17 * MIB,
+  relay = 16 * MIB,
+  dispatcher = MIB,
   status_server = 1024,
   status_client = 128 * MIB,
 }
@@ -21,6 +23,7 @@ local BEATS_PER_TIMEOUT = 5
 
 ---@class jobrun.Link
 ---@field fd? integer Nil once it is closed.
+---@field package out integer The one that it writes to: `fd`, or the other pipe of a pair.
 ---@field reader string Which messages it takes; see messages.lua.
 ---@field on_message? fun(message: table)
 ---@field on_close? fun(reason: string) Not after `close`.
@@ -38,6 +41,9 @@ Link.__index = Link
 function Link:close()
   if self.fd then
     loop.close(self.fd)
+    if self.out ~= self.fd then
+      loop.close(self.out)
+    end
   end
   self.fd, self.outbox = nil, {}
 end
@@ -59,7 +65,7 @@ end
 function Link:flush()
   local outbox = self.outbox
   while self.fd and outbox[1] do
-    local written = net.write(self.fd, outbox[1], self.sent) or #outbox[1] - self.sent
+    local written = net.write(self.out, outbox[1], self.sent) or #outbox[1] - self.sent
     self.sent = self.sent + written
     if self.sent < #outbox[1] then
       break
@@ -69,11 +75,27 @@ function Link:flush()
   end
   if self.fd and self.is_blocked ~= (#outbox > 0) then
     self.is_blocked = #outbox > 0
-    loop.watch(self.fd, function()
-      self:flush()
-      self:receive()
-    end, self.is_blocked)
+    self:watch()
   end
+end
+
+---@package
+function Link:watch()
+  local function move_bytes()
+    self:flush()
+    self:receive()
+  end
+  loop.watch(self.fd, move_bytes, self.is_blocked and self.out == self.fd)
+  if self.out ~= self.fd and self.is_blocked then
+    loop.watch(self.out, move_bytes, true)
+  elseif self.out ~= self.fd then
+    loop.unwatch(self.out)
+  end
+end
+
+---@return boolean
+function Link:has_sent_all()
+  return not self.outbox[1]
 end
 
 ---@param message table
@@ -161,7 +183,7 @@ function Link:keep_alive(timeout)
   if not self.fd then
     return
   end
-  local _, reason = net.keep_alive(self.fd, link.frame { kind = "beat" }, timeout / BEATS_PER_TIMEOUT)
+  local _, reason = net.keep_alive(self.out, link.frame { kind = "beat" }, timeout / BEATS_PER_TIMEOUT)
   if reason then
     return self:fail(("heartbeats can't be sent to it: %s; check `ulimit -u`"):format(reason))
   end
@@ -170,9 +192,10 @@ end
 
 ---@param fd integer
 ---@param reader string
+---@param out? integer
 ---@return jobrun.Link
-function link.new(fd, reader)
-  local self = setmetatable({ fd = fd, reader = reader, pieces = {}, outbox = {} }, Link)
+function link.new(fd, reader, out)
+  local self = setmetatable({ fd = fd, out = out or fd, reader = reader, pieces = {}, outbox = {} }, Link)
   self.held, self.needed, self.sent, self.silent_beats = 0, 4, 0, 0
   self:flush()
   return self

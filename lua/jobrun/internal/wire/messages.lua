@@ -254,6 +254,35 @@ messages.readers = {
     waiting = { seconds = "number" },
     finished = {},
   },
+  -- Through ssh, to a host. Both ends are the same build.
+  relay = {
+    beat = {},
+    start = {
+      words = { list = "string" },
+      folder = "string",
+      variables = { list = { name = "string", value = "string" } },
+      index = "rank",
+      slots = { list = "rank" },
+      heartbeat_timeout = "number",
+    },
+    go = { records = { list = "string" } },
+    signal = { number = "byte" },
+    input = { text = "string?" },
+    taken = { bytes = "integer" },
+  },
+  -- And back. The first six are from the job there, through its relay.
+  dispatcher = {
+    refusal = { reason = "string" },
+    planned = { takes_returns = "boolean" },
+    listens = { record = "string" },
+    joined = {},
+    dismissed = {},
+    reads_input = {},
+    beat = {},
+    output = { stream = one_of "stdout stderr", text = "string" },
+    taken = { bytes = "integer" },
+    exit = { code = "byte", signal = "byte?" },
+  },
   status_server = { ask = { stacks = "boolean" } },
   status_client = { ranks = { ranks = { list = RANK_STATE } } },
 }

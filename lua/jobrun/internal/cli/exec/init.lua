@@ -11,6 +11,7 @@ local address = lazy "jobrun.internal.platform.address"
 local gpu_count = lazy "jobrun.internal.platform.gpu_count"
 local description = lazy "jobrun.internal.config.description"
 local display = lazy "jobrun.internal.cli.exec.display"
+local hosts = lazy "jobrun.internal.ssh.hosts"
 local identity = lazy "jobrun.internal.plan.identity"
 local load_code = lazy "jobrun.internal.config.load_code"
 local make_sweep = lazy "jobrun.internal.cli.exec.sweep"
@@ -18,6 +19,7 @@ local net = lazy "jobrun.internal.c.net"
 local parse = lazy "jobrun.internal.cli.exec.parse"
 local plan = lazy "jobrun.internal.plan"
 local spark = lazy "jobrun.internal.cli.exec.spark"
+local ssh_node = lazy "jobrun.internal.platform.ssh_node"
 local front = lazy "jobrun.internal.supervisor.front"
 local tree = lazy "jobrun.internal.data.tree"
 
@@ -153,7 +155,7 @@ local function describe(line, request)
     nodes = nodes_of(given.nnodes)
   end
   if nodes and nodes ~= 1 then
-    rendezvous = rendezvous_of(given, attachment ~= nil)
+    rendezvous = rendezvous_of(given, (attachment or ssh_node.place) ~= nil)
   elseif not attachment then
     master_address = given["master-addr"]
   end
@@ -193,7 +195,7 @@ end
 
 ---@param line jobrun.ExecLine
 ---@param request jobrun.Request
----@return jobrun.Run[]
+---@return jobrun.Plan
 local function make_plan(line, request)
   local given, backend = line.given, line.given["rdzv-backend"] or "static"
   if backend ~= "static" and backend ~= "c10d" then
@@ -219,7 +221,12 @@ local function make_plan(line, request)
   if not given.standalone and port ~= 0 then
     request.master_port = port
   end
-  local runs = plan.runs(description.read(request))
+  local job = description.read(request)
+  local dispatch = hosts.dispatch_for(job)
+  if dispatch then
+    return dispatch
+  end
+  local runs = plan.runs(job)
   local run = runs[1]
   if run.master_port then
     local _, reason = system.free_port(run.master_port)
