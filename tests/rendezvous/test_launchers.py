@@ -1,12 +1,13 @@
 """jobrun under torchrun, and under a launcher's variables that are set by hand."""
 
 import os
+import shutil
 import socket
 
 import pytest
 from cluster import FACTS, facts, free_port
-from harness import PEERS, needs_torch
-from other_launchers import PLACE, STEP
+from harness import PEERS, needs, needs_torch
+from other_launchers import MPIRUN, PLACE, STEP
 
 
 @needs_torch
@@ -106,3 +107,87 @@ def test_ranks_started_by_hand_find_each_other(jobrun, kind):
         for task in [jobrun.start(job, env={**shared, variable: rank}) for rank in "10"]:
             jobrun.finish(task)
     assert facts(jobrun, "local_rank", "nodes", "sum") == [(0, 1, 2), (1, 1, 2)]
+
+
+def run_tasks(jobrun, envs, *words):
+    job = jobrun.job(FACTS)
+    tasks = [jobrun.start(*words, job, env=env) for env in envs]
+    return [jobrun.finish(task) for task in tasks]
+
+
+def test_skypilots_nodes_are_one_job(jobrun):
+    shared = {"SKYPILOT_NUM_NODES": "2", "SKYPILOT_NODE_IPS": "127.0.0.1\n192.0.2.2", "MASTER_PORT": str(free_port())}
+    run_tasks(jobrun, [{**shared, "SKYPILOT_NODE_RANK": rank} for rank in "10"], "-n", 2)
+    assert facts(jobrun, "node_rank", "launcher", "sum") == [(rank // 2, "skypilot", 4) for rank in range(4)]
+    assert jobrun("--nodes", 1, "job.lua", env={**shared, "SKYPILOT_NODE_RANK": "1"}).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "names, launcher",
+    [
+        ("PALS_RANKID PALS_LOCAL_RANKID PALS_LOCAL_SIZE", "pals"),
+        ("PMI_RANK PMI_LOCAL_RANK PMI_LOCAL_SIZE", "pmi"),
+    ],
+)
+def test_the_tasks_of_pals_are_one_job(jobrun, names, launcher):
+    shared = {"PBS_NODEFILE": jobrun.write("nodes", "127.0.0.1\n127.0.0.1\n127.0.0.2\n"), "PALS_APID": jobrun.mark}
+    places = [dict(zip(names.split(), map(str, (rank, rank % 2, 2)))) for rank in range(4)]
+    run_tasks(jobrun, [{**shared, **place, "PALS_NODEID": str(rank // 2)} for rank, place in enumerate(places)])
+    assert facts(jobrun, *PLACE, "launcher") == [(rank, rank % 2, 2, rank // 2, 2, launcher) for rank in range(4)]
+    assert "set WORLD_SIZE" in jobrun("job.lua", env=places[0], status=2).err
+
+
+def test_one_task_is_enough_for_a_range_from_1(jobrun):
+    run_tasks(jobrun, [{**STEP, "SLURM_JOB_ID": jobrun.mark}], "--nodes", "1:4", "-n", 2, "--last-call", 1000)
+    assert facts(jobrun, "launcher", "sum") == [("slurm", 2)] * 2
+
+
+def test_a_sites_launcher_beats_the_pmi_variables_that_it_sets_too(jobrun):
+    jobrun.write("site.lua", 'table.insert(require "jobrun.launchers", { name = "flux", rank = "R", size = "S" })')
+    run_tasks(jobrun, [{"JOBRUN_SITE": "site.lua", "R": "0", "S": "1", "PMI_RANK": "0", "PMI_SIZE": "1"}])
+    assert facts(jobrun, "launcher") == [("flux",)]
+
+
+@pytest.mark.parametrize("rank", "01")
+def test_a_wait_names_the_variables_that_cause_it(jobrun, rank):
+    env = {**STEP, "SLURM_JOB_ID": jobrun.mark, "SLURM_NTASKS": "4", "SLURM_PROCID": rank}
+    said = jobrun("--join-timeout", 0.1, jobrun.job(""), env=env, status=124).err
+    assert f"SLURM_PROCID={rank}, SLURM_NTASKS=4" in said and "--attach never" in said
+    script = "echo $WORLD_SIZE"
+    assert jobrun("exec", "--standalone", "-n", 2, "sh", "-c", script, env=env).out.split()[2::3] == ["2", "2"]
+
+
+def test_a_node_name_that_does_not_resolve_gives_way_to_master_addr(jobrun):
+    shared = {**STEP, "SLURM_JOB_ID": jobrun.mark, "SLURM_NTASKS": "2", "SLURM_NNODES": "2", "MASTER_ADDR": "127.0.0.1"}
+    # No resolver is asked about a name with an empty label.
+    shared["SLURM_STEP_NODELIST"] = "no..where[1-2]"
+    run_tasks(jobrun, [{**shared, "SLURM_PROCID": rank, "SLURM_NODEID": rank} for rank in "10"])
+    assert facts(jobrun, "nodes", "sum") == [(2, 2)] * 2
+
+
+def test_libraries_that_cannot_be_loaded_give_way(jobrun):
+    for name in "libpmix.so.2", "module.so":
+        jobrun.write(f"lib/{name}", "damaged")
+    shared = {"LD_LIBRARY_PATH": "lib", "JOBRUN_MPI": "lib/module.so", "OMPI_COMM_WORLD_SIZE": "2"}
+    shared.update(OMPI_COMM_WORLD_LOCAL_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()))
+    run_tasks(jobrun, [{**shared, "OMPI_COMM_WORLD_RANK": rank, "PMIX_SERVER_URI2": rank} for rank in "10"])
+    assert facts(jobrun, "nodes", "backend", "sum") == [(2, "builtin", 2)] * 2
+
+
+@needs_torch
+def test_torchruns_agents_meet_whatever_restarts_they_have_counted_and_however_often(jobrun):
+    flags = [PEERS / "torchrun", "--no-python", "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    script = 'export TORCHELASTIC_RESTART_COUNT=$RANK; for n in 1 2 3 4 5; do "$@" n=$n || exit; done'
+    job = jobrun.job("print(ctx.comm:allreduce(ctx.opt.n))", "n = 0")
+    agents = [
+        jobrun.start("--print", "all", job, wrapper=[*flags, f"--node-rank={node}", "sh", "-c", script, "-"])
+        for node in range(2)
+    ]
+    assert [jobrun.finish(agent).out.split()[2::3] for agent in agents] == [["2", "4", "6", "8", "10"]] * 2
+
+
+@needs(shutil.which("mpirun.openmpi") and len(os.sched_getaffinity(0)) > 1, "Open MPI and two cores")
+def test_ranks_that_exceed_the_launchers_cores_are_warned_of(jobrun):
+    for binding, count in ("hwthread", 1), ("none", 0):
+        said = jobrun("-n", 2, jobrun.job(""), wrapper=[*MPIRUN["openmpi"], "-np", "1", "--bind-to", binding]).err
+        assert said.count("2 ranks share the 1 core") == count

@@ -4,6 +4,11 @@ local system = require "jobrun.internal.c.system"
 
 local log = {}
 
+---What it has said last, a list of lines for each call.
+---@type string[][]
+log.recent = {}
+
+local MOST_RECENT = 8
 local COLOURS = { good = "32", warning = "33", bad = "1;31", plain = "2" }
 
 ---@param lines string[]
@@ -13,6 +18,12 @@ function log.say(lines, tone)
   local prefix = "jobrun: "
   if is_coloured then
     prefix = ("\27[%smjobrun:\27[0m "):format(COLOURS[tone or "plain"])
+  end
+  if lines[1] then
+    table.insert(log.recent, lines)
+  end
+  if #log.recent > MOST_RECENT then
+    table.remove(log.recent, 1)
   end
   for _, line in ipairs(lines) do
     supervisor.say(prefix .. line .. "\n")

@@ -26,7 +26,7 @@ local FIRST_LAYER = limits.files + 2
 ---@field extends? string[] The files that the command line put under the config.
 ---@field dir? string In place of `launch.dir`.
 ---@field world_size? integer That of an elastic job, once its nodes have met.
----@field invocation? string Tells this command line from others in one Slurm job.
+---@field invocation? string Tells this command line from others in one job of a scheduler's.
 ---@field overrides jobrun.Override[] Launch flags among them, in the order given.
 ---@field sweeps jobrun.Override[]
 ---@field late_flags {name: string, typed: string?, setting: string?}[] jobrun's flags after CONFIG.
@@ -220,14 +220,23 @@ local function read_dashed(request, words, word)
   table.insert(request.overrides, override)
 end
 
+---@param words string[]
+---@return string? invocation Only where a scheduler may repeat the command.
+function arguments.invocation(words)
+  local in_slurm = os.getenv("SLURM_JOB_ID")
+  if in_slurm or os.getenv("KUBERNETES_SERVICE_HOST") then
+    local key = not in_slurm and os.getenv("JOBRUN_JOB_ID") or ""
+    return ("%016x"):format((">i8"):unpack(net.sign(key, table.concat(words, "\0"))))
+  end
+  return nil
+end
+
 ---@param command string
 ---@param list string[] The words after it.
 ---@return jobrun.Request
 function arguments.parse(command, list)
   local request = { command = command, overrides = {}, sweeps = {}, late_flags = {}, args = {} }
-  if os.getenv("SLURM_JOB_ID") then
-    request.invocation = ("%016x"):format((">i8"):unpack(net.sign("", table.concat(list, "\0"))))
-  end
+  request.invocation = arguments.invocation(list)
   local words = { list = list, at = 1, first = 1 }
   while list[words.at] do
     words.first = words.at

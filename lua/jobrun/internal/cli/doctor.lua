@@ -145,6 +145,9 @@ local function launcher()
   if not found then
     return problem and "its variables are at fault" or "none; jobrun starts the ranks", problem
   end
+  if found.is_node then
+    return ("%s: one node (%s)"):format(found.name, found.variables)
+  end
   return ("%s: rank %d of %d%s"):format(
     found.name,
     found.rank,

@@ -24,6 +24,8 @@ local identity = {}
 ---@field world_size? integer Where its hosts have slots, and the size is fixed.
 ---@field is_one_rank boolean Its launcher has a process for each rank.
 ---@field attachment? jobrun.Attachment
+---@field master? {host: string, port: integer?} From a launcher of nodes, to which the job is not attached.
+---@field variables? string Those that have made it one of several.
 ---@field has_agent_store? boolean
 ---@field mpi_module? string
 
@@ -46,8 +48,8 @@ function identity.attachment(parent)
       end
     end
     for _, launcher in ipairs(launchers) do
-      local is_set = (os.getenv(launcher.rank) or "") ~= "" or (os.getenv(launcher.size) or "") ~= ""
-      if is_set and (not launcher.is_active or launcher.is_active()) then
+      local is_set = (os.getenv(launcher.rank) or "") ~= "" or (os.getenv(launcher.size or "") or "") ~= ""
+      if is_set and (not launcher.is_active or launcher.is_active(parent or process.parent())) then
         table.insert(candidates, launcher)
       end
     end
@@ -131,6 +133,31 @@ local function by_settings(launch, typed, report)
   return { launcher = "jobrun", index = index, size = most, least = least, ranks = ranks, is_one_rank = false }
 end
 
+---Its variables stand in for the settings that are not given.
+---@param found jobrun.Attachment
+---@param launch table
+---@param typed table<string, boolean>
+---@param report jobrun.SettingProblem
+---@return jobrun.NodeIdentity
+local function by_launcher_of_nodes(found, launch, typed, report)
+  local given = setmetatable({}, { __index = launch })
+  if launch.nodes == 1 and not typed.nodes and found.size then
+    given.nodes = found.least and ("%d:%d"):format(found.least, found.size) or found.size
+  elseif launch.nodes == 1 then
+    return by_settings(launch, typed, report)
+  end
+  if launch.ranks_per_node == "auto" and not typed.ranks_per_node then
+    given.ranks_per_node = found.ranks
+  end
+  local is_numbered = typed.node_rank or launch.node_rank ~= 0
+  if not is_numbered then
+    given.node_rank = found.rank or -1
+  end
+  local own = by_settings(given, { node_rank = true }, report)
+  own.launcher, own.master, own.variables = found.name, found.master, not is_numbered and found.variables or nil
+  return own
+end
+
 ---@param place jobrun.SshPlace
 ---@param launch table
 ---@param report jobrun.SettingProblem
@@ -176,7 +203,12 @@ function identity.find(launch, typed, parent, report)
   if launch.attach ~= "never" then
     found = identity.attachment(parent)
   end
-  if not found or (found.size == 1 and launch.nodes ~= 1) then
+  -- A lone task is one of nodes that are started apart, unless it is all that a scheduler has given an elastic job.
+  local is_one_of_several = launch.nodes ~= 1
+    and (select(2, node_count.of(launch.nodes)) ~= 1 or launch.rendezvous or os.getenv("MASTER_ADDR"))
+  if found and found.is_node then
+    return by_launcher_of_nodes(found, launch, typed, report)
+  elseif not found or (found.size == 1 and is_one_of_several) then
     return by_settings(launch, typed, report)
   end
   local is_one_rank, wanted = not stands_for_a_node(found, launch), launch.ranks_per_node
@@ -195,6 +227,7 @@ function identity.find(launch, typed, parent, report)
     ranks = is_one_rank and 1 or ranks_wanted(launch, report),
     is_one_rank = is_one_rank,
     attachment = found,
+    variables = found.variables,
     has_agent_store = found.has_agent_store,
   }
   apply_range(own, launch, report)

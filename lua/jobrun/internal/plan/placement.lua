@@ -6,9 +6,11 @@ local identity = require "jobrun.internal.plan.identity"
 local settings = require "jobrun.internal.config.settings"
 local spelling = require "jobrun.internal.base.spelling"
 local ssh_node = require "jobrun.internal.platform.ssh_node"
+local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 
+local cpus = lazy "jobrun.internal.platform.cpus"
 local interpreter = lazy "jobrun.internal.plan.interpreter"
 local mpi = lazy "jobrun.internal.platform.mpi"
 local net = lazy "jobrun.internal.c.net"
@@ -146,13 +148,25 @@ end
 ---@param run jobrun.Run
 ---@param report jobrun.SettingProblem
 local function check_hosts_were_used(run, report)
-  local key, attachment = run.launch.hosts and "hosts" or run.launch.hostfile and "hostfile", run.identity.attachment
+  local key, own = run.launch.hosts and "hosts" or run.launch.hostfile and "hostfile", run.identity
   if not key or ssh_node.place then
     return
-  elseif not attachment then
+  elseif not own.variables then
     report(key, "hosts are reached before a sweep or `configure` sets anything; write them in the config")
-  elseif attachment.rank == 0 then
-    report(key, ("the launcher has chosen the hosts (%s), so these are not used"):format(attachment.variables), true)
+  elseif own.index == 0 then
+    report(key, ("the launcher has chosen the hosts (%s), so these are not used"):format(own.variables), true)
+  end
+end
+
+---@param own jobrun.NodeIdentity
+---@param problems jobrun.Problems
+local function check_cores(own, problems)
+  local is_slurms = own.launcher == "slurm" or not own.attachment and os.getenv("SLURM_JOB_ID")
+  if (is_slurms or own.attachment) and own.ranks > system.cores() and cpus.are_restricted() then
+    local advice = is_slurms and "ask Slurm for --cpus-per-task=" .. own.ranks
+      or "tell it not to bind, as with --bind-to none"
+    local message = "%d ranks share the %s that the launcher has given; %s"
+    problems.warn("cores", message:format(own.ranks, text.count(system.cores(), "core"), advice))
   end
 end
 
@@ -226,6 +240,7 @@ function placement.settle(run, request, problems)
   end
   check_network(run, report)
   check_hosts_were_used(run, report)
+  check_cores(own, problems)
   run.python = fs.expand_home(launch.python or (launch.env or {}).PYTHON_EXEC or os.getenv("PYTHON_EXEC") or "python3")
   if run.traits.is_python_job then
     check_python(run, problems, report)

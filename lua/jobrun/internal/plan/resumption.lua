@@ -8,7 +8,6 @@ local lazy = require "jobrun.internal.base.lazy"
 local load_code = require "jobrun.internal.config.load_code"
 local modules = require "jobrun.internal.config.modules"
 local plan = require "jobrun.internal.plan"
-local problems = require "jobrun.internal.config.problems"
 local record = require "jobrun.internal.plan.record"
 local rework = require "jobrun.internal.plan.rework"
 local status_file = require "jobrun.internal.rundir.status_file"
@@ -142,6 +141,7 @@ local function find_status(dir)
   local _, origin = stored_description.origin(dir)
   return origin and status_from(origin), fault
 end
+resumption.find_status = find_status
 
 ---@param job jobrun.Description
 ---@param dir string
@@ -193,7 +193,8 @@ local function plan_from(request, dir, status, stored, templates)
     request.overrides = with_interpreter(request.overrides, stored.fields.command)
   end
   request.root, request.is_resumption, request.has_new_args = with_code(status, stored, files), true, #request.args > 0
-  request.command, request.config, request.invocation = "run", status.config, status.invocation
+  request.command = request.command == "submit" and "submit" or "run"
+  request.config, request.invocation = status.config, status.invocation
   request.args = request.has_new_args and request.args or status.args or {}
   request.dir, request.extends = fs.absolute(dir), status.extends
   request.hooks_file = status.hooks_file
@@ -252,6 +253,19 @@ function resumption.recover(request, dir)
   return plan_from(request, dir, status)
 end
 
+---@param run jobrun.Run
+---@param dir string Its own, or its sweep's.
+---@return string command For the user.
+function resumption.command_for(run, dir)
+  local command = "jobrun resume "
+  if run.identity.launcher == "slurm" and (run.earlier and run.earlier.queued or fs.kind(dir .. "/job.sbatch")) then
+    command = "jobrun submit "
+  elseif run.identity.launcher == "slurm" and run.identity.size > 1 then
+    command = "srun jobrun resume "
+  end
+  return command .. text.shell_word(dir)
+end
+
 -- The supervisors have met, and the code is loaded.
 local FIXED_KEYS =
   "hooks network command sweep options launch.dir launch.attach launch.nodes launch.node_rank launch.hosts launch.hostfile launch.ssh launch.rendezvous launch.interface launch.heartbeat_timeout"
@@ -289,69 +303,6 @@ function resumption.revise(run, dir, changes, world_size)
   rework.conclude(reworking, revised, false)
   revised.number, revised.combination, revised.hooks = run.number, run.combination, run.hooks
   return plan.freeze({ revised })[1]
-end
-
----Runs of this Slurm job that were started by the same command, by their number in a sweep.
----@param job jobrun.Description
----@return table<integer, {dir: string, is_of_sweep: boolean}>
-local function find_earlier(job)
-  local draft = job:draft {}
-  local given = job:resolver(draft.root, draft.declarations, { problems = problems.new(true) }):get("launch.dir")
-  -- The folder's name may hold the time, so its neighbours are searched too.
-  local parent = "runs/*"
-  if given and not tree.is_absent(given) then
-    parent = fs.split((fs.expand_home(given.value):gsub("/+$", "")))
-  elseif keypath.get(draft.root, "launch.dir") then
-    parent = "**"
-  end
-  local found, trouble = {}, nil
-  for _, pattern in ipairs { "/*", "/*/*", "/.*", "/.*/*" } do
-    local paths, problem = glob.all(parent .. pattern .. "/config.yaml")
-    for _, path in ipairs(paths) do
-      local dir = fs.split(path)
-      local status, reason = user_error.catch(find_status, dir)
-      if status and status.slurm_job == os.getenv("SLURM_JOB_ID") and status.invocation == job.request.invocation then
-        found[status.number or 1] = { dir = dir, is_of_sweep = status.number ~= nil }
-      elseif not status and reason and fs.is_writable(dir) then
-        problem = reason
-      end
-    end
-    trouble = trouble or problem
-  end
-  if trouble and not found[1] then
-    user_error.raise("Slurm has requeued the job, and its run may be one that can't be read: %s", trouble)
-  end
-  return found
-end
-
----Slurm has started the job's script again.
----@param job jobrun.Description
----@return jobrun.Run[]
-function resumption.after_requeue(job)
-  local request, earlier = job.request, find_earlier(job)
-  local function resumed(dir)
-    local own = { overrides = {}, sweeps = {}, late_flags = {}, args = request.args, parent = request.parent }
-    -- Flags say where this process stands, which the stored description says only of node 0.
-    for _, override in ipairs(request.overrides) do
-      if override.key:find("^launch%.") then
-        table.insert(own.overrides, override)
-      end
-    end
-    return resumption.plan(own, dir)
-  end
-  if earlier[1] and not earlier[1].is_of_sweep then
-    return { resumed(earlier[1].dir) }
-  end
-  local runs = plan.runs(job)
-  for number, run in ipairs(runs) do
-    if earlier[number] then
-      runs[number] = resumed(earlier[number].dir)
-      runs[number].combination, runs[number].number = run.combination, number
-    elseif earlier[1] then
-      run.dir = fs.join(fs.absolute((fs.split(earlier[1].dir))), select(2, fs.split(run.dir)))
-    end
-  end
-  return runs
 end
 
 return resumption

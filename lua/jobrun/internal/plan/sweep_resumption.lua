@@ -1,6 +1,5 @@
 -- Plans what is left of a sweep. Each run goes on as it would alone; one that never started, from the sweep's file.
 local fs = require "jobrun.internal.base.fs"
-local keypath = require "jobrun.internal.data.keypath"
 local resumption = require "jobrun.internal.plan.resumption"
 local status_file = require "jobrun.internal.rundir.status_file"
 local sweep_folder = require "jobrun.internal.rundir.sweep_folder"
@@ -99,6 +98,27 @@ function sweep_resumption.left_of(sweep)
   return left
 end
 
+---@param path string
+---@return jobrun.Sweep? sweep The one in that folder, or the one that has yet to start the run of that name.
+---@return jobrun.SweepEntry[]? left
+function sweep_resumption.find(path)
+  if fs.kind(path .. "/status.json") then
+    return nil
+  end
+  local sweep = sweep_folder.read(fs.absolute(path))
+  if sweep then
+    return sweep, sweep_resumption.left_of(sweep)
+  end
+  local parent, name = fs.split((path:gsub("/+$", "")))
+  sweep = user_error.catch(sweep_folder.read, fs.absolute(parent))
+  for _, entry in ipairs(sweep and sweep.entries or {}) do
+    if entry.stored and select(2, fs.split(entry.dir)) == name and not sweep_folder.has_begun(entry.dir) then
+      return sweep, { entry }
+    end
+  end
+  return nil
+end
+
 ---@param request jobrun.Request It gets the sweep.
 ---@param sweep jobrun.Sweep
 ---@param entries jobrun.SweepEntry[] At least one.
@@ -127,40 +147,6 @@ function sweep_resumption.plan(request, sweep, entries)
     entry.stored = nil
   end
   return runs
-end
-
----Slurm has started the script again. The stored values hold, such as the seed that was drawn.
----@param request jobrun.Request
----@param runs jobrun.Run[] As the command line gives them now.
----@return jobrun.Run[]
-function sweep_resumption.after_requeue(request, runs)
-  local sweep = sweep_folder.read((fs.split(runs[1].dir)))
-  if not sweep then
-    return runs
-  end
-  local left, is_stored = {}, false
-  for _, entry in ipairs(sweep.entries) do
-    local origin = entry.origin or {}
-    if origin.slurm_job == os.getenv("SLURM_JOB_ID") and origin.invocation == request.invocation then
-      is_stored = true
-      if not sweep_folder.has_succeeded(entry) then
-        table.insert(left, entry)
-      end
-    end
-  end
-  if #left == 0 then
-    request.sweep = is_stored and sweep or nil
-    return runs
-  end
-  -- Flags say where this process stands, which the stored description says only of node 0.
-  local flags = {}
-  for _, override in ipairs(request.overrides) do
-    if keypath.split(override.key)[1] == "launch" then
-      table.insert(flags, override)
-    end
-  end
-  request.overrides, request.sweeps, request.late_flags = flags, {}, {}
-  return sweep_resumption.plan(request, sweep, left)
 end
 
 return sweep_resumption

@@ -1,27 +1,10 @@
 -- Reads the variables of the launcher that started this process.
-local fs = require "jobrun.internal.base.fs"
+local ancestors = require "jobrun.internal.platform.ancestors"
 local supervisor = require "jobrun.internal.c.supervisor"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
 local attach = {}
-
-local MOST_ANCESTORS = 64
-
----How many ancestors share this process's value of a variable: the fewer, the nearer its launcher.
----@param name string
----@param pid integer|string The first of them.
----@return integer
-local function depth_of(name, pid)
-  local wanted = ("\0%s=%s\0"):format(name, os.getenv(name))
-  for depth = 0, MOST_ANCESTORS do
-    if not ("\0" .. (fs.read(("/proc/%s/environ"):format(pid)) or "")):find(wanted, 1, true) then
-      return depth
-    end
-    pid = (fs.read(("/proc/%s/status"):format(pid)) or ""):match("\nPPid:%s*(%d+)") or 0
-  end
-  return MOST_ANCESTORS
-end
 
 ---@param candidates jobrun.Launcher[]
 ---@param parent integer
@@ -32,7 +15,9 @@ local function innermost(candidates, parent)
   end
   local best, least = candidates[1], math.huge
   for _, launcher in ipairs(candidates) do
-    local depth = os.getenv(launcher.rank) and depth_of(launcher.rank, parent) or math.huge
+    local name = os.getenv(launcher.rank) and launcher.rank or launcher.is_node and launcher.size
+    -- The fewer ancestors share its variable, the nearer it is.
+    local depth = (name and #ancestors.sharing(name, parent) or math.huge) + (launcher.yields and 0.5 or 0)
     if depth < least then
       best, least = launcher, depth
     end
@@ -63,6 +48,9 @@ local function check(launcher, found)
       )
     end
   end
+  if launcher.is_node and (found.least or not launcher.size or found.master and found.size and not found.rank) then
+    return
+  end
   refuse_if(not found.rank or not found.size, "rank", "size", "a launcher sets both, to whole numbers")
   refuse_if(found.rank >= found.size, "rank", "size", "the rank must be below the size")
   refuse_if(
@@ -87,9 +75,19 @@ end
 function attach.read(candidates, parent)
   local launcher = innermost(candidates, parent)
   ---@type table<string, any>
-  local found = { name = launcher.name }
+  local found = { name = launcher.name, is_node = launcher.is_node }
   for _, field in ipairs { "rank", "size", "local_rank", "local_size", "nodes" } do
     local written = launcher[field] and os.getenv(launcher[field]) or ""
+    local least, most = written:match("^(%d+):(%d+)$")
+    if
+      launcher.is_node
+      and field == "size"
+      and least
+      and tonumber(least) >= 1
+      and tonumber(least) <= tonumber(most)
+    then
+      found.least, written = math.tointeger(tonumber(least)), most
+    end
     found[field] = math.tointeger(tonumber(written:match("^%s*(%d+)%s*$")))
     if written ~= "" and not found[field] then
       user_error.raise("%s: expected a whole number; correct it, or pass --attach never", quoted(launcher[field]))
@@ -99,7 +97,7 @@ function attach.read(candidates, parent)
     launcher.describe(found, parent)
   end
   check(launcher, found)
-  found.variables = ("%s, %s"):format(quoted(launcher.rank), quoted(launcher.size))
+  found.variables = quoted(launcher.rank) .. (launcher.size and ", " .. quoted(launcher.size) or "")
   return found
 end
 

@@ -26,4 +26,13 @@ function cpus.in_order()
   return numbers
 end
 
+---@return boolean are_fewer Than the machine has.
+function cpus.are_restricted()
+  local online = 0
+  for first, last in (fs.read("/sys/devices/system/cpu/online") or ""):gmatch("(%d+)%-?(%d*)") do
+    online = online + (tonumber(last) or tonumber(first)) - tonumber(first) + 1
+  end
+  return #process.cpus() < online
+end
+
 return cpus

@@ -1,6 +1,9 @@
 -- Finds the module that lets MPI carry a job's CPU tensors.
 local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
 local system = require "jobrun.internal.c.system"
+
+local shared_library = lazy "jobrun.internal.platform.shared_library"
 
 local mpi = {}
 
@@ -33,7 +36,12 @@ function mpi.module_for(run, is_sweep)
   elseif run.may_restart or is_sweep then
     return nil, "MPI can start only once, so it allows no restart and no sweep; use builtin"
   end
-  return mpi.module(attachment.mpi)
+  local path, problem = mpi.module(attachment.mpi)
+  local is_one_node = attachment.local_size == attachment.size or attachment.nodes == 1
+  if path and run.launch.backend == "auto" and not is_one_node and not shared_library.loads(path) then
+    return nil, path .. " can't be loaded"
+  end
+  return path, problem
 end
 
 return mpi

@@ -1,10 +1,13 @@
 -- What a Slurm step says of itself.
+local ancestors = require "jobrun.internal.platform.ancestors"
+local fs = require "jobrun.internal.base.fs"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
 local slurm = {}
 
 local MOST_HOSTS = 1 << 16
+local SHELLS = { sh = true, bash = true, dash = true, zsh = true, ksh = true, csh = true, tcsh = true, fish = true }
 
 ---@param hosts string[] Each is extended by every number of the ranges.
 ---@param ranges string As in "001,003-005".
@@ -90,6 +93,46 @@ local function listed_hosts()
   return nil
 end
 
+---In `srun -n 4 --pty bash` only the first task's shell lives, so the others will never come.
+---@param parent integer
+---@return boolean
+function slurm.is_in_interactive_shell(parent)
+  for _, pid in ipairs(ancestors.sharing("SLURM_STEP_ID", parent)) do
+    local program, rest = (fs.read(("/proc/%s/cmdline"):format(pid)) or ""):match("^([^\0]*)(.*)\0$")
+    local has_script = (rest or ""):find("\0[^-]") or (rest or ""):find("\0%-%a*c")
+    if SHELLS[(program or ""):match("[%w]*$")] and not has_script then
+      return true
+    end
+  end
+  return false
+end
+
+---A heterogeneous step lists its hosts by name, and numbers them by component.
+---@param hosts string[]
+---@param name? string
+---@return integer? place From 0.
+local function place_among(hosts, name)
+  for index, host in ipairs(hosts) do
+    if host == name then
+      return index - 1
+    end
+  end
+  return nil
+end
+
+---@param hosts string[]
+---@return string host That of the step's first task.
+local function first_host(hosts)
+  for group = 0, (tonumber(os.getenv("SLURM_HET_SIZE")) or 0) - 1 do
+    for _, host in ipairs(slurm.hosts(os.getenv("SLURM_JOB_NODELIST_HET_GROUP_" .. group) or "") or {}) do
+      if place_among(hosts, host) then
+        return host
+      end
+    end
+  end
+  return hosts[1]
+end
+
 ---@param found jobrun.Attachment
 function slurm.describe(found)
   local get = os.getenv
@@ -101,9 +144,10 @@ function slurm.describe(found)
     found.nodes = #hosts
   end
   found.node, found.hosts = get "SLURM_NODEID", hosts
-  found.local_size = tasks_on(get "SLURM_STEP_TASKS_PER_NODE" or "", math.tointeger(tonumber(found.node)) or 0)
+  local place = place_among(hosts or {}, get "SLURMD_NODENAME") or math.tointeger(tonumber(found.node))
+  found.local_size = tasks_on(get "SLURM_STEP_TASKS_PER_NODE" or "", place or 0)
   found.job = ("slurm %s.%s"):format(get "SLURM_JOB_ID" or get "SLURM_JOBID", get "SLURM_STEP_ID" or get "SLURM_STEPID")
-  found.master = hosts and { host = hosts[1] }
+  found.master = hosts and { host = first_host(hosts) }
   if get "PMIX_RANK" then
     found.mpi = "openmpi"
   elseif get "PMI_FD" then

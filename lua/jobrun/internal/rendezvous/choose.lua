@@ -9,6 +9,7 @@ local user_error = require "jobrun.internal.base.user_error"
 
 local by_file = lazy "jobrun.internal.rendezvous.file"
 local by_socket = lazy "jobrun.internal.rendezvous.socket"
+local shared_library = lazy "jobrun.internal.platform.shared_library"
 local by_ssh = lazy "jobrun.internal.rendezvous.ssh"
 local by_store = lazy "jobrun.internal.rendezvous.store"
 local by_tcp = lazy "jobrun.internal.rendezvous.tcp"
@@ -66,9 +67,25 @@ local function refuse_without_address(launch)
       os.getenv("SLURM_NNODES") or os.getenv("SLURM_JOB_NUM_NODES")
     )
   end
+  if launch.slurm and not identity.attachment() then
+    user_error.raise(
+      "the job has several nodes, and is written for Slurm; queue it with `jobrun submit`, or give --rendezvous"
+    )
+  end
   user_error.raise(
     "the job has several nodes, and no place where they meet; give --rendezvous tcp://HOST:PORT or file:///PATH, or --hosts, or set MASTER_ADDR and MASTER_PORT"
   )
+end
+
+---Only where there is another way, since the look costs a process.
+---@param found jobrun.Attachment
+---@return boolean
+local function is_store_out_of_reach(found)
+  local has_other_way = found.master
+    or os.getenv("MASTER_ADDR")
+    or os.getenv("AZ_BATCH_MASTER_NODE")
+    or os.getenv("AZ_BATCHAI_MPI_MASTER_NODE")
+  return found.store == "pmix" and has_other_way ~= nil and not shared_library.loads "libpmix.so.2"
 end
 
 ---@param found jobrun.Attachment
@@ -82,10 +99,10 @@ local function under_launcher(found, launch)
     return by_socket(job)
   elseif launch.rendezvous and not is_taken then
     return from_setting(launch.rendezvous)
-  elseif found.store then
+  elseif found.store and not is_store_out_of_reach(found) then
     return by_store(found.store, launch.join_timeout)
   elseif found.master then
-    return by_tcp(found.master.host, found.master.port, found.job)
+    return by_tcp(found.master.host, found.master.port, found.job, os.getenv("MASTER_ADDR"))
   end
   local way = from_azure(launch.id) or from_variables(false)
   if way then
@@ -106,6 +123,8 @@ return function(run)
     return by_ssh(launch.rendezvous and from_setting(launch.rendezvous), launch.interface)
   elseif launch.rendezvous then
     return from_setting(launch.rendezvous)
+  elseif run.identity.master then
+    return by_tcp(run.identity.master.host, run.identity.master.port)
   end
   return from_azure(launch.id) or from_variables(false) or refuse_without_address(launch)
 end

@@ -4,6 +4,7 @@ local choose = require "jobrun.internal.rendezvous.choose"
 local connect = require "jobrun.internal.wire.connect"
 local lazy = require "jobrun.internal.base.lazy"
 local log = require "jobrun.internal.base.log"
+local loop = require "jobrun.internal.loop"
 local messages = require "jobrun.internal.wire.messages"
 local net = require "jobrun.internal.c.net"
 local secret = require "jobrun.internal.wire.secret"
@@ -15,6 +16,8 @@ local pmi = lazy "jobrun.internal.rendezvous.pmi"
 
 local rendezvous = {}
 
+local SECONDS_TO_WAIT_QUIETLY, SECONDS_BETWEEN_LOOKS = 2, 0.25
+
 ---One way to meet; each has a file here.
 ---@class jobrun.Way
 ---@field job string What a follower must agree on, beside `launch.id`.
@@ -23,6 +26,7 @@ local rendezvous = {}
 ---@field store? string
 ---@field may_be_stale? boolean What `find` gives may be an earlier job's.
 ---@field may_lead? fun(rendezvous: jobrun.Rendezvous): boolean Asked if it has no index, or has 0.
+---@field is_unknown? fun(): boolean Its name doesn't resolve yet.
 ---@field listen fun(): integer?, string?
 ---@field publish? fun(rendezvous: jobrun.Rendezvous) On the leader, once it listens.
 ---@field look_up? fun(rendezvous: jobrun.Rendezvous) On a follower, before `find`.
@@ -36,7 +40,10 @@ local rendezvous = {}
 ---@field rank_listeners? integer[]
 ---@field token? string The user's; or on the leader, one that it has made up.
 ---@field children table<integer, true> By pid: processes that stay for the whole job.
+---@field cause string For the end of a message about waiting: why this process expects others.
+---@field waiting_since? number If it has waited for the leader already.
 ---@field private interface? string
+---@field private join_timeout number
 ---@field private closers fun()[]
 local Rendezvous = {}
 Rendezvous.__index = Rendezvous
@@ -85,12 +92,28 @@ function Rendezvous:check_for_rival()
   end
 end
 
+---A pod's name may resolve late, and until then nobody can tell who is to lead.
+---@package
+function Rendezvous:wait_for_name()
+  local began, has_said = system.clock(), false
+  while self.way.is_unknown and self.way.is_unknown() and system.clock() - began < self.join_timeout do
+    if not has_said and system.clock() - began > SECONDS_TO_WAIT_QUIETLY then
+      has_said = true
+      log.say { ("waiting for the name in %s to resolve"):format(self.where) }
+    end
+    loop.pause(SECONDS_BETWEEN_LOOKS)
+  end
+  self.waiting_since = began
+end
+
 ---Agent 0 leads. Where no index was given, whoever can listen at the rendezvous does.
 ---@package
 function Rendezvous:try_to_lead()
   local way, index = self.way, self.hello.index
   if index > 0 then
     return
+  elseif index == -1 then
+    self:wait_for_name()
   end
   local is_host, reason = not way.may_lead or way.may_lead(self), nil
   if index == 0 or is_host then
@@ -184,7 +207,8 @@ function rendezvous.new(run)
     has_mpi = own.mpi_module ~= nil,
   }
   local self = { way = way, where = way.where, hello = hello, token = token, children = {}, closers = {} }
-  self.interface = run.launch.interface
+  self.interface, self.join_timeout = run.launch.interface, run.launch.join_timeout
+  self.cause = own.variables and ("; that follows from %s, which --attach never ignores"):format(own.variables) or ""
   return setmetatable(self, Rendezvous)
 end
 

@@ -37,7 +37,9 @@ end
 ---@return jobrun.Joined? joined
 ---@return integer? status Otherwise; the reason has been shown.
 return function(rendezvous, timeout)
-  local began, pause, remind_at = system.clock(), FIRST_RETRY_SECONDS, FIRST_REMINDER_SECONDS
+  local began, pause, remind_at =
+    rendezvous.waiting_since or system.clock(), FIRST_RETRY_SECONDS, FIRST_REMINDER_SECONDS
+  rendezvous.waiting_since = nil
   local leader = ("%s 0 at %s"):format(rendezvous.hello.is_one_rank and "rank" or "node", rendezvous.where)
   local token_may_be_stale = rendezvous.way.may_be_stale and not rendezvous.token
   while true do
@@ -52,10 +54,10 @@ return function(rendezvous, timeout)
       return nil, 128 + loop.stop_signal()
     elseif waited >= timeout then
       local line = "gave up waiting for %s after %g s (launch.join_timeout): %s"
-      log.say({ line:format(leader, timeout, failure.reason) }, "bad")
+      log.say({ line:format(leader, timeout, failure.reason) .. rendezvous.cause }, "bad")
       return nil, TIMED_OUT
     elseif waited >= remind_at then
-      log.say { ("waiting for %s: %s"):format(leader, failure.reason) }
+      log.say { ("waiting for %s: %s"):format(leader, failure.reason) .. rendezvous.cause }
       remind_at = remind_at + math.min(4 * remind_at, LONGEST_REMINDER_SECONDS)
     end
     pause = math.min(pause * 1.5, LONGEST_RETRY_SECONDS)

@@ -43,7 +43,10 @@ function pmix.share(word, seconds, rendezvous)
     end
     problem = answer:sub(2)
   end
-  return user_error.raise("no address came through the launcher: %s; give --rendezvous", problem)
+  return user_error.raise(
+    "no address came through the launcher: %s; give --rendezvous, or set MASTER_ADDR and MASTER_PORT",
+    problem
+  )
 end
 
 return pmix

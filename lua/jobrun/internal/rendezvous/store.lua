@@ -4,6 +4,8 @@ local leader_record = require "jobrun.internal.rendezvous.leader_record"
 local net = require "jobrun.internal.c.net"
 local user_error = require "jobrun.internal.base.user_error"
 
+local SECONDS_TO_LOOK_AGAIN = 2
+
 local STORES = {
   pmi = lazy "jobrun.internal.rendezvous.pmi",
   pmix = lazy "jobrun.internal.rendezvous.pmix",
@@ -14,7 +16,7 @@ local STORES = {
 ---@param seconds number
 ---@return jobrun.Way
 return function(name, seconds)
-  local store, endpoints = STORES[name], {}
+  local store, endpoints, is_fresh = STORES[name], {}, true
   ---@type jobrun.Way
   return {
     job = "",
@@ -36,6 +38,10 @@ return function(name, seconds)
       endpoints = found
     end,
     find = function()
+      if store.may_be_stale and not is_fresh then
+        endpoints = leader_record.read(user_error.catch(store.share, nil, SECONDS_TO_LOOK_AGAIN) or "") or endpoints
+      end
+      is_fresh = false
       return endpoints, "the leader has no address that others can reach"
     end,
   }

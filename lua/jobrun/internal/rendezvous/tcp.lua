@@ -49,8 +49,9 @@ end
 ---@param host string
 ---@param port? integer
 ---@param job? string Without a port, some are derived from this.
+---@param other_name? string Of that host, which is tried next.
 ---@return jobrun.Way
-return function(host, port, job)
+return function(host, port, job, other_name)
   local ports = { port }
   if port then
     job = ""
@@ -73,14 +74,18 @@ return function(host, port, job)
       end
       return false
     end,
+    is_unknown = function()
+      return not net.resolve(host)
+    end,
     publish = function(rendezvous)
       rendezvous.where = "tcp://" .. address.join(host, net.ends(assert(rendezvous.listener)).port)
     end,
     find = function()
       local addresses, problem = net.resolve(host)
-      local endpoints = {}
+      local endpoints, others = {}, other_name and other_name ~= host and net.resolve(other_name) or {}
+      addresses = table.move(others, 1, #others, #(addresses or {}) + 1, addresses or {})
       for _, each_port in ipairs(ports) do
-        for _, one in ipairs(addresses or {}) do
+        for _, one in ipairs(addresses) do
           table.insert(endpoints, { address = one, port = each_port })
         end
       end

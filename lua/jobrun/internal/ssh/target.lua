@@ -116,7 +116,10 @@ function target.of(job)
     return nil
   end
   local key = chosen_key(given, problems)
-  if not is_typed(given[key]) and given.attach.value ~= "never" and identity.attachment(job.request.parent) then
+  local launcher = not is_typed(given[key])
+    and given.attach.value ~= "never"
+    and identity.attachment(job.request.parent)
+  if launcher and launcher.size then
     return nil
   elseif given.node_rank.value ~= 0 then
     problems:raise_at(given.node_rank, "launch.node_rank", "the order of the hosts gives each its number")

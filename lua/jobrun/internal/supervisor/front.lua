@@ -5,6 +5,7 @@ local supervisor = require "jobrun.internal.c.supervisor"
 local user_error = require "jobrun.internal.base.user_error"
 
 local fs = lazy "jobrun.internal.base.fs"
+local kubernetes = lazy "jobrun.internal.platform.kubernetes"
 local results = lazy "jobrun.internal.report.result"
 local signal_name = lazy "jobrun.internal.report.signal_name"
 local status_file = lazy "jobrun.internal.rundir.status_file"
@@ -36,6 +37,7 @@ end
 local function report_lost_supervisor(exit)
   local message = "the supervisor was killed by " .. signal_name(assert(exit.signal))
   io.stderr:write("jobrun: ", message, "; its ranks were ended\n")
+  kubernetes.write_termination_log { { message } }
   if exit.dir == "" then
     return
   end

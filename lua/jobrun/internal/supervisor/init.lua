@@ -13,6 +13,7 @@ local terminal = require "jobrun.internal.rank.terminal"
 local user_error = require "jobrun.internal.base.user_error"
 
 local follower = lazy "jobrun.internal.supervisor.follower"
+local kubernetes = lazy "jobrun.internal.platform.kubernetes"
 local leaders = lazy "jobrun.internal.supervisor.leader"
 local led_runs = lazy "jobrun.internal.supervisor.run"
 local net = lazy "jobrun.internal.c.net"
@@ -193,6 +194,9 @@ return function(request, make_plan)
     supervisor.take_over()
     log.say({ problem }, "bad")
     exit = { code = BAD_INPUT }
+  end
+  if exit.code ~= 0 then
+    kubernetes.write_termination_log(log.recent)
   end
   local was_stopped = exit.was_stopped or loop.stop_signal()
   local signal = supervisor.drain(was_stopped and SECONDS_TO_DRAIN_AFTER_STOP or math.huge)

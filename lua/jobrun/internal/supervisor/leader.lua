@@ -215,7 +215,7 @@ end
 function leaders.of_several(rendezvous, run)
   local own = run.identity
   local shape = { size = own.size, least = own.least, started = own.started, where = rendezvous.where }
-  shape.is_attached = own.attachment ~= nil
+  shape.is_attached, shape.cause = own.attachment ~= nil, rendezvous.cause
   local self = new(shape, rendezvous.hello, rendezvous.children)
   self.rendezvous = rendezvous
   self.links = follower_links.serve(self, rendezvous, run.launch.heartbeat_timeout)

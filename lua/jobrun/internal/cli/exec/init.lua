@@ -8,6 +8,7 @@ local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
 local address = lazy "jobrun.internal.platform.address"
+local first_or_repeated = lazy "jobrun.internal.plan.first_or_repeated"
 local gpu_count = lazy "jobrun.internal.platform.gpu_count"
 local description = lazy "jobrun.internal.config.description"
 local display = lazy "jobrun.internal.cli.exec.display"
@@ -17,7 +18,6 @@ local load_code = lazy "jobrun.internal.config.load_code"
 local make_sweep = lazy "jobrun.internal.cli.exec.sweep"
 local net = lazy "jobrun.internal.c.net"
 local parse = lazy "jobrun.internal.cli.exec.parse"
-local plan = lazy "jobrun.internal.plan"
 local spark = lazy "jobrun.internal.cli.exec.spark"
 local ssh_node = lazy "jobrun.internal.platform.ssh_node"
 local front = lazy "jobrun.internal.supervisor.front"
@@ -109,7 +109,9 @@ end
 ---@param attachment? jobrun.Attachment
 ---@return integer|string
 local function ranks_of(given, attachment)
-  local wanted = given["nproc-per-node"] or attachment and "auto" or 1
+  -- Where flags describe the nodes, so does torchrun's default.
+  local is_launchers = attachment and not (attachment.is_node and (given.nnodes or not attachment.size))
+  local wanted = given["nproc-per-node"] or is_launchers and "auto" or 1
   if given["nproc-per-node"] == "auto" then
     return gpu_count.is_worthwhile() and gpu_count.visible() > 0 and "gpu" or "cpu"
   end
@@ -148,7 +150,7 @@ end
 local function describe(line, request)
   local given, name = line.given, text.excerpt((fs.stem(assert(line.program))))
   local attachment, nodes, rendezvous, master_address
-  if not table.concat(line.own, " "):find("--attach=never", 1, true) then
+  if not (given.standalone or table.concat(line.own, " "):find("--attach=never", 1, true)) then
     attachment = identity.attachment(request.parent)
   end
   if not given.standalone then
@@ -161,6 +163,7 @@ local function describe(line, request)
   end
   local launch = {
     print = "all",
+    attach = given.standalone and "never",
     ranks_per_node = ranks_of(given, attachment),
     nodes = nodes,
     rendezvous = rendezvous,
@@ -226,7 +229,7 @@ local function make_plan(line, request)
   if dispatch then
     return dispatch
   end
-  local runs = plan.runs(job)
+  local runs = first_or_repeated(job)
   local run = runs[1]
   if run.master_port then
     local _, reason = system.free_port(run.master_port)
@@ -237,6 +240,19 @@ local function make_plan(line, request)
   return runs
 end
 
+---@param line jobrun.ExecLine
+---@return string[] words Without those that place a node, which a requeue may change.
+local function lasting_words(line)
+  local words = { line.given.hooks or "" }
+  for _, word in ipairs(line.own) do
+    if not (word:find("^%-%-node%-rank=") or word:find("^%-%-rendezvous=")) then
+      table.insert(words, word)
+    end
+  end
+  table.insert(words, line.program)
+  return table.move(line.args, 1, #line.args, #words + 1, words)
+end
+
 ---@param words string[]
 ---@return integer status
 return function(words)
@@ -245,7 +261,7 @@ return function(words)
   if request.help or not line.program then
     return arguments.answer_help(request) or 0
   end
-  request.command = "run"
+  request.command, request.invocation = "run", arguments.invocation(lasting_words(line))
   return front.launch(request, function()
     return make_plan(line, request)
   end)

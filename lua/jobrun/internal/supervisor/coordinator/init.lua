@@ -142,7 +142,7 @@ end
 function Coordinator:remind_after(seconds)
   self:after(seconds, function()
     if not self.members:has_enough() then
-      local line = "waiting for " .. self.members:absentees()
+      local line = "waiting for " .. self.members:absentees() .. (self.shape.cause or "")
       self.agenda:order { kind = "log", lines = { line } }
       self.agenda:order { kind = "waiting", line = line }
     end
@@ -176,7 +176,7 @@ function Coordinator:gather()
       return next(self.busy) and self:give_up_on_survivors()
     end
     local message = "gave up waiting for %s after %g s (launch.join_timeout)"
-    message = message:format(self.members:absentees(), launch.join_timeout)
+    message = message:format(self.members:absentees(), launch.join_timeout) .. (self.shape.cause or "")
     self:conclude(results.without_culprit("failed", TIMED_OUT, "timeout", message))
   end)
   self:after(launch.grace, function()
@@ -326,6 +326,11 @@ function on.tick() end
 ---@param event table
 function on.join(self, event)
   local expects_returns = self.has_gathered == true and (self.policy.may_restart or self.shape.is_attached)
+  if self.shape.is_attached and self.farewell and self.farewell.untold <= 0 then
+    -- Its script has gone on to the next job, whose leader comes after this one.
+    local refusal = { kind = "job", reason = "it leads a job that is over", is_final = false }
+    return self.agenda:order { kind = "refuse", ticket = event.ticket, refusal = refusal }
+  end
   local index, refusal = self.members:admit(event.member, expects_returns)
   if not index then
     return self.agenda:order { kind = "refuse", ticket = event.ticket, refusal = refusal }

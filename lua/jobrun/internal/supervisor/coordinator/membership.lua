@@ -15,6 +15,7 @@ local membership = {}
 ---@field started? integer How many were started together, where that is known of an elastic job.
 ---@field is_attached boolean Another launcher has started them, and may start one again.
 ---@field where string The rendezvous, for messages.
+---@field cause? string As in jobrun.Rendezvous.
 ---@field max_ranks integer In one shared-memory domain.
 ---@field max_world_size integer
 
