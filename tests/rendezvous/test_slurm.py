@@ -1,8 +1,11 @@
 """jobrun under a real Slurm, and under its variables."""
 
+import os
+import subprocess
+
 import pytest
-from cluster import FACTS, facts
-from harness import needs_slurm
+from cluster import FACTS, facts, free_port, run
+from harness import BINARY, PATIENCE, needs_slurm
 from jobs import SUITE
 from other_launchers import PLACE, STEP
 
@@ -36,6 +39,43 @@ class TestUnderSlurm:
         )
         assert facts(jobrun, *PLACE) == [(rank, rank % 4, 4, rank // 4, 2) for rank in range(8)]
         assert facts(jobrun)[7]["opt"]["size"] == 8
+
+    def test_a_heterogeneous_step_is_one_job(self, jobrun, slurm):
+        jobrun(jobrun.job(FACTS), wrapper=slurm.wrapper(jobrun, "srun", "-wn2", "-n1", ":", "-wn1", "-n3"))
+        assert facts(jobrun, *PLACE) == [(0, 0, 1, 0, 2), (1, 0, 3, 1, 2), (2, 1, 3, 1, 2), (3, 2, 3, 1, 2)]
+
+    def test_an_interactive_shell_is_no_rank_and_a_step_inside_it_is(self, jobrun, slurm):
+        job = jobrun.job('print("<" .. ctx.launcher .. " " .. ctx.world_size .. ">")')
+        ours, theirs = os.openpty()
+        command = slurm.wrapper(jobrun, "srun", "-N1", "-n4", "--pty", "bash", "--norc")
+        with subprocess.Popen(command, env=jobrun.env, stdin=theirs, stdout=theirs, stderr=theirs) as shell:
+            os.write(ours, f"{BINARY} -n 2 {job} >a; srun --overlap -n3 {BINARY} {job} >b; exit\n".encode())
+            try:
+                shell.wait(PATIENCE)
+            finally:
+                shell.terminate()
+                os.close(ours)
+                os.close(theirs)
+        assert [(jobrun.folder / name).read_text() for name in "ab"] == ["<jobrun 2>\n", "<slurm 3>\n"]
+
+    def test_a_submitted_range_goes_on_without_a_task_that_dies(self, jobrun, slurm):
+        body = """
+            if ctx.attempt == 0 and ctx.rank == 1 then os.execute "kill -9 $(ps -o ppid= -p $PPID)" end
+            print(ctx.comm:allreduce(1))
+        """
+        jobrun("submit", "--nodes", "1:2", "--dir", jobrun.dir, jobrun.job(body), wrapper=slurm.wrapper(jobrun))
+        slurm.wait()
+        assert jobrun.status().items() >= {"state": "succeeded", "attempts": 2, "world_size": 1}.items()
+
+    def test_a_requeued_exec_resumes(self, jobrun, slurm):
+        jobrun.write("train.sh", '[ "$JOBRUN_RESUMED" = 1 ] && echo again || { echo ready; exec sleep 1000; }')
+        jobrun.write("batch.sh", f"#!/bin/sh\nsrun {BINARY} exec --dir run sh train.sh\n")
+        command = slurm.wrapper(jobrun, "sbatch", "--parsable", "-N2", "batch.sh")
+        number = run(*command, env=jobrun.env, capture_output=True, text=True).stdout.strip()
+        jobrun.wait_for_logs(2)
+        slurm.requeue(number)
+        slurm.wait()
+        assert (jobrun.log(1), jobrun.status()["attempts"]) == ("ready\nagain\n", 2)
 
     def test_pmi2_brings_mpi(self, jobrun, slurm):
         jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
@@ -127,6 +167,16 @@ def test_a_requeue_is_known_by_its_variables(jobrun, arguments):
     first = jobrun(job, *arguments, env=STEP, status=1).out.split()
     jobrun(job, *arguments, env={**STEP, "SLURM_JOB_ID": "8"}, status=1)
     assert jobrun(job, *arguments, env={**STEP, "SLURM_RESTART_COUNT": "1"}).out == f"true\t{first[1]}\n"
+
+
+def test_a_requeued_exec_finds_its_own_run_though_its_place_has_changed(jobrun):
+    def start(program, port, restarts):
+        flags = ["--master-port", port, "--nproc-per-node", 2, "--local-ranks-filter", 1]
+        env = {**STEP, "SLURM_RESTART_COUNT": restarts}
+        return jobrun("exec", *flags, "sh", "-c", f"echo {program} $JOBRUN_RESUMED", env=env).out
+
+    assert [start(program, free_port(), "0") for program in "ab"] == ["[rank 1] a 0\n", "[rank 1] b 0\n"]
+    assert [start(program, free_port(), "1") for program in "abc"] == [f"[rank 1] {x}\n" for x in ("a 1", "b 1", "c 0")]
 
 
 @pytest.mark.parametrize(

@@ -209,7 +209,8 @@ def test_a_submitted_sweep_is_resumed_once_slurm_has_dropped_it(jobrun):
     jobrun.env["PATH"] = f"{jobrun.folder}/bin:{jobrun.env['PATH']}"
     jobrun("submit", "--dir", jobrun.dir, jobrun.write("c.yaml", WAITS), "--sweep", "x=[1,3]")
     assert jobrun("status", jobrun.dir).out.startswith("a sweep of 2 runs: 2 submitted\nrun  x ")
-    jobrun.write("queue", f"{jobrun.dir}/job.sbatch\n")
+    jobrun.write("queue", f"2 {jobrun.dir}/job.sbatch\n")
+    assert "1 died" in jobrun("status", jobrun.dir).out
     assert "Slurm still has the sweep" in jobrun("resume", jobrun.dir, status=2).err
     jobrun.write("queue", "")
     jobrun("resume", jobrun.dir)

@@ -120,7 +120,8 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
+MaxArraySize=4
 ReturnToService=2
 NodeName=n[1-2] NodeAddr=127.0.0.1,127.0.0.1 Port=[17001-17002] CPUs=4
 PartitionName=main Nodes=n[1-2] Default=YES State=UP

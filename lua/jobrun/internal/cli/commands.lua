@@ -35,10 +35,11 @@ With --sweep its words are templates: --sweep 'lr=[1e-3,1e-4]' --parallel auto t
   {
     name = "submit",
     summary = "queue a job with Slurm",
-    usage = "jobrun submit [--dry-run] [FLAG...] CONFIG [OVERRIDE...] [-- ARG...]",
+    usage = "jobrun submit [--dry-run] [FLAG...] CONFIG|RUN_DIR [OVERRIDE...] [-- ARG...]",
     about = [[
 Resolves the description now, writes a batch script from launch.slurm, and submits it.
-A sweep becomes a job array, of which --parallel N go at once. --dry-run only prints the script.]],
+A sweep becomes a job array, of which --parallel N go at once. --dry-run only prints the script.
+Given the folder of a run or a sweep, it queues that again, to go on as with `resume`.]],
     example = "jobrun submit --nodes 2 config.lua --slurm partition=gpu --slurm time=4:00:00",
     switches = { "--dry-run" },
   },

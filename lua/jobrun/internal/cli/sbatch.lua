@@ -8,6 +8,33 @@ local keypath = lazy "jobrun.internal.data.keypath"
 
 local sbatch = {}
 
+---@param values table<string, any> sbatch's flags.
+---@return integer?
+local function gpus_per_node(values)
+  local written = values["gpus-per-node"] or values["gpus-per-task"] or values.gpus
+  written = written or tostring(values.gres):match("%f[%w]gpu%f[%W][^,]*")
+  local count = 0
+  for kind in tostring(written or ""):gmatch("[^,]+") do
+    count = count + (math.tointeger(tonumber(kind:match("[^:]*$"))) or 1)
+  end
+  if written and written == values.gpus then
+    count = -(-count // tonumber(values.nodes:match("%d+")))
+  end
+  return count > 0 and count or nil
+end
+
+---Slurm gives a task one core unless it is asked, and each task here has a node's ranks.
+---@param ranks integer|string
+---@param values table<string, any> sbatch's flags.
+---@return integer?
+local function cores_per_node(ranks, values)
+  -- sbatch refuses this flag beside the first, and beside the second it would leave the other cores idle.
+  if values["cpus-per-gpu"] or values.exclusive == true then
+    return nil
+  end
+  return math.type(ranks) and ranks --[[@as integer]] or gpus_per_node(values)
+end
+
 ---@param run jobrun.Run
 ---@param runs jobrun.Run[]
 ---@return string[] names
@@ -15,13 +42,16 @@ local sbatch = {}
 local function flags_of(run, runs)
   local launch = run.tree.fields.launch
   local ranks, is_sweep = launch.fields.ranks_per_node.value, #run.combination > 0
+  local is_elastic = not math.type(launch.fields.nodes.value)
   local folder = (is_sweep and fs.split(run.dir) or run.dir):gsub("%%", "%%%%")
-  local names = { "job-name", "nodes", "ntasks-per-node", "cpus-per-task", "chdir", "output", "open-mode", "array" }
+  local names =
+    { "job-name", "nodes", "ntasks-per-node", "cpus-per-task", "chdir", "output", "open-mode", "array", "no-kill" }
   local values = {
     ["job-name"] = is_sweep and run.description.stem or run.tree.fields.name.value,
     nodes = tostring(launch.fields.nodes.value):gsub(":", "-"),
-    ["ntasks-per-node"] = 1,
-    ["cpus-per-task"] = math.type(ranks) and ranks or false,
+    -- Beside a range, Slurm would make MIN tasks of it. One on each node is its default.
+    ["ntasks-per-node"] = not is_elastic and 1,
+    ["no-kill"] = is_elastic,
     chdir = fs.absolute("."),
     output = folder .. (is_sweep and "/slurm-%A_%a.out" or "/slurm-%j.out"),
     ["open-mode"] = "append",
@@ -31,18 +61,18 @@ local function flags_of(run, runs)
   if is_sweep and parallel and math.type(parallel.value) then
     values.array = values.array .. "%" .. parallel.value
   end
-  local given = launch.fields.slurm
-  if not (given and given.keys) then
-    return names, values
-  end
-  for _, key in ipairs(given.keys) do
+  local given = launch.fields.slurm or {}
+  for _, key in ipairs(given.keys or {}) do
     local name, node = key:gsub("_", "-"), given.fields[key]
     if name ~= "setup" then
-      if values[name] == nil then
+      if values[name] == nil and name ~= "cpus-per-task" then
         names[#names + 1] = name
       end
       values[name] = not tree.is_absent(node) and node.value
     end
+  end
+  if values["cpus-per-task"] == nil then
+    values["cpus-per-task"] = cores_per_node(ranks, values)
   end
   return names, values
 end
@@ -86,7 +116,9 @@ function sbatch.script(runs, program)
     end
     lines[#lines + 1] = ")"
   end
-  lines[#lines + 1] = ("exec srun %s resume %s\n"):format(text.shell_word(program), dir)
+  -- With sbatch's --export=NONE, srun would drop what `setup` has set, and the token.
+  local srun = "srun --export=ALL" .. (values["no-kill"] and " --no-kill --kill-on-bad-exit=0 --wait=0" or "")
+  lines[#lines + 1] = ("exec %s %s resume %s\n"):format(srun, text.shell_word(program), dir)
   return table.concat(lines, "\n")
 end
 

@@ -98,7 +98,10 @@ local function one_run(dir, flags)
       cell(status.host)
     ),
   }
-  if status.state == "died" then
+  if status.state == "died" and status.queued then
+    lines[3] =
+      "Slurm no longer has its job, which never started jobrun; see any slurm-*.out, and queue it again with `jobrun submit`"
+  elseif status.state == "died" then
     lines[3] = ("its supervisor (pid %s) is gone, and left no result; go on with `jobrun resume`"):format(
       cell(status.pid)
     )

@@ -121,7 +121,7 @@ function directory.store_description(run, origin, attempts)
     is_private = run.is_private,
     attempts = attempts,
   }
-  if kept and not run.launch.quiet then
+  if kept and not (run.launch and run.launch.quiet) then
     local also = ""
     if run.reworked and run.reworked[1] then
       also = ", also those to " .. text.series(run.reworked)

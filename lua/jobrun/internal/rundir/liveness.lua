@@ -2,6 +2,7 @@
 -- another host, whose locks some network disks don't show; so a supervisor also keeps touching status.json.
 local loop = require "jobrun.internal.loop"
 local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
 local lease = require "jobrun.internal.rundir.lease"
 local log = require "jobrun.internal.base.log"
 local net = require "jobrun.internal.c.net"
@@ -9,6 +10,8 @@ local status_file = require "jobrun.internal.rundir.status_file"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
+
+local slurm_queue = lazy "jobrun.internal.platform.slurm_queue"
 
 local liveness = {}
 
@@ -96,6 +99,16 @@ function liveness.has_died(dir, status)
   return beat ~= nil and silence > lease.BEATS * beat, silence
 end
 
+---@param status jobrun.Status It says "submitted".
+---@return boolean? is_queued Nil if Slurm can't be asked.
+function liveness.is_queued(status)
+  local queued, dir = status.queued, tostring(status.dir)
+  if type(queued) ~= "table" then
+    queued = { script = (status.number and fs.split(dir) or dir) .. "/job.sbatch", task = status.number }
+  end
+  return slurm_queue.has(queued)
+end
+
 ---As `status_file.read`, with the state `died`. Refuses a file that is damaged.
 ---@param dir string
 ---@return jobrun.Status? status
@@ -104,6 +117,13 @@ function liveness.status_of(dir)
   local status, fault = status_file.read(dir)
   if fault == "damaged" then
     user_error.raise("%s/status.json is damaged; `jobrun resume` goes on with the run, and writes a new one", dir)
+  end
+  if status and status.state == "submitted" and liveness.is_queued(status) == false then
+    -- Read again: its job may have come and gone in between.
+    status = status_file.read(dir) or status
+    if status.state == "submitted" then
+      status.state, status.queued = "died", status.queued or {}
+    end
   end
   if not status or status.state ~= "running" then
     return status

@@ -17,7 +17,7 @@ status_file.FORMAT = 1
 local KEYS = {
   "format", "state", "exit_code", "attempts", "cause", "reason", "report", "name", "config", "extends", "cwd", "args",
   "earlier_args", "dir", "seed", "world_size", "host", "boot", "pid", "socket", "heartbeat", "hooks", "hooks_file", "number",
-  "source", "earlier_sources", "slurm_job", "slurm_restarts", "invocation", "started", "ended", "seconds", "bytes",
+  "source", "earlier_sources", "slurm_job", "slurm_restarts", "queued", "invocation", "started", "ended", "seconds", "bytes",
 }
 -- What the system gave, and must get back byte for byte.
 local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir", "hooks_file" }
@@ -58,6 +58,7 @@ local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir", 
 ---@field socket? string Where a live run answers.
 ---@field heartbeat? number Seconds from one touch of the file to the next.
 ---@field slurm_restarts? integer
+---@field queued? jobrun.Queued While it is submitted.
 ---@field dir string
 ---@field seed integer
 ---@field world_size? integer

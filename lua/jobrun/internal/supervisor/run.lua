@@ -248,7 +248,7 @@ function LedRun:add_closing_lines(result)
   end
   local advises_resume = self.run.advises_resume and #self.run.combination == 0
   if result.state == "stopped" and advises_resume and not loop.is_orphaned() then
-    table.insert(result.lines, "to go on: jobrun resume " .. text.shell_word(self.status.dir))
+    table.insert(result.lines, "to go on: " .. resumption.command_for(self.run, self.status.dir))
   end
 end
 

@@ -17,6 +17,7 @@ local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
+local resumption = lazy "jobrun.internal.plan.resumption"
 local side_by_side = lazy "jobrun.internal.supervisor.side_by_side"
 
 local sweep = {}
@@ -127,11 +128,12 @@ local function take(runs, request)
 end
 
 ---A run keeps an override only once it has started with it.
+---@param run jobrun.Run
 ---@param folder string
 ---@param request jobrun.Request
 ---@return string
-local function command_to_go_on(folder, request)
-  local words = { "jobrun resume", text.shell_word(folder) }
+local function command_to_go_on(run, folder, request)
+  local words = { resumption.command_for(run, folder) }
   for _, override in ipairs(request.command == "resume" and request.overrides or {}) do
     local plus = override.adds and "+" or ""
     local word = override.typed and plus .. override.key .. "=" .. override.typed or "--" .. plus .. override.key
@@ -182,7 +184,7 @@ function sweep.lead(runs, request, leader, sharing)
     is_cut_short = run_in_turn(self, runs, leader)
   end
   stop_signal = stop_signal or leader:stop_signal() or loop.stop_signal()
-  local advice = "to go on: " .. command_to_go_on(self.stored.folder, request)
+  local advice = "to go on: " .. command_to_go_on(runs[1], self.stored.folder, request)
   if is_cut_short then
     local lines = { "the sweep ends, since a node is missing or still busy; " .. advice }
     log.say(lines, "bad")
