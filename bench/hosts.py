@@ -40,7 +40,12 @@ def compare_starts(hosts: SshHosts, folder: Path) -> None:
         "jobrun exec": [*login, JOBRUN, "exec", *ours, "true"],
         "jobrun, with a barrier": [*login, JOBRUN, *ours, "barrier.lua"],
         "Open MPI 4": [*login, *open_mpi, "true"],
-        "ssh alone": [*login, "sh", "-c", f"for host in {' '.join(hosts.names)}; do {hosts.ssh} $host true & done; wait"],
+        "ssh alone": [
+            *login,
+            "sh",
+            "-c",
+            f"for host in {' '.join(hosts.names)}; do {hosts.ssh} $host true & done; wait",
+        ],
     }
     timings = compare(commands, 11, folder)
     report(f"{HOSTS} hosts, against Open MPI", timings["Open MPI 4"].median / timings["jobrun exec"].median, 1)
@@ -75,7 +80,12 @@ def elastic_commands() -> dict[str, list[Command]]:
     sizes = f"{NODES - 1}:{NODES}"
 
     def as_torchrun(launcher: Command, options: str) -> list[Command]:
-        flags = [f"--nnodes={sizes}", "--max-restarts=3", "--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{free_port()}"]
+        flags = [
+            f"--nnodes={sizes}",
+            "--max-restarts=3",
+            "--rdzv-backend=c10d",
+            f"--rdzv-endpoint=127.0.0.1:{free_port()}",
+        ]
         program = ["--no-python", PEERS / "python", "loop.py"]
         return [
             [*launcher, *flags, f"--rdzv-conf=is_host={int(node == 0)}{options}", *program] for node in range(NODES)

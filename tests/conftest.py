@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Network, Slurm
+from gpu_double import GpuDouble
 from harness import BINARY, PEERS, ROOT, Jobrun, wait_until
 from ssh_hosts import SshHosts
 
@@ -63,17 +64,7 @@ def jobrun(tmp_path):
 
 @pytest.fixture(scope="session")
 def double(tmp_path_factory):
-    """The folder of the stand-ins for NVIDIA's libraries."""
-    folder, sources = tmp_path_factory.mktemp("double"), ROOT / "tests/gpu"
-    compiler = ["cc", "-O2", "-Wall", "-Werror", "-ffp-contract=off", "-shared", "-fPIC", f"-I{ROOT}/src"]
-    driver = folder / "libcuda.so.1"
-    subprocess.run(
-        [*compiler, sources / "driver.c", sources / "kernels.c", "-lm", f"-Wl,-soname,{driver.name}", "-o", driver],
-        check=True,
-    )
-    for name, version in ("nccl", 2), ("cublas", 13), ("nvrtc", 13):
-        subprocess.run([*compiler, sources / f"{name}.c", driver, "-o", folder / f"lib{name}.so.{version}"], check=True)
-    return folder
+    return GpuDouble(tmp_path_factory.mktemp("double"))
 
 
 def build_fault(tmp_path_factory, name, *flags):
@@ -100,7 +91,7 @@ def network_disk(tmp_path_factory):
 @pytest.fixture
 def gpu(jobrun, double):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as messages:
-        jobrun.env.update(LD_LIBRARY_PATH=str(double), DOUBLE_DIR=messages)
+        jobrun.env.update(LD_LIBRARY_PATH=str(double.driver), VIRTUAL_ENV=str(double.venv), DOUBLE_DIR=messages)
         del jobrun.env["CUDA_VISIBLE_DEVICES"]
         yield jobrun
 

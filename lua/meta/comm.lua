@@ -65,6 +65,14 @@ function Comm:send(tensor, peer) end
 ---@return jobrun.Tensor
 function Comm:recv(tensor, peer) end
 
+---Sends and receives at once, so it works in a ring.
+---@param out jobrun.Tensor
+---@param source integer
+---@param tensor jobrun.Tensor
+---@param destination integer
+---@return jobrun.Tensor out
+function Comm:sendrecv(out, source, tensor, destination) end
+
 ---@param color? integer Nil to join none.
 ---@param key? integer
 ---@return jobrun.Comm?

@@ -15,7 +15,7 @@
 ---@field stdin? integer|string # the rank that reads the terminal
 ---@field device? "auto"|"cuda"|"cpu"|string # where the ranks compute
 ---@field backend? "auto"|"nccl"|"mpi"|"builtin"|"gloo"|string # what carries the collectives
----@field bind? "none"|"cores"|string # cores: keep each rank on its own share of the job's cores
+---@field bind? "none"|"cores"|"exclusive"|"core-complex"|"node"|"socket"|string # keep each rank near its GPU; cores: on a share of its own
 ---@field collective_timeout? number|string # how long a collective may wait
 ---@field stall_timeout? number|false|"off"|string # how long all ranks may be silent (default: for ever)
 ---@field hang_timeout? number|false|"off"|string # how long a collective of PyTorch's may wait (default: for ever)

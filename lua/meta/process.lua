@@ -25,6 +25,7 @@
 ---@field abort fun(pid: integer) Without a core dump.
 ---@field signal fun(pid: integer, number: integer)
 ---@field cpus fun(): integer[] Those that this process may run on.
+---@field topology fun(): string?, string? Lines of what src/os/topology.h describes.
 ---@field bind fun(...: integer): boolean?, string?
 ---@field limit_cores fun(most: integer) What `system.cores` says from now on, and BLAS uses.
 ---@field user fun(): integer

@@ -80,10 +80,7 @@ local KINDS = {
   barrier = { bus = whole, call = function(comm) comm:barrier() end, source = function() end },
   sendrecv = { bus = whole,
     call = function(comm, out, input)
-      local rank, ranks = comm.rank, comm.size
-      if rank % 2 == 1 then comm:recv(out, rank - 1) end
-      if ranks > 1 then comm:send(input, (rank + 1) % ranks) end
-      if rank % 2 == 0 and ranks > 1 then comm:recv(out, (rank - 1) % ranks) end
+      comm:sendrecv(out, (comm.rank - 1) % comm.size, input, (comm.rank + 1) % comm.size)
     end,
     source = function(rank, _, ranks) return (rank - 1) % ranks end },
 }

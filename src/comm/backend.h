@@ -15,11 +15,18 @@ struct jr_comm {
     int *world_ranks; /* of each member */
     /* A call was abandoned half-way, so the members are out of step. */
     bool is_broken[JR_ROUNDS];
-    bool is_inner; /* part of another communicator, and unknown to the user */
-    void *nccl;    /* its ncclComm_t, if it has one */
+    bool is_inner;        /* part of another communicator, and unknown to the user */
+    void *nccl;           /* its ncclComm_t, if it has one */
+    uint64_t nccl_number; /* which no other has had */
     bool nccl_has_failed;
     const struct jr_backend *backend;
     void *state; /* the back end's */
+};
+
+/* A send or a recv. */
+struct jr_side {
+    struct jr_call call;
+    struct jr_span span;
 };
 
 struct jr_backend {
@@ -27,6 +34,10 @@ struct jr_backend {
      * Sets is_broken where that applies. */
     bool (*run)(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                 struct jr_span in, struct jr_error *err);
+    /* Either may be NULL. Neither waits for the other. A send of GPU tensors waits for its recv,
+     * since NCCL's does, where no deadlock could be seen. */
+    bool (*run_pair)(struct jr_comm *comm, const struct jr_side *send, const struct jr_side *recv,
+                     struct jr_error *err);
     /* Collective over `parent`. `child` has its members already; it is NULL on a rank that joins
      * none, or is alone. `leader` is its first member's rank in `parent`. */
     bool (*split)(struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err);

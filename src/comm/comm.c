@@ -1,11 +1,13 @@
 #include "comm/comm.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "comm/nccl.h"
 #include "comm/net/exchange.h"
 #include "comm/rounds.h"
+#include "os/clock.h"
 #include "rank/self.h"
 
 struct jr_comm *jr_comm_create(int size, struct jr_error *err)
@@ -22,6 +24,8 @@ struct jr_comm *jr_comm_create(int size, struct jr_error *err)
 
 void jr_comm_release(struct jr_comm *comm)
 {
+    if (comm != NULL && comm->nccl != NULL)
+        jr_nccl_drop(comm);
     if (comm != NULL && comm->backend != NULL)
         comm->backend->release(comm);
     free(comm);
@@ -53,20 +57,50 @@ static void announce_end(void)
     jr_self_tell_supervisor();
 }
 
+/* For as long as they like: a rank may go on alone. False if the job is being ended. */
+static bool await_other_ends(void)
+{
+    struct jr_error reason;
+    double began = jr_clock();
+    for (int rank = 0; rank < jr_self.control->world_size;) {
+        if (jr_control_peer(jr_self.control, rank)->ended) {
+            rank++;
+        } else if (jr_self_must_leave(&reason)) {
+            return false;
+        } else {
+            jr_nap(fmin((jr_clock() - began) / 16 + 1e-4, 0.05));
+        }
+    }
+    return true;
+}
+
+/* Nodes compare their GPU calls in batches, and the last is due. A rank may go on alone before it.
+ */
+static bool compare_last_calls(struct jr_comm *world, struct jr_error *err)
+{
+    double timeout = jr_self.timeout;
+    jr_self.timeout = INFINITY;
+    bool agree = !jr_net_has_uncompared_calls(world) || jr_comm_run(world, &barrier, err);
+    jr_self.timeout = timeout;
+    return agree;
+}
+
 bool jr_comm_leave_world(struct jr_comm *world, double grace, struct jr_error *err)
 {
     jr_self.round = JR_FIRST_ROUND;
-    if (jr_accelerator != NULL &&
-        !(jr_accelerator->wait(err) &&
-          (!jr_net_has_uncompared_calls(world) || jr_comm_run(world, &barrier, err)) &&
-          jr_nccl_finish(err)))
+    if (jr_accelerator != NULL && !(jr_accelerator->wait(err) && compare_last_calls(world, err)))
         return false;
-    /* MPI's leave-taking waits for every rank, so peers must be able to tell that this one is gone.
-     */
-    if (jr_transport != NULL) {
+    /* NCCL's leave-taking and MPI's wait for other ranks, which must be able to tell that this one
+     * is gone. */
+    if (jr_transport != NULL || jr_nccl_is_started())
         announce_end();
-        jr_mpi_finish_within(grace);
+    if (jr_nccl_is_started()) {
+        jr_mpi_linger();
+        if (await_other_ends() && !jr_nccl_finish(err))
+            return false;
     }
+    if (jr_transport != NULL)
+        jr_mpi_finish_within(grace);
     return true;
 }
 
@@ -92,8 +126,8 @@ void jr_comm_leave_early(const struct jr_comm *world)
 bool jr_comm_run_in_round(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                           struct jr_span in, struct jr_error *err)
 {
-    if (comm->is_broken[jr_self.round] && !jr_round_spares(call)) {
-        jr_error_set(err, "this communicator can't be used after a call on it was abandoned");
+    if (comm->is_broken[jr_self.round]) {
+        jr_error_set(err, JR_BROKEN_COMM);
     } else if (comm->backend->run(comm, call, out, in, err)) {
         return true;
     }
@@ -107,7 +141,7 @@ bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct j
     if (!comm->is_inner) {
         jr_self.cell->last_call = *call;
         jr_self.cell->calls++;
-        if (jr_self.cell->closing && call->collective < JR_SEND)
+        if (jr_self.cell->closing)
             return jr_round_run(comm, call, out, in, err);
     }
     return jr_comm_run_in_round(comm, call, out, in, err);
@@ -130,7 +164,7 @@ bool jr_comm_check_rank(const struct jr_comm *comm, jr_int rank, const char *rol
            jr_fail(err, "the %s is %lld, but the ranks are 0 to %d", role, rank, comm->size - 1);
 }
 
-static struct jr_span span_of(const struct jr_tensor *tensor)
+struct jr_span jr_span_of(const struct jr_tensor *tensor)
 {
     if (tensor == NULL)
         return (struct jr_span){0};
@@ -153,8 +187,8 @@ static bool run_through_host(struct jr_comm *comm, const struct jr_call *call,
         (in == NULL || (jr_tensor_prepare(&host_in, jr_cpu_device(), in->dtype, &in->shape, err) &&
                         jr_tensor_copy(&host_in, in, err))) &&
         (out == NULL || jr_tensor_prepare(result, jr_cpu_device(), out->dtype, &out->shape, err)) &&
-        jr_comm_dispatch(comm, call, span_of(out != NULL ? result : NULL),
-                         span_of(in != NULL ? &host_in : NULL), err) &&
+        jr_comm_dispatch(comm, call, jr_span_of(out != NULL ? result : NULL),
+                         jr_span_of(in != NULL ? &host_in : NULL), err) &&
         (out == NULL || jr_tensor_copy(out, result, err));
     jr_tensor_release(&host_in);
     jr_tensor_release(&host_out);
@@ -165,16 +199,12 @@ static bool run_on_tensors(struct jr_comm *comm, const struct jr_call *call,
                            const struct jr_tensor *out, const struct jr_tensor *in,
                            struct jr_error *err)
 {
-    struct jr_span to = span_of(out);
-    struct jr_span from = span_of(in);
+    struct jr_span to = jr_span_of(out);
+    struct jr_span from = jr_span_of(in);
     if ((in != NULL ? in : out)->device->is_host)
         return jr_comm_dispatch(comm, call, to, from, err);
     /* Ranks that were cut short may have given NCCL different collectives, so it gets no more. */
     if (comm->nccl != NULL && !jr_round_is_second(comm, call)) {
-        if (comm->nccl_has_failed && jr_round_spares(call)) {
-            jr_self_note_failed_call();
-            return jr_fail(err, "NCCL can't be used after a call on it was abandoned");
-        }
         /* The hosts compare their calls while the GPUs are still at work on earlier ones. */
         struct jr_call on_device = *call;
         on_device.purpose = JR_FOR_DEVICE;
@@ -236,14 +266,15 @@ bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct 
     if (collective == JR_BARRIER)
         return (jr_accelerator == NULL || jr_accelerator->wait(err)) &&
                (comm->size == 1 ||
-                jr_comm_dispatch(comm, &call, span_of(NULL), span_of(NULL), err));
+                jr_comm_dispatch(comm, &call, jr_span_of(NULL), jr_span_of(NULL), err));
 
-    bool is_pair = collective >= JR_SEND;
-    if (!jr_comm_check_rank(comm, request->root, is_pair ? "peer" : "root", err))
+    if (collective == JR_SEND)
+        return jr_comm_sendrecv(comm, NULL, 0, request->in, request->root, err);
+    if (collective == JR_RECV)
+        return jr_comm_sendrecv(comm, request->out, request->root, NULL, 0, err);
+    if (!jr_comm_check_rank(comm, request->root, "root", err))
         return false;
     bool is_root = request->root == comm->rank;
-    if (is_pair && is_root)
-        return jr_fail(err, "rank %d can't be its own peer", comm->rank);
     bool needs_out = collective != JR_GATHER || is_root;
     bool needs_in = collective != JR_SCATTER || is_root;
     const struct jr_tensor *out = needs_out ? request->out : NULL;

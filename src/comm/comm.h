@@ -4,6 +4,8 @@
 #include "comm/backend.h"
 #include "tensor/tensor.h"
 
+#define JR_BROKEN_COMM "this communicator can't be used after a call on it was abandoned"
+
 /* Collective: returns when every rank has called it. A transport, if one is needed, is started. */
 struct jr_comm *jr_comm_join_world(struct jr_error *err);
 
@@ -20,7 +22,16 @@ struct jr_comm *jr_comm_create(int size, struct jr_error *err);
 bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                       struct jr_span in, struct jr_error *err);
 
-/* The same in jr_self.round, which it doesn't choose. */
+bool jr_comm_dispatch_pair(struct jr_comm *comm, const struct jr_side *send,
+                           const struct jr_side *recv, struct jr_error *err);
+
+/* For reports, where a call has two sides: this is the one that it waits for now. */
+void jr_comm_note_wait(const struct jr_comm *comm, const struct jr_call *call);
+
+/* Empty for NULL. */
+struct jr_span jr_span_of(const struct jr_tensor *tensor);
+
+/* A collective in jr_self.round, which it doesn't choose. */
 bool jr_comm_run_in_round(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                           struct jr_span in, struct jr_error *err);
 
@@ -41,6 +52,10 @@ struct jr_request {
 };
 
 bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct jr_error *err);
+
+/* Receives `out` and sends `in` at once. Either may be NULL. */
+bool jr_comm_sendrecv(struct jr_comm *comm, const struct jr_tensor *out, jr_int source,
+                      const struct jr_tensor *in, jr_int destination, struct jr_error *err);
 
 /* Runs a call on host memory, without checks. */
 bool jr_comm_run_raw(struct jr_comm *comm, const struct jr_call *call, void *out, const void *in,

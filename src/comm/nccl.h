@@ -13,9 +13,16 @@ bool jr_nccl_join(struct jr_comm *comm, const char id[JR_NCCL_ID_BYTES], struct 
 bool jr_nccl_run(const struct jr_comm *comm, const struct jr_call *call, void *out, const void *in,
                  struct jr_error *err);
 
-/* As a back end's `split`. */
-bool jr_nccl_split(const struct jr_comm *parent, struct jr_comm *child, int leader,
-                   struct jr_error *err);
+bool jr_nccl_run_pair(const struct jr_comm *comm, const struct jr_side *send,
+                      const struct jr_side *recv, struct jr_error *err);
 
-/* Destroys every communicator, for a rank that ends well. The stream must be idle. */
+/* This rank has no more use for it. */
+void jr_nccl_drop(const struct jr_comm *comm);
+
+/* As a back end's `split`. */
+bool jr_nccl_split(struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err);
+
+bool jr_nccl_is_started(void);
+
+/* Destroys every communicator, which waits for the host's other ranks. The stream must be idle. */
 bool jr_nccl_finish(struct jr_error *err);

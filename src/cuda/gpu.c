@@ -8,6 +8,9 @@
 #include "rank/self.h"
 #include "rank/wait.h"
 
+/* The driver's queue holds about 1,024 entries, and a call may make several. */
+#define MOST_QUEUED_BEHIND_PEERS 256
+
 struct jr_gpu jr_gpu;
 
 bool jr_gpu_check(CUresult result, const char *what, struct jr_error *err)
@@ -24,7 +27,7 @@ bool jr_gpu_check(CUresult result, const char *what, struct jr_error *err)
 bool jr_gpu_count(int *count, struct jr_error *err)
 {
     *count = 0;
-    if (jr_cuda_load(JR_DRIVER, err) == NULL)
+    if (!jr_cuda_need(JR_DRIVER, err))
         return false;
     sigset_t before = jr_signals_hold();
     CUresult result = jr_driver.cuInit(0);
@@ -57,7 +60,10 @@ bool jr_gpu_describe(int index, struct jr_gpu_facts *facts, struct jr_error *err
                       err))
         return false;
     facts->architecture = 10 * major + minor;
-    return jr_gpu_check(jr_driver.cuDeviceGetUuid_v2(&facts->uuid, device), "cuDeviceGetUuid", err);
+    return jr_gpu_check(jr_driver.cuDeviceGetUuid_v2(&facts->uuid, device), "cuDeviceGetUuid",
+                        err) &&
+           jr_gpu_check(jr_driver.cuDeviceGetPCIBusId(facts->bus, sizeof facts->bus - 1, device),
+                        "cuDeviceGetPCIBusId", err);
 }
 
 bool jr_gpu_start(int index, struct jr_error *err)
@@ -80,7 +86,6 @@ bool jr_gpu_start(int index, struct jr_error *err)
         return false;
     snprintf(name, sizeof name, "cuda:%d", index);
     jr_gpu.index = index;
-    jr_gpu.architecture = facts.architecture;
     jr_gpu.device = (struct jr_device){
         .name = name,
         .allocate = jr_gpu_allocate,
@@ -98,17 +103,47 @@ bool jr_gpu_start(int index, struct jr_error *err)
 struct stream_wait {
     struct jr_wait wait;
     bool has_failed;
+    double in_disorder_since;
     struct jr_error *err;
 };
+
+/* Some rank may never queue its part of a collective. */
+static bool is_in_disorder(void)
+{
+    return jr_self.cell->closing && !jr_control_is_orderly(jr_self.control);
+}
+
+/* Work behind a collective runs once that is aborted, so the rank can still save what it has. */
+static void abort_if_stuck(struct stream_wait *wait)
+{
+    struct jr_error ignored;
+    if (wait->in_disorder_since == 0)
+        wait->in_disorder_since = jr_clock();
+    if (!jr_self.timed_out && jr_gpu.collectives->are_healthy(&ignored) &&
+        jr_clock() - wait->in_disorder_since < jr_gpu.patience)
+        return;
+    fputs("warning: a collective on the GPU was aborted unfinished; its tensors, and all that was "
+          "worked out from them since, may be wrong\n",
+          stderr);
+    jr_gpu.collectives->abort();
+    jr_gpu.collectives = NULL;
+    jr_gpu.awaits_peers = jr_gpu.nccl_is_lent = false;
+}
 
 static bool is_idle(struct jr_wait *base)
 {
     struct stream_wait *wait = (struct stream_wait *)base;
     CUresult state = jr_driver.cuStreamQuery(jr_gpu.stream);
+    bool has_collectives = jr_gpu.awaits_peers && jr_gpu.collectives != NULL;
+    if (has_collectives && is_in_disorder()) {
+        if (state == CUDA_ERROR_NOT_READY)
+            abort_if_stuck(wait);
+        base->has_moved = true;
+    } else if (has_collectives && !jr_gpu.collectives->are_healthy(wait->err)) {
+        return wait->has_failed = true;
+    }
     wait->has_failed =
-        (jr_gpu.awaits_peers && jr_gpu.collectives_are_healthy != NULL &&
-         !jr_gpu.collectives_are_healthy(wait->err)) ||
-        (state != CUDA_ERROR_NOT_READY && !jr_gpu_check(state, "the GPU's work", wait->err));
+        state != CUDA_ERROR_NOT_READY && !jr_gpu_check(state, "the GPU's work", wait->err);
     return wait->has_failed || state == CUDA_SUCCESS;
 }
 
@@ -126,16 +161,27 @@ static void nap(struct jr_wait *wait, double seconds)
 
 bool jr_gpu_wait(struct jr_error *err)
 {
-    if (!jr_gpu.has_work && !jr_gpu.stream_is_lent)
+    if (jr_gpu.queued == 0 && !jr_gpu.stream_is_lent)
         return true;
     jr_gpu.awaits_peers |= jr_gpu.nccl_is_lent;
     struct stream_wait wait = {
         {nobody, is_idle, .sleep = nap,
          .subject = jr_gpu.awaits_peers ? "the GPU's work up to " : "the GPU's work after ",
-         .has_no_deadline = !jr_gpu.awaits_peers},
+         .has_no_deadline = !jr_gpu.awaits_peers, .outlasts_failure = jr_self.cell->closing},
         .err = err};
     if (!jr_wait(&wait.wait, err) || wait.has_failed)
         return false;
-    jr_gpu.has_work = jr_gpu.awaits_peers = false;
+    jr_gpu.queued = 0;
+    jr_gpu.awaits_peers = false;
     return !jr_gpu.may_have_fault || jr_gpu_take_fault(err);
+}
+
+/* On a full queue the driver blocks, where a dead peer would go unnoticed. */
+bool jr_gpu_begin_work(const char *call, struct jr_error *err)
+{
+    if (jr_gpu.awaits_peers && jr_gpu.queued >= MOST_QUEUED_BEHIND_PEERS && !jr_gpu_wait(err))
+        return false;
+    jr_gpu.queued++;
+    jr_watchdog_enter(call);
+    return true;
 }

@@ -1,11 +1,12 @@
 /* The GPU's table of kernels: each enqueues one of kernels.cu. */
-#include <stdlib.h>
-
 #include "cuda/gpu.h"
 #include "cuda/workspace.h"
+#include "os/signals.h"
 
 #define THREADS_PER_BLOCK 256
 #define MOST_BLOCKS 8192
+
+const char *(*jr_gpu_find_kernels)(struct jr_error *err);
 
 static CUmodule module;
 static struct jr_block workspace;
@@ -17,15 +18,17 @@ static bool clear_fault(struct jr_error *err)
 
 static bool load_module(struct jr_error *err)
 {
-    size_t bytes;
-    char *cubin = jr_gpu_compile(jr_gpu.architecture, &bytes, err);
+    const char *image = jr_gpu_find_kernels(err);
     /* Loading code may wait for the device, and so behind a collective. */
-    bool loaded = cubin != NULL && jr_gpu_wait(err) &&
-                  jr_gpu_allocate(sizeof(struct jr_workspace), &workspace, err) &&
-                  clear_fault(err) &&
-                  jr_gpu_check(jr_driver.cuModuleLoadData(&module, cubin), "cuModuleLoadData", err);
-    free(cubin);
-    return loaded;
+    if (image == NULL || !jr_gpu_wait(err) || !jr_gpu_make_room(err) ||
+        (workspace.data == NULL &&
+         !jr_gpu_allocate(sizeof(struct jr_workspace), &workspace, err)) ||
+        !clear_fault(err))
+        return false;
+    sigset_t before = jr_signals_hold();
+    CUresult result = jr_driver.cuModuleLoadData(&module, image);
+    jr_signals_release(&before);
+    return jr_gpu_check(result, "cuModuleLoadData", err);
 }
 
 static bool launch(CUfunction *function, const char *name, const void *args, jr_int threads,
@@ -34,13 +37,13 @@ static bool launch(CUfunction *function, const char *name, const void *args, jr_
     if (threads == 0)
         return true;
     if (*function == NULL &&
-        !((module != NULL || load_module(err)) && jr_gpu_wait(err) &&
+        !((module != NULL || load_module(err)) && jr_gpu_wait(err) && jr_gpu_make_room(err) &&
           jr_gpu_check(jr_driver.cuModuleGetFunction(function, module, name), name, err)))
         return false;
     jr_int blocks = (threads + THREADS_PER_BLOCK - 1) / THREADS_PER_BLOCK;
     void *parameters[] = {(void *)args, &workspace.data};
-    jr_gpu.has_work = true;
-    jr_watchdog_enter(name);
+    if (!jr_gpu_begin_work(name, err))
+        return false;
     CUresult result =
         jr_driver.cuLaunchKernel(*function, (unsigned)(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS),
                                  1, 1, THREADS_PER_BLOCK, 1, 1, 0, jr_gpu.stream, parameters, NULL);

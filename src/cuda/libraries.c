@@ -1,7 +1,8 @@
 #include "cuda/libraries.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "os/signals.h"
@@ -13,36 +14,29 @@ struct jr_driver jr_driver;
 struct jr_nccl jr_nccl;
 struct jr_cublas jr_cublas;
 struct jr_nvrtc jr_nvrtc;
+struct jr_nvml jr_nvml;
+
+bool (*jr_cuda_find)(enum jr_cuda_library library, struct jr_error *err);
 
 #define NAME(result, name, ...) #name,
 
-static struct library {
-    const char *title, *advice;
+static const struct library {
     void *table;
     const char *const *names;
-    char *paths;
-    const char *loaded;
 } libraries[JR_LIBRARIES] = {
-    {"the NVIDIA driver", "install it, or use --device cpu", &jr_driver,
-     .names = (const char *const[]){JR_DRIVER_FUNCTIONS(NAME) NULL}},
-    {"NCCL 2.18 or later",
-     "install it (conda: nccl; pip: nvidia-nccl-cu12 or -cu13), give its path in JOBRUN_NCCL, or "
-     "use --device cpu",
-     &jr_nccl, .names = (const char *const[]){JR_NCCL_FUNCTIONS(NAME) NULL}},
-    {"cuBLAS",
-     "install it (conda: libcublas; pip: nvidia-cublas), or give its path in JOBRUN_CUBLAS",
-     &jr_cublas, .names = (const char *const[]){JR_CUBLAS_FUNCTIONS(NAME) NULL}},
-    {"NVRTC",
-     "install it (conda: cuda-nvrtc; pip: nvidia-cuda-nvrtc), or give its path in JOBRUN_NVRTC",
-     &jr_nvrtc, .names = (const char *const[]){JR_NVRTC_FUNCTIONS(NAME) NULL}},
+    {&jr_driver, (const char *const[]){JR_DRIVER_FUNCTIONS(NAME) NULL}},
+    {&jr_nccl, (const char *const[]){JR_NCCL_FUNCTIONS(NAME) NULL}},
+    {&jr_cublas, (const char *const[]){JR_CUBLAS_FUNCTIONS(NAME) NULL}},
+    {&jr_nvrtc, (const char *const[]){JR_NVRTC_FUNCTIONS(NAME) NULL}},
+    {&jr_nvml, (const char *const[]){JR_NVML_FUNCTIONS(NAME) NULL}},
 };
 
-void jr_cuda_search(enum jr_cuda_library library, const char *paths)
+static void *open_library(const char *path)
 {
-    if (libraries[library].loaded == NULL) {
-        free(libraries[library].paths);
-        libraries[library].paths = strdup(paths);
-    }
+    sigset_t before = jr_signals_hold();
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    jr_signals_release(&before);
+    return handle;
 }
 
 static bool is_recent_nccl(const char *path, struct jr_error *err)
@@ -51,43 +45,48 @@ static bool is_recent_nccl(const char *path, struct jr_error *err)
     jr_nccl.ncclGetVersion(&version);
     /* Before 2.9 the minor version had one digit. */
     int scale = version < 10000 ? 1000 : 10000;
-    if (version < OLDEST_NCCL)
-        jr_error_append(err, "\n  %s: it is version %d.%d", path, version / scale,
-                        version % scale / 100);
-    return version >= OLDEST_NCCL;
+    return version >= OLDEST_NCCL ||
+           jr_fail(err, "%s: it is version %d.%d", path, version / scale, version % scale / 100);
 }
 
-static bool try_path(const struct library *library, const char *path, struct jr_error *err)
+/* NVRTC opens them by their bare name, and has no RUNPATH. The loader gives it one that is open
+ * already. */
+static bool open_builtins(const char *path, struct jr_error *err)
 {
-    sigset_t before = jr_signals_hold();
-    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    jr_signals_release(&before);
+    int major = 0, minor = 0;
+    Dl_info own;
+    jr_nvrtc.nvrtcVersion(&major, &minor);
+    const char *file = dladdr(*(void **)&jr_nvrtc, &own) != 0 ? own.dli_fname : path;
+    int folder_length = strrchr(file, '/') != NULL ? (int)(strrchr(file, '/') + 1 - file) : 0;
+    char beside[PATH_MAX + 64];
+    snprintf(beside, sizeof beside, "%.*slibnvrtc-builtins.so.%d.%d", folder_length, file, major,
+             minor);
+    return open_library(beside) != NULL || open_library(beside + folder_length) != NULL ||
+           jr_fail(err, "%s: %s", path, dlerror());
+}
+
+bool jr_cuda_open(enum jr_cuda_library which, const char *path, struct jr_error *err)
+{
+    const struct library *library = &libraries[which];
+    void *handle = open_library(path);
     for (size_t i = 0; handle != NULL; i++) {
         if (library->names[i] == NULL)
-            return true;
+            return which != JR_NVRTC || open_builtins(path, err);
         void *function = dlsym(handle, library->names[i]);
         if (function == NULL)
             break;
         memcpy((char *)library->table + i * sizeof function, &function, sizeof function);
-        if (i == 0 && library->table == &jr_nccl && !is_recent_nccl(path, err))
+        if (i == 0 && which == JR_NCCL && !is_recent_nccl(path, err))
             return false;
     }
-    jr_error_append(err, "\n  %s", dlerror());
-    return false;
+    return jr_fail(err, "%s", dlerror());
 }
 
-const char *jr_cuda_load(enum jr_cuda_library which, struct jr_error *err)
+bool jr_cuda_need(enum jr_cuda_library library, struct jr_error *err)
 {
-    struct library *library = &libraries[which];
-    if (library->loaded != NULL)
-        return library->loaded;
-    jr_error_set(err, "cannot load %s; %s. Tried:", library->title, library->advice);
-    for (char *path = library->paths, *end; path != NULL && (end = strchr(path, '\n')) != NULL;
-         path = end + 1) {
-        *end = '\0';
-        if (try_path(library, path, err))
-            return library->loaded = path;
-        *end = '\n';
-    }
-    return NULL;
+    static bool is_found[JR_LIBRARIES];
+    if (jr_cuda_find == NULL)
+        return jr_fail(err, "this process has no GPU");
+    is_found[library] = is_found[library] || jr_cuda_find(library, err);
+    return is_found[library];
 }

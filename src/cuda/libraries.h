@@ -19,10 +19,16 @@ extern struct jr_nvrtc {
     JR_NVRTC_FUNCTIONS(JR_DECLARE_POINTER)
 } jr_nvrtc;
 
-enum jr_cuda_library { JR_DRIVER, JR_NCCL, JR_CUBLAS, JR_NVRTC, JR_LIBRARIES };
+extern struct jr_nvml {
+    JR_NVML_FUNCTIONS(JR_DECLARE_POINTER)
+} jr_nvml;
 
-/* Where to look: paths, each ended by a newline. They are copied. */
-void jr_cuda_search(enum jr_cuda_library library, const char *paths);
+enum jr_cuda_library { JR_DRIVER, JR_NCCL, JR_CUBLAS, JR_NVRTC, JR_NVML, JR_LIBRARIES };
 
-/* Takes the first path that serves, and returns it. Else NULL, with what was wrong with each. */
-const char *jr_cuda_load(enum jr_cuda_library which, struct jr_error *err);
+/* Its table then leads to that file, in place of any earlier one. */
+bool jr_cuda_open(enum jr_cuda_library library, const char *path, struct jr_error *err);
+
+/* Chooses a file, and opens it. It is asked until it has succeeded once. */
+extern bool (*jr_cuda_find)(enum jr_cuda_library library, struct jr_error *err);
+
+bool jr_cuda_need(enum jr_cuda_library library, struct jr_error *err);

@@ -178,7 +178,7 @@ static struct ncclComm *nccl(struct jobrun_comm *given)
         return NULL;
     if (comm->nccl == NULL && (jr_accelerator == NULL || comm->size > 1)) {
         jr_error_set(err, "this job has no NCCL; run it with --device cuda --backend nccl");
-    } else if (comm->nccl != NULL || (jr_cuda_load(JR_NCCL, err) != NULL &&
+    } else if (comm->nccl != NULL || (jr_cuda_need(JR_NCCL, err) && jr_gpu_make_room(err) &&
                                       jr_nccl_make_id(id, err) && jr_nccl_join(comm, id, err))) {
         jr_gpu.nccl_is_lent = true;
     }

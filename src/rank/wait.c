@@ -163,7 +163,7 @@ static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct 
     static struct sighting seen[JR_MAX_LOCAL_RANKS];
     bool is_local = wait->sleep == NULL;
     double timeout = wait->has_no_deadline ? INFINITY : jr_self.timeout;
-    double warn_at = wait->has_no_deadline ? INFINITY : fmin(timeout / 2, LATEST_WARNING_SECONDS);
+    double warn_at = timeout == INFINITY ? INFINITY : fmin(timeout / 2, LATEST_WARNING_SECONDS);
     for (double waited = 0, bereft = 0;;) {
         /* With the waker's fence: either we see its data, or it sees us asleep. */
         atomic_store(&cell->asleep, is_local);
@@ -175,7 +175,7 @@ static bool wait_asleep(struct jr_wait *wait, struct jr_rank_cell *cell, struct 
             waited = bereft = 0;
         wait->has_moved = false;
         cell->polls++;
-        if (jr_self_must_leave(err))
+        if (!wait->outlasts_failure && jr_self_must_leave(err))
             return false;
         if (gone != JR_NO_RANK && (is_local || bereft >= IN_FLIGHT_SECONDS)) {
             jr_error_set(err, "rank %d has exited, and rank %d waits for it in %s", gone,

@@ -15,6 +15,7 @@ struct jr_wait {
     const char *subject; /* in messages, before the rank's last call */
     bool has_moved;      /* set by is_over, to start the time-out afresh */
     bool has_no_deadline;
+    bool outlasts_failure; /* it goes on while the job is being ended */
 };
 
 /* Fails on a time-out, a deadlock, an awaited rank's exit, or the end of the job. */

@@ -193,6 +193,22 @@ static int comm_collective(lua_State *L)
     return request.collective != JR_BARRIER;
 }
 
+static int comm_sendrecv(lua_State *L)
+{
+    struct jr_comm *comm = jr_check_comm(L, 1);
+    const struct jr_tensor *out = jr_check_tensor(L, 2);
+    lua_Integer source = luaL_checkinteger(L, 3);
+    const struct jr_tensor *in = jr_check_tensor(L, 4);
+    lua_Integer destination = luaL_checkinteger(L, 5);
+    struct jr_error err;
+    if (lua_gettop(L) > 5 && !check_spare(L, "sendrecv", 5, 1, &err))
+        jr_raise(L, &err);
+    if (!jr_comm_sendrecv(comm, out, source, in, destination, &err))
+        jr_raise(L, &err);
+    lua_settop(L, 2);
+    return 1;
+}
+
 static int comm_split(lua_State *L)
 {
     struct jr_comm *comm = jr_check_comm(L, 1);
@@ -301,6 +317,8 @@ static void push_methods(lua_State *L)
         lua_pushcclosure(L, comm_collective, 1);
         lua_setfield(L, -2, jr_collectives[collective].name);
     }
+    lua_pushcfunction(L, comm_sendrecv);
+    lua_setfield(L, -2, "sendrecv");
     lua_pushcfunction(L, comm_split);
     lua_setfield(L, -2, "split");
 }

@@ -14,6 +14,7 @@
 #include "os/child.h"
 #include "os/io.h"
 #include "os/machine.h"
+#include "os/topology.h"
 #include "rank/self.h"
 #include "script/bindings.h"
 
@@ -241,6 +242,23 @@ static int process_bind(lua_State *L)
     return luaL_fileresult(L, sched_setaffinity(0, sizeof set, &set) == 0, NULL);
 }
 
+static void add_line(const char *kind, const char *name, const char *cpus, void *context)
+{
+    luaL_Buffer *lines = context;
+    lua_pushfstring(lines->L, "%s %s %s\n", kind, name, cpus);
+    luaL_addvalue(lines);
+}
+
+static int process_topology(lua_State *L)
+{
+    struct jr_error err;
+    luaL_Buffer lines;
+    luaL_buffinit(L, &lines);
+    bool is_read = jr_topology_visit(add_line, &lines, &err);
+    luaL_pushresult(&lines);
+    return is_read ? 1 : jr_return_failure(L, &err);
+}
+
 static int process_limit_cores(lua_State *L)
 {
     jr_limit_usable_cores((int)luaL_checkinteger(L, 1));
@@ -250,19 +268,13 @@ static int process_limit_cores(lua_State *L)
 int jr_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"in_child", process_in_child},
-        {"spawn", process_spawn},
-        {"abort", process_abort},
-        {"cpus", process_cpus},
-        {"bind", process_bind},
-        {"user", process_user},
-        {"parent", process_parent},
-        {"limit_cores", process_limit_cores},
-        {"signal", process_signal},
-        {"start", process_start},
-        {"fork", process_fork},
-        {"rename", process_rename},
-        {NULL, NULL},
+        {"in_child", process_in_child}, {"spawn", process_spawn},
+        {"abort", process_abort},       {"cpus", process_cpus},
+        {"bind", process_bind},         {"user", process_user},
+        {"parent", process_parent},     {"limit_cores", process_limit_cores},
+        {"signal", process_signal},     {"topology", process_topology},
+        {"start", process_start},       {"fork", process_fork},
+        {"rename", process_rename},     {NULL, NULL},
     };
     static const luaL_Reg child_methods[] = {
         {"read", child_read},

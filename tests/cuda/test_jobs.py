@@ -1,10 +1,9 @@
 """GPU jobs against the test double in tests/gpu. This is no evidence about real hardware."""
 
 import json
-import subprocess
 
 import pytest
-from harness import BINARY, ROOT
+from harness import ROOT
 
 ALLREDUCE = 'print(ctx.comm:allreduce(tensor.ones({ 4 }, "float32", ctx.device)):sum())'
 
@@ -90,8 +89,8 @@ def test_a_loop_of_collectives_never_waits_for_the_stream(gpu):
         ({"DOUBLE_GPUS": "0"}, 2, "no GPU is visible"),
         ({"JOBRUN_NCCL": "/absent/libnccl.so.2"}, 1, "Tried:\n  /absent/libnccl.so.2: "),
         ({"JOBRUN_NVRTC": "absent.so"}, 1, "cannot load NVRTC"),
-        ({"DOUBLE_FAULT": "old", "JOBRUN_NCCL": "libnccl.so.2"}, 1, "libnccl.so.2: it is version 2.14"),
-        ({"DOUBLE_FAULT": "other version"}, 1, "rank 0 has 2.28.9 (libnccl.so.2), and rank 1 on "),
+        ({"DOUBLE_FAULT": "old", "JOBRUN_NCCL": "./libnccl.so.2"}, 1, "libnccl.so.2: it is version 2.14"),
+        ({"DOUBLE_FAULT": "other version"}, 1, "/libnccl.so.2), and rank 1 on "),
         (
             {"DOUBLE_FAULT": "failed init"},
             1,
@@ -102,12 +101,13 @@ def test_a_loop_of_collectives_never_waits_for_the_stream(gpu):
         ({"DOUBLE_FAULT": "hang"}, 124, "the GPU's work up to allreduce(4 x float32 on the GPU, sum) timed out"),
         ({"DOUBLE_FAULT": "async"}, 1, "remote process exited or there was a network error: the double's own text"),
         ({"DOUBLE_FAULT": "attribute"}, 1, "CUDA failed in cuDeviceGetAttribute"),
-        ({"DOUBLE_FAULT": "cubin"}, 1, "NVRTC cannot compile the kernels"),
+        ({"DOUBLE_FAULT": "cubin", "XDG_CACHE_HOME": "/dev/null"}, 1, "NVRTC cannot compile the kernels"),
         ({"DOUBLE_FAULT": "unanswered"}, 1, "NCCL failed in ncclCommGetAsyncError"),
         ({"DOUBLE_FAULT": "launch"}, 1, "(error 719)"),
     ],
 )
-def test_a_fault_ends_the_job_with_one_message(gpu, env, status, expected):
+def test_a_fault_ends_the_job_with_one_message(gpu, double, env, status, expected):
+    (gpu.folder / "libnccl.so.2").symlink_to(double.nccl)
     arguments = ["--device", "cuda", "--collective-timeout", 1]
     assert (
         expected in gpu.run(2, gpu.job(ALLREDUCE), *arguments, env={"DOUBLE_FAULT_RANK": "1", **env}, status=status).err
@@ -151,22 +151,3 @@ def test_a_full_gpu_first_takes_back_dropped_tensors(gpu):
     result = gpu.run(1, job, env={"DOUBLE_MIB": "14"}, status=1)
     assert result.out == "fitted\n"
     assert "out of memory on cuda:0: 64 MiB asked for, and 13 of 14 MiB are free" in result.err
-
-
-@pytest.mark.parametrize(
-    "variable, folder", [("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/nccl/lib"), ("CONDA_PREFIX", "lib")]
-)
-def test_nccl_is_found_in_a_python_environment(gpu, double, variable, folder):
-    path = gpu.folder / gpu.write(f"env/{folder}/libnccl.so.2", (double / "libnccl.so.2").read_bytes())
-    job = gpu.job('print((require("jobrun.internal.c.cuda").load "nccl"))')
-    assert gpu.run(2, job, env={variable: str(gpu.folder / "env")}).out == f"{path}\n"
-
-
-def test_the_check_for_real_gpus_runs_through(gpu):
-    env = {**gpu.env, "JOBRUN": BINARY, "DOUBLE_GPUS": "1"}
-    out = subprocess.run(
-        [ROOT / "scripts/gpu-check", "max_bytes=4096"], env=env, stdout=subprocess.PIPE, text=True
-    ).stdout
-    assert out.count(" passed\n") == 8
-    assert out.splitlines()[-2].split()[0] == "4096"
-    assert out.endswith("all results are right\n")

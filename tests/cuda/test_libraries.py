@@ -4,31 +4,34 @@ import re
 import subprocess
 
 import pytest
-from harness import CUDA, ROOT, needs
+from harness import BINARY, CUDA, ROOT, needs
 
-pytestmark = needs(CUDA is not None, "the CUDA toolkit with NCCL")
-PREPARE = (
-    'local cuda = require "jobrun.internal.c.cuda"; require("jobrun.internal.platform.gpu_libraries").prepare(13000)\n'
-)
+NVML = ROOT / ".tools/nvml"
+PREPARE = """local cuda, libraries = require "jobrun.internal.c.cuda", require "jobrun.internal.platform.gpu_libraries"
+    libraries.prepare { driver_version = 13000, architecture = tonumber(ctx.args[1]) or 90 }
+"""
+pytestmark = needs(CUDA is not None and NVML.exists(), "the CUDA toolkit with NCCL, and `scripts/conda-tools nvml`")
 
 
 @pytest.fixture
 def real(jobrun):
     (jobrun.folder / "libcuda.so.1").symlink_to(next(CUDA.glob("**/stubs/libcuda.so")))
-    jobrun.env.update(
-        CUDA_HOME=str(CUDA), LD_LIBRARY_PATH=f"{jobrun.folder}:{CUDA}/lib64:{CUDA}/lib", NCCL_SOCKET_IFNAME="lo"
-    )
+    (jobrun.folder / "libnvidia-ml.so.1").symlink_to(next(NVML.glob("**/stubs/libnvidia-ml.so")))
+    jobrun.env.update(CUDA_HOME=str(CUDA), LD_LIBRARY_PATH=str(jobrun.folder), NCCL_SOCKET_IFNAME="lo")
     jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     return jobrun
 
 
 def test_our_declarations_match_the_headers():
-    includes = [f"-I{path}" for path in (ROOT / "src", CUDA / "include", *CUDA.glob("targets/*/include"))]
+    includes = [
+        f"-I{path}"
+        for path in (ROOT / "src", CUDA / "include", *CUDA.glob("targets/*/include"), *NVML.glob("targets/*/include"))
+    ]
     subprocess.run(["cc", "-fsyntax-only", "-Werror", *includes, ROOT / "tests/gpu/abi_check.c"], check=True)
 
 
 def test_every_symbol_resolves(real):
-    body = 'require("jobrun.internal.platform.gpu_libraries").devices(); for _, name in ipairs { "driver", "nccl", "cublas", "nvrtc" } do assert(cuda.load(name)) end'
+    body = 'for _, name in ipairs { "driver", "nvml", "nccl", "cublas", "nvrtc" } do assert(libraries.load(name)) end'
     real.run(1, real.job(PREPARE + body), "--device", "cpu")
 
 
@@ -55,14 +58,23 @@ def test_a_real_id_reaches_every_rank_and_init_fails_cleanly(real):
     )
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_nvrtc_compiles_every_kernel(real, architecture):
-    real.run(
-        1,
-        real.job(PREPARE + f'io.open("cubin", "w"):write(assert(cuda.compile({architecture}))):close()'),
-        "--device",
-        "cpu",
+@pytest.mark.parametrize("architecture, target", [(90, "sm_90"), (990, "compute_1")])
+def test_nvrtc_from_a_wheel_compiles_every_kernel_with_no_help_from_the_loader(real, architecture, target):
+    wheel = real.folder / "venv/lib/python3.12/site-packages/nvidia/cu13/lib"
+    wheel.mkdir(parents=True)
+    for path in [*CUDA.glob("lib*/libnvrtc.so.13"), *CUDA.glob("lib*/libnvrtc-builtins.so.13.?")]:
+        if not (wheel / path.name).exists():
+            (wheel / path.name).symlink_to(path)
+    body = """
+        print(assert(libraries.load "nvrtc").path, libraries.target())
+        io.open("image", "w"):write(assert(cuda.compile(libraries.target()))):close()
+    """
+    loader = re.search(rb"/lib[\w/]*/ld-linux[\w.-]+", BINARY.read_bytes()[:4096])[0].decode()
+    env = {"VIRTUAL_ENV": str(real.folder / "venv"), "CUDA_HOME": "/none"}
+    words = [real.job(PREPARE + body), "--device", "cpu", "--", architecture]
+    assert real.run(1, *words, env=env, wrapper=[loader, "--inhibit-cache"]).out.startswith(
+        f"{wheel}/libnvrtc.so.13\t{target}"
     )
     launched = re.findall(r"^LAUNCHER\((\w+)", (ROOT / "src/cuda/launch.c").read_text(), re.M)
     assert len(launched) == 13
-    assert all(f"\0jr_{name}_kernel\0".encode() in (real.folder / "cubin").read_bytes() for name in launched)
+    assert all(f"jr_{name}_kernel".encode() in (real.folder / "image").read_bytes() for name in launched)

@@ -2,6 +2,7 @@
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <nccl.h>
+#include <nvml.h>
 #include <nvrtc.h>
 
 #define JR_HAS_REAL_HEADERS
@@ -20,3 +21,4 @@ JR_DRIVER_FUNCTIONS(SAME_SIGNATURE)
 JR_NCCL_FUNCTIONS(SAME_SIGNATURE)
 JR_CUBLAS_FUNCTIONS(SAME_SIGNATURE)
 JR_NVRTC_FUNCTIONS(SAME_SIGNATURE)
+JR_NVML_FUNCTIONS(SAME_SIGNATURE)

@@ -85,8 +85,9 @@ GEMM(cublasDgemmStridedBatched, double, JR_FLOAT64)
 cublasStatus_t cublasCreate_v2(cublasHandle_t *handle)
 {
     REQUIRE(double_device() >= 0);
+    double_start_thread();
     *handle = &the_handle;
-    return CUBLAS_STATUS_SUCCESS;
+    return double_take_memory(8) ? CUBLAS_STATUS_SUCCESS : 3;
 }
 
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, CUstream stream)

@@ -1,14 +1,18 @@
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "double.h"
 
 #define MOST_ALLOCATIONS 65536
 #define GUARD 64
+#define LONGEST_QUEUE 1024
+#define MOST_STAGED_BYTES 65536
 
 struct allocation {
     char *address, *memory;
@@ -30,6 +34,7 @@ static struct CUstream_st {
     struct operation *first, **end;
     bool was_asked;
     long waits;
+    _Atomic long length;
 } the_stream = {.end = &the_stream.first};
 
 void double_abort(const char *function, const char *condition)
@@ -38,7 +43,7 @@ void double_abort(const char *function, const char *condition)
     abort();
 }
 
-static long setting(const char *name, long fallback)
+long double_setting(const char *name, long fallback)
 {
     const char *text = getenv(name);
     return text != NULL ? strtol(text, NULL, 10) : fallback;
@@ -48,7 +53,32 @@ bool double_has_fault(const char *name)
 {
     const char *fault = getenv("DOUBLE_FAULT");
     return fault != NULL && strcmp(fault, name) == 0 &&
-           setting("DOUBLE_FAULT_RANK", setting("RANK", 0)) == setting("RANK", 0);
+           double_setting("DOUBLE_FAULT_RANK", double_setting("RANK", 0)) ==
+               double_setting("RANK", 0);
+}
+
+void double_start_thread(void)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    REQUIRE(sigismember(&blocked, SIGUSR1) && sigismember(&blocked, SIGRTMIN + 3));
+}
+
+static size_t total_bytes(void)
+{
+    return (size_t)double_setting("DOUBLE_MIB", 4096) << 20;
+}
+
+bool double_take_memory(int parts)
+{
+    size_t used = used_bytes + (size_t)parts * (total_bytes() / 128);
+    used_bytes = used <= total_bytes() ? used : used_bytes;
+    return used <= total_bytes();
+}
+
+int double_bus(CUdevice which)
+{
+    return double_has_fault("mig") ? 0 : which + (int)double_setting("CUDA_VISIBLE_DEVICES", 0);
 }
 
 int double_device(void)
@@ -80,6 +110,9 @@ void double_enqueue(CUstream stream, bool (*work)(void *arguments), const void *
                     size_t size)
 {
     REQUIRE(double_device() >= 0 && stream == &the_stream);
+    while (stream->length >= LONGEST_QUEUE)
+        usleep(1000);
+    stream->length++;
     struct operation *operation = malloc(sizeof *operation + size);
     *operation = (struct operation){.work = work};
     memcpy(operation->arguments, arguments, size);
@@ -98,6 +131,7 @@ static CUresult run_queue(CUstream stream)
     for (struct operation *first; (first = stream->first) != NULL && first->work(first->arguments);
          free(first)) {
         stream->first = first->next;
+        stream->length--;
         stream->end = stream->first == NULL ? &stream->first : stream->end;
     }
     CUresult result = stream->first == NULL ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
@@ -145,15 +179,16 @@ __attribute__((constructor)) static void report_loading(void)
 CUresult cuInit(unsigned flags)
 {
     REQUIRE(flags == 0 && (owner == 0 || owner == getpid()));
+    double_start_thread();
     owner = getpid();
-    return double_has_fault("init")         ? 803
-           : setting("DOUBLE_GPUS", 4) == 0 ? CUDA_ERROR_NO_DEVICE
-                                            : CUDA_SUCCESS;
+    return double_has_fault("init")                ? 803
+           : double_setting("DOUBLE_GPUS", 4) == 0 ? CUDA_ERROR_NO_DEVICE
+                                                   : CUDA_SUCCESS;
 }
 
 CUresult cuDriverGetVersion(int *version)
 {
-    *version = 13000;
+    *version = (int)double_setting("DOUBLE_DRIVER", 13000);
     return CUDA_SUCCESS;
 }
 
@@ -166,13 +201,13 @@ CUresult cuGetErrorString(CUresult result, const char **text)
 CUresult cuDeviceGetCount(int *count)
 {
     REQUIRE(owner == getpid());
-    *count = (int)setting("DOUBLE_GPUS", 4);
+    *count = (int)double_setting("DOUBLE_GPUS", 4);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *found, int index)
 {
-    REQUIRE(owner == getpid() && index >= 0 && index < setting("DOUBLE_GPUS", 4));
+    REQUIRE(owner == getpid() && index >= 0 && index < double_setting("DOUBLE_GPUS", 4));
     *found = index;
     return CUDA_SUCCESS;
 }
@@ -185,13 +220,20 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice which)
 
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice which)
 {
-    *uuid = (CUuuid){{(char)(which + setting("CUDA_VISIBLE_DEVICES", 0))}};
+    *uuid = (CUuuid){{(char)(which + double_setting("CUDA_VISIBLE_DEVICES", 0))}};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *text, int size, CUdevice which)
+{
+    snprintf(text, (size_t)size, "0000:%02X:00.0", 10 + double_bus(which));
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice which)
 {
-    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
+    int both = (int)double_setting("DOUBLE_ARCHITECTURE", 90);
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? both / 10 : both % 10;
     return double_has_fault("attribute") ? 999 : CUDA_SUCCESS;
 }
 
@@ -219,7 +261,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 
 CUresult cuMemGetInfo_v2(size_t *available, size_t *total)
 {
-    *total = (size_t)setting("DOUBLE_MIB", 4096) << 20;
+    *total = total_bytes();
     *available = *total - used_bytes;
     return CUDA_SUCCESS;
 }
@@ -227,7 +269,7 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total)
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
     REQUIRE(double_device() >= 0 && bytes > 0 && allocation_count < MOST_ALLOCATIONS);
-    if (used_bytes + bytes > (size_t)setting("DOUBLE_MIB", 4096) << 20)
+    if (used_bytes + bytes > total_bytes())
         return CUDA_ERROR_OUT_OF_MEMORY;
     pthread_mutex_lock(&lock);
     struct allocation *one = &allocations[allocation_count++];
@@ -273,8 +315,20 @@ static CUresult enqueue_copy(CUstream stream, struct copy copy)
     return CUDA_SUCCESS;
 }
 
+/* With the fault "pinned", all of the host's memory is. */
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr pointer)
+{
+    *(unsigned *)value = 1;
+    return double_has_fault("pinned") ? CUDA_SUCCESS : 1;
+}
+
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CUstream stream)
 {
+    if (double_has_fault("pinned"))
+        return enqueue_copy(
+            stream, (struct copy){double_memory((void *)to, bytes), (void *)from, bytes, false});
+    while (bytes > MOST_STAGED_BYTES && stream->length > 0 && !double_has_fault("launch"))
+        run_queue(stream);
     return enqueue_copy(stream, (struct copy){double_memory((void *)to, bytes),
                                               memcpy(malloc(bytes), from, bytes), bytes, true});
 }
@@ -309,7 +363,15 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CU
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
-    REQUIRE(double_device() >= 0 && memcmp(image, "\177ELF", 4) == 0);
+    /* As the double of NVRTC writes them. */
+    long own = double_setting("DOUBLE_ARCHITECTURE", 90),
+         target = strtol((char *)image + 4, NULL, 10);
+    REQUIRE(double_device() >= 0);
+    if (!(memcmp(image, "\177ELF", 4) == 0 && target == own) &&
+        !(memcmp(image, "PTX ", 4) == 0 && target <= own))
+        return 209;
+    if (!double_take_memory(2))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *module = (CUmodule)double_kernels;
     return CUDA_SUCCESS;
 }
@@ -328,12 +390,20 @@ struct launch {
     long long threads;
     void *workspace;
     void *arguments[32];
+    double ends_at;
 };
 
 /* Last thread first, so that none can lean on the order. */
 static bool run_kernel(void *arguments)
 {
     struct launch *launch = arguments;
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    double now = (double)clock.tv_sec * 1e3 + (double)clock.tv_nsec / 1e6;
+    if (launch->ends_at == 0)
+        launch->ends_at = now + (double)double_setting("DOUBLE_KERNEL_MS", 0);
+    if (now < launch->ends_at)
+        return false;
     double_threads = launch->threads;
     for (double_thread = double_threads - 1; double_thread >= 0; double_thread--)
         launch->function->run(launch->arguments, launch->workspace);
@@ -347,7 +417,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
     REQUIRE(blocks > 0 && threads > 0 && threads <= 1024 &&
             blocks_y * blocks_z * threads_y * threads_z == 1 && extra == NULL);
     struct launch launch = {
-        function, (long long)blocks * threads, double_memory(*(void **)parameters[1], 0), {0}};
+        function, (long long)blocks * threads, double_memory(*(void **)parameters[1], 0), {0}, 0};
     memcpy(launch.arguments, parameters[0], function->size);
     for (int i = 0; i < function->pointers; i++)
         launch.arguments[i] =

@@ -1,5 +1,6 @@
 /* Each message between two ranks is a file in DOUBLE_DIR. A collective is a message from every rank
- * to every other, with the call in front. */
+ * to every other, with the call in front. A send holds the stream until it is received, and the
+ * first with a peer holds the host until that one connects. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,12 +14,22 @@
 
 enum kind { ALLREDUCE, REDUCE, REDUCE_SCATTER, BROADCAST, ALLGATHER, SEND, RECV, MEETING };
 
+/* What each member gives at a meeting. */
+struct member {
+    int color, key, pid, host, bus;
+};
+
 struct ncclComm {
     char name[96];
     int rank, size, splits;
     long sent[2][MOST_RANKS], received[2][MOST_RANKS];
     int unfinished_polls;
     ncclResult_t error;
+    struct member members[MOST_RANKS];
+    bool is_connected[2][MOST_RANKS];
+    unsigned kinds_used;
+    int memory_parts;
+    _Atomic bool is_aborted;
 };
 
 struct call {
@@ -29,12 +40,17 @@ struct operation {
     struct call call;
     ncclComm_t comm;
     char *in, *out;
-    bool has_sent;
+    bool has_sent, is_done;
+    long number; /* of the message that it has sent */
+};
+
+struct group {
+    int count;
+    struct operation operations[2 * MOST_RANKS];
 };
 
 static int group_depth;
-static struct operation grouped[2 * MOST_RANKS];
-static int grouped_count;
+static struct group grouped;
 static CUstream grouped_stream;
 
 static enum jr_dtype dtype_of(long type)
@@ -113,6 +129,12 @@ static void combine(const struct operation *operation, const char *all)
             } else if (call->op == ncclSum || call->op == ncclAvg) {
                 real += x, whole += (jr_uint)n;
             }
+            /* Each partial result travels in the type itself. */
+            if (jr_is_floating(dtype)) {
+                double rounded;
+                jr_store_real(&rounded, 0, dtype, real);
+                real = jr_load_real(&rounded, 0, dtype);
+            }
         }
         if (jr_is_floating(dtype)) {
             jr_store_real(operation->out, i, dtype, real);
@@ -131,6 +153,8 @@ static bool run_collective(void *arguments)
     const struct call *call = &operation->call;
     ncclComm_t comm = operation->comm;
     size_t bytes = bytes_of(call);
+    if (comm->is_aborted)
+        return true;
     if (call->kind != MEETING && double_has_fault("async"))
         comm->error = 6;
     if (call->kind != MEETING && (double_has_fault("async") || double_has_fault("hang")))
@@ -158,16 +182,70 @@ static bool run_collective(void *arguments)
     return matches;
 }
 
-static bool run_pair(void *arguments)
+static bool run_pair(struct operation *operation)
 {
-    struct operation *operation = arguments;
     struct call call = {SEND, operation->call.count, operation->call.type, 0, 0};
+    ncclComm_t comm = operation->comm;
     int peer = (int)operation->call.root;
+    if (comm->is_aborted)
+        return true;
     if (operation->call.kind == RECV)
-        return has_mail(operation->comm, true, peer) &&
-               take(operation->comm, peer, &call, operation->out, bytes_of(&call));
-    post(operation->comm, peer, &call, operation->in, bytes_of(&call));
-    return true;
+        return has_mail(comm, true, peer) &&
+               take(comm, peer, &call, operation->out, bytes_of(&call));
+    if (!operation->has_sent) {
+        operation->number = comm->sent[true][peer];
+        post(comm, peer, &call, operation->in, bytes_of(&call));
+    }
+    operation->has_sent = true;
+    return access(path_of(comm, true, comm->rank, peer, operation->number), F_OK) != 0;
+}
+
+static bool run_group(void *arguments)
+{
+    struct group *group = arguments;
+    bool are_done = true;
+    for (struct operation *one = group->operations; one < group->operations + group->count; one++) {
+        one->is_done = one->is_done || run_pair(one);
+        are_done &= one->is_done;
+    }
+    return are_done;
+}
+
+enum sign { WILL_SEND = -1, WILL_RECEIVE = -2, HAS_LEFT = -3 };
+
+static void give_sign(ncclComm_t comm, int to, enum sign sign)
+{
+    fclose(fopen(path_of(comm, true, comm->rank, to, sign), "we"));
+}
+
+static bool has_sign(ncclComm_t comm, int from, enum sign sign)
+{
+    return access(path_of(comm, true, from, comm->rank, sign), F_OK) == 0;
+}
+
+static void connect_group(const struct group *group)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        for (const struct operation *one = group->operations;
+             one < group->operations + group->count; one++) {
+            bool sends = one->call.kind == SEND;
+            int peer = (int)one->call.root;
+            if (one->comm->is_connected[sends][peer])
+                continue;
+            double_start_thread();
+            give_sign(one->comm, peer, sends ? WILL_SEND : WILL_RECEIVE);
+            while (pass == 1 && !has_sign(one->comm, peer, sends ? WILL_RECEIVE : WILL_SEND))
+                usleep(200);
+            one->comm->is_connected[sends][peer] = pass == 1;
+        }
+    }
+}
+
+static bool take_memory(ncclComm_t comm, int parts)
+{
+    bool is_taken = double_take_memory(parts);
+    comm->memory_parts += is_taken ? parts : 0;
+    return is_taken;
 }
 
 static ncclResult_t returned(ncclComm_t comm)
@@ -179,10 +257,14 @@ static ncclResult_t returned(ncclComm_t comm)
 static ncclResult_t enqueue(struct call call, const void *in, void *out, ncclComm_t comm,
                             CUstream stream)
 {
-    REQUIRE(comm->unfinished_polls == 0 && comm->size > 0 && call.count > 0 && call.root >= 0 &&
-            call.root < comm->size);
+    REQUIRE(comm->unfinished_polls == 0 && comm->size > 0 && !comm->is_aborted && call.count > 0 &&
+            call.root >= 0 && call.root < comm->size);
     while (double_has_fault("blocked"))
         pause();
+    /* Its buffers come at the first use of each algorithm. */
+    if ((comm->kinds_used >> call.kind & 1) == 0 && !take_memory(comm, 1))
+        return 1;
+    comm->kinds_used |= 1U << call.kind;
     size_t bytes = bytes_of(&call);
     struct operation operation = {
         call, comm,
@@ -190,18 +272,18 @@ static ncclResult_t enqueue(struct call call, const void *in, void *out, ncclCom
             ? double_memory(in, bytes * (call.kind == REDUCE_SCATTER ? (size_t)comm->size : 1))
             : NULL,
         out != NULL ? double_memory(out, bytes * (call.kind == ALLGATHER ? (size_t)comm->size : 1))
-                    : NULL,
-        false};
-    if (group_depth > 0) {
-        REQUIRE(call.kind >= SEND);
-        grouped[grouped_count++] = operation;
-        grouped_stream = stream;
-        return ncclSuccess;
+                    : NULL};
+    REQUIRE(group_depth > 0 ? call.kind >= SEND : call.kind < SEND || call.root != comm->rank);
+    if (call.kind < SEND) {
+        double_enqueue(stream, run_collective, &operation, sizeof operation);
+        return returned(comm);
     }
-    REQUIRE(call.kind < SEND || call.root != comm->rank);
-    double_enqueue(stream, call.kind >= SEND ? run_pair : run_collective, &operation,
-                   sizeof operation);
-    return returned(comm);
+    grouped.operations[grouped.count++] = operation;
+    grouped_stream = stream;
+    if (group_depth > 0)
+        return ncclSuccess;
+    ncclGroupStart();
+    return ncclGroupEnd();
 }
 
 ncclResult_t ncclGroupStart(void)
@@ -212,15 +294,13 @@ ncclResult_t ncclGroupStart(void)
 
 ncclResult_t ncclGroupEnd(void)
 {
-    REQUIRE(--group_depth == 0 && grouped_count > 0);
-    for (long kind = SEND; kind <= RECV; kind++) {
-        for (int i = 0; i < grouped_count; i++) {
-            if (grouped[i].call.kind == kind)
-                double_enqueue(grouped_stream, run_pair, &grouped[i], sizeof grouped[i]);
-        }
-    }
-    grouped_count = 0;
-    return returned(grouped[0].comm);
+    REQUIRE(--group_depth == 0);
+    if (grouped.count == 0)
+        return ncclSuccess;
+    connect_group(&grouped);
+    double_enqueue(grouped_stream, run_group, &grouped, sizeof grouped);
+    grouped.count = 0;
+    return returned(grouped.operations[0].comm);
 }
 
 ncclResult_t ncclAllReduce(const void *in, void *out, size_t count, ncclDataType_t type,
@@ -289,11 +369,15 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
     return ncclSuccess;
 }
 
-/* Blocks until all have given their two numbers. */
-static void meet(ncclComm_t comm, int first, int second, int all[][2])
+/* Blocks until all have come. */
+static void meet(ncclComm_t comm, int color, int key, struct member *all)
 {
+    struct member own = {color, key, getpid(), 0, double_bus(double_device())};
+    for (const char *letter = getenv("NCCL_HOSTID"); letter != NULL && *letter != '\0'; letter++)
+        own.host = own.host * 31 % 1000003 + *letter;
     struct operation operation = {
-        {MEETING, 2, ncclInt32, 0, 0}, comm, (char *)(int[]){first, second}, (char *)all, false};
+        {MEETING, sizeof own, ncclInt8, 0, 0}, comm, (char *)&own, (char *)all};
+    double_start_thread();
     while (!run_collective(&operation))
         usleep(200);
 }
@@ -308,38 +392,67 @@ ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int r
     ncclComm_t comm = *made = calloc(1, sizeof **made);
     *comm = (struct ncclComm){.rank = rank, .size = size};
     snprintf(comm->name, sizeof comm->name, "%.20s", id.internal + 100);
-    int all[MOST_RANKS][2];
-    meet(comm, double_device(), 0, all);
-    return returned(comm);
+    meet(comm, 0, 0, comm->members);
+    const struct member *own = &comm->members[rank];
+    for (const struct member *other = comm->members; other < comm->members + size; other++) {
+        if (other != own && other->host == own->host && other->bus == own->bus)
+            return 5;
+    }
+    return take_memory(comm, 4) ? returned(comm) : 1;
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *made,
                            ncclConfig_t *config)
 {
-    int all[MOST_RANKS][2];
+    struct member all[MOST_RANKS];
     meet(parent, color, key, all);
     parent->splits++;
-    *made = color == NCCL_SPLIT_NOCOLOR ? NULL : calloc(1, sizeof **made);
-    for (int other = 0; *made != NULL && other < parent->size; other++) {
-        (*made)->size += all[other][0] == color;
-        (*made)->rank += all[other][0] == color && all[other][1] < key;
-        snprintf((*made)->name, sizeof parent->name, "%.60s.%d.%d", parent->name, parent->splits,
-                 color);
+    *made = NULL;
+    if (color == NCCL_SPLIT_NOCOLOR)
+        return returned(parent);
+    ncclComm_t comm = *made = calloc(1, sizeof **made);
+    snprintf(comm->name, sizeof comm->name, "%.60s.%d.%d", parent->name, parent->splits, color);
+    comm->rank = key;
+    for (int other = 0; other < parent->size; other++) {
+        if (all[other].color == color)
+            comm->members[all[other].key] = all[other], comm->size++;
     }
-    return returned(parent);
+    return take_memory(comm, 4) ? returned(parent) : 1;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
 {
-    REQUIRE(comm->size > 0);
+    REQUIRE(comm->size > 0 && !comm->is_aborted);
     *state =
         comm->unfinished_polls > 0 && --comm->unfinished_polls > 0 ? ncclInProgress : comm->error;
     return double_has_fault("unanswered") ? (ncclResult_t)3 : ncclSuccess;
 }
 
+/* It waits for the other ranks of its host. */
 ncclResult_t ncclCommDestroy(ncclComm_t comm)
 {
-    REQUIRE(comm->size > 0 && group_depth == 0);
+    REQUIRE(comm->size > 0 && !comm->is_aborted && group_depth == 0);
+    for (int other = 0; other < comm->size; other++)
+        give_sign(comm, other, HAS_LEFT);
+    for (int other = 0; other < comm->size; other++) {
+        while (comm->members[other].host == comm->members[comm->rank].host &&
+               !has_sign(comm, other, HAS_LEFT) && kill(comm->members[other].pid, 0) == 0)
+            usleep(200);
+    }
+    double_take_memory(-comm->memory_parts);
     free(comm);
+    return ncclSuccess;
+}
+
+/* Its work in the stream ends, with nothing done. */
+ncclResult_t ncclCommAbort(ncclComm_t comm)
+{
+    /* The stream may still name it, which this tells a leak checker. */
+    static ncclComm_t volatile kept[1024];
+    static int count;
+    REQUIRE(gettid() == getpid() && !comm->is_aborted && count < 1024);
+    comm->is_aborted = true;
+    kept[count++] = comm;
+    (void)kept;
     return ncclSuccess;
 }

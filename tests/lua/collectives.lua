@@ -130,6 +130,10 @@ local function check_moves(comm, device, dtype, count, root)
   end)
   check.equal(comm:alltoall(zeros(count * size), wide):totable(), exchanged, "alltoall" .. label)
   check.equal(comm:alltoall(wide, wide):totable(), exchanged, "alltoall in place" .. label)
+  -- In place for an odd count, and against the ring's direction.
+  local step, given = count % 2 == 1 and -2 or 1, own:clone()
+  local source, out = (rank - step) % size, step == 1 and zeros(count) or given
+  check.equal(comm:sendrecv(out, source, given, (rank + step) % size):totable(), of(source), "sendrecv" .. label)
   if size > 1 then
     local before, received = (rank - 1) % size, zeros(count)
     if rank > 0 then

@@ -91,28 +91,11 @@ static void release(struct jr_comm *comm)
     free(comm->state);
 }
 
-static bool run_pair(struct jr_comm *comm, const struct jr_call *call, struct jr_span span,
-                     struct jr_error *err)
-{
-    const struct jr_net_comm *net = comm->state;
-    if (net->group_of[call->root] != net->group) {
-        struct jr_transfer transfer = {comm->world_ranks[call->root], call->collective == JR_SEND,
-                                       span.data, .bytes = jr_call_host_bytes(call)};
-        return jr_exchange(&(struct jr_envelope){net->id, .call = *call}, &transfer, 1, err);
-    }
-    struct jr_call inner = *call;
-    for (inner.root = 0; net->members[net->starts[net->group] + inner.root] != call->root;)
-        inner.root++;
-    return jr_comm_dispatch(net->local, &inner, span, span, err);
-}
-
 static bool run_across(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                        struct jr_span in, struct jr_error *err)
 {
     struct jr_net_comm *net = comm->state;
     struct jr_net_round *round = &net->rounds[jr_self.round];
-    if (call->collective >= JR_SEND)
-        return run_pair(comm, call, in, err);
     if (net->local->size > 1 && !jr_shm_agree(net->local, call, err))
         return false;
     if (call->purpose == JR_FOR_DEVICE) {
@@ -146,4 +129,5 @@ bool jr_net_has_uncompared_calls(const struct jr_comm *comm)
     return round->compared != round->history.count;
 }
 
-static const struct jr_backend backend = {.run = run, .split = split, .release = release};
+static const struct jr_backend backend = {
+    .run = run, .run_pair = jr_net_run_pair, .split = split, .release = release};

@@ -24,7 +24,7 @@ _Static_assert(2 * JR_LANES <= 8, "a rank's lanes fit in a byte");
 
 struct exchange {
     struct jr_wait wait;
-    const struct jr_envelope *envelope;
+    const struct jr_sideline *sideline;
     struct jr_transfer *transfers;
     int count;
     bool has_failed;
@@ -50,9 +50,9 @@ static void describe_history(int rank, const struct jr_history *history, struct 
                     (unsigned long long)history->count, text);
 }
 
-static bool check_envelope(const struct jr_envelope *ours, const struct jr_transfer *transfer,
-                           struct jr_error *err)
+static bool check_envelope(const struct jr_transfer *transfer, struct jr_error *err)
 {
+    const struct jr_envelope *ours = &transfer->own;
     const struct jr_envelope *theirs = &transfer->envelope;
     if (!jr_call_is_sound(&theirs->call) || !jr_call_is_sound(&theirs->history.last))
         return jr_fail(err, "rank %d sent something that is no message", transfer->peer);
@@ -102,9 +102,9 @@ static bool advance(struct exchange *exchange, struct jr_transfer *transfer)
     transfer->done += (size_t)moved;
     exchange->wait.has_moved = true;
     if (!transfer->is_send && in_envelope < ENVELOPE_BYTES && transfer->done >= ENVELOPE_BYTES)
-        exchange->has_failed = !check_envelope(exchange->envelope, transfer, exchange->err);
+        exchange->has_failed = !check_envelope(transfer, exchange->err);
     if (transfer->reduces && transfer->done == ENVELOPE_BYTES + window_end && !exchange->has_failed)
-        reduce_window(&exchange->envelope->call, transfer->data + window_start,
+        reduce_window(&transfer->own.call, transfer->data + window_start,
                       window_end - window_start);
     return true;
 }
@@ -116,7 +116,9 @@ static bool is_over(struct jr_wait *wait)
         exchange->has_failed = jr_clock() > exchange->lost_at + SECONDS_TO_HEAR_WHY;
         return exchange->has_failed;
     }
-    for (;;) {
+    for (const struct jr_sideline *sideline = exchange->sideline;;) {
+        if (sideline != NULL && !sideline->advance(sideline->context, exchange->err))
+            return exchange->has_failed = true;
         bool moved = false;
         bool all_done = true;
         for (int i = 0; i < exchange->count; i++) {
@@ -150,7 +152,9 @@ static void sleep_on_peers(struct jr_wait *wait, double seconds)
     if (exchange->lost_at != 0) {
         jr_nap(fmin(seconds, 0.01));
     } else {
-        jr_transport->sleep(exchange->transfers, exchange->count, seconds);
+        jr_transport->sleep(exchange->transfers, exchange->count,
+                            exchange->sideline != NULL ? fmin(seconds, jr_wait_nap_seconds())
+                                                       : seconds);
     }
 }
 
@@ -206,13 +210,11 @@ static bool drop_all(void *context)
     return are_dropped;
 }
 
-bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
-                 struct jr_error *err)
+bool jr_exchange_beside(struct jr_transfer *transfers, int count,
+                        const struct jr_sideline *sideline, struct jr_error *err)
 {
     for (int i = 0; i < count; i++) {
-        transfers[i].envelope = *envelope;
-        transfers[i].lane =
-            envelope->call.collective >= JR_SEND ? JR_PAIR_LANE : (int)jr_self.round;
+        transfers[i].envelope = transfers[i].own;
         if (!claim_lane(&transfers[i])) {
             return jr_fail(
                 err, "the connection with rank %d can't be used after a call on it was abandoned",
@@ -220,11 +222,21 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
         }
     }
     struct exchange exchange = {
-        {next_absent, is_over, .sleep = sleep_on_peers}, envelope, transfers, count, .err = err};
+        {next_absent, is_over, .sleep = sleep_on_peers}, sideline, transfers, count, .err = err};
     if (jr_wait(&exchange.wait, err) && !exchange.has_failed)
         return true;
     /* The first error is the one to tell. */
     exchange.err = &(struct jr_error){""};
     jr_wait_for_release(drop_all, &exchange, err);
     return false;
+}
+
+bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
+                 struct jr_error *err)
+{
+    for (int i = 0; i < count; i++) {
+        transfers[i].own = *envelope;
+        transfers[i].lane = (int)jr_self.round;
+    }
+    return jr_exchange_beside(transfers, count, NULL, err);
 }

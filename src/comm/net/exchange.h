@@ -7,9 +7,8 @@
 /* A transport moves a message's data in pieces of at most this. */
 #define JR_WINDOW_BYTES ((size_t)512 * 1024)
 
-/* Sends and receives keep their order within a lane. Each round has one for collectives, and the
- * last is for pairs. */
-enum { JR_PAIR_LANE = JR_ROUNDS, JR_LANES };
+/* Sends and receives keep their order within a lane. Each round has one for collectives. */
+enum { JR_PAIR_LANE = JR_ROUNDS, JR_ANSWER_LANE, JR_LANES };
 
 /* The GPU collectives of a communicator so far. Between domains they are compared only in passing.
  */
@@ -31,11 +30,12 @@ struct jr_transfer {
     char *data;
     size_t bytes;
     bool reduces; /* what is received is combined with `data`; one in an exchange may */
+    int lane;
+    struct jr_envelope own; /* what is received must come in the same */
 
     /* The exchange's own. */
-    int lane;
-    struct jr_envelope envelope;
-    size_t done; /* bytes of the envelope and then the data */
+    struct jr_envelope envelope; /* as it travels */
+    size_t done;                 /* bytes of the envelope and then the data */
     bool is_dropped;
 
     /* The transport's own. */
@@ -69,8 +69,18 @@ static inline bool jr_transfer_is_done(const struct jr_transfer *transfer)
     return transfer->done == sizeof transfer->envelope + transfer->bytes;
 }
 
-/* Runs the transfers together; at most one goes each way with a peer. What is received must come
- * in the same envelope. Once it has returned, nothing touches the transfers or their data. */
+/* Other work, which must not wait for an exchange to end. It never waits itself. */
+struct jr_sideline {
+    bool (*advance)(void *context, struct jr_error *err);
+    void *context;
+};
+
+/* Runs the transfers together; at most one goes each way with a peer. Once it has returned, nothing
+ * touches the transfers or their data. */
+bool jr_exchange_beside(struct jr_transfer *transfers, int count,
+                        const struct jr_sideline *sideline, struct jr_error *err);
+
+/* The same for a collective's, which all have this envelope and the round's lane. */
 bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfers, int count,
                  struct jr_error *err);
 

@@ -21,3 +21,6 @@ struct jr_net_comm {
 
 bool jr_net_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                        struct jr_span in, struct jr_error *err);
+
+bool jr_net_run_pair(struct jr_comm *comm, const struct jr_side *send, const struct jr_side *recv,
+                     struct jr_error *err);

@@ -117,39 +117,25 @@ static void release(struct jr_comm *comm)
     free(shm);
 }
 
-static bool run_in_place(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
-                         struct jr_span in, struct jr_error *err)
-{
-    switch (call->collective) {
-    case JR_SEND:
-        return jr_shm_send(comm, call, in, err);
-    case JR_RECV:
-        return jr_shm_recv(comm, call, out, err);
-    default:
-        return jr_shm_collective(comm, call, out, in, err);
-    }
-}
-
 /* Peers only ever touch a rank's input, so only that needs to be where they can reach it. */
 static bool run(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                 struct jr_span in, struct jr_error *err)
 {
     size_t pieces = jr_collectives[call->collective].in_has_all ? (size_t)comm->size : 1;
     size_t bytes = jr_call_host_bytes(call) * pieces;
-    if (in.offset != 0 || jr_shm_is_inline(bytes) || in.data == NULL ||
-        call->collective == JR_RECV) {
-        return run_in_place(comm, call, out, in, err);
-    }
+    if (in.offset != 0 || jr_shm_is_inline(bytes) || in.data == NULL)
+        return jr_shm_collective(comm, call, out, in, err);
     struct jr_block block;
     if (!jr_heap_allocate(bytes, &block, err))
         return false;
     struct jr_span staged = {memcpy(block.data, in.data, bytes), block.offset};
     bool is_both = out.data == in.data;
-    bool done = run_in_place(comm, call, is_both ? staged : out, staged, err);
+    bool done = jr_shm_collective(comm, call, is_both ? staged : out, staged, err);
     if (done && is_both)
         memcpy(out.data, staged.data, bytes);
     jr_heap_release(&block);
     return done;
 }
 
-static const struct jr_backend backend = {.run = run, .split = split, .release = release};
+static const struct jr_backend backend = {
+    .run = run, .run_pair = jr_shm_run_pair, .split = split, .release = release};

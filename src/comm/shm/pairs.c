@@ -3,6 +3,7 @@
  * copied it. */
 #include <string.h>
 
+#include "comm/comm.h"
 #include "comm/rounds.h"
 #include "comm/shm/shm.h"
 #include "memory/arena.h"
@@ -68,9 +69,14 @@ static bool fail_mismatched(const struct jr_call *send, int sender, const struct
     return false;
 }
 
-bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_span in,
-                 struct jr_error *err)
+static bool awaits_recv(const struct jr_call *call)
 {
+    return call->purpose == JR_FOR_DEVICE || !jr_shm_is_inline(jr_call_host_bytes(call));
+}
+
+static struct channel *post(struct jr_comm *comm, const struct jr_side *send, struct jr_error *err)
+{
+    const struct jr_call *call = &send->call;
     int peer = comm->world_ranks[call->root];
     _Atomic uint64_t *entry = jr_shm_channel_entry(jr_self.rank, peer);
     uint64_t offset = *entry;
@@ -78,45 +84,86 @@ bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
                                   ? jr_arena_reach(&jr_own_arena, offset, sizeof *channel, err)
                                   : jr_arena_claim(&jr_own_arena, sizeof *channel, &offset, err);
     if (channel == NULL)
-        return false;
+        return NULL;
     if (*entry == 0)
         publish(entry, offset, peer);
 
     uint64_t number = channel->sent + 1;
     if (number > channel->known_taken + QUEUE_LENGTH) {
         if (!await_word(comm, call, &channel->taken, number - QUEUE_LENGTH, err))
-            return false;
+            return NULL;
         channel->known_taken = channel->taken;
     }
     channel->sent = number;
-    size_t bytes = jr_call_host_bytes(call);
     struct jr_shm_message *message = &channel->messages[number % QUEUE_LENGTH];
-    if (jr_shm_is_inline(bytes)) {
-        jr_shm_put_inline(message, in.data, bytes);
+    if (!awaits_recv(call)) {
+        jr_shm_put_inline(message, send->span.data, jr_call_host_bytes(call));
     } else {
-        jr_shm_lend(&message->loan, in);
+        jr_shm_lend(&message->loan, send->span);
     }
     message->communicator = jr_shm_id(comm);
     message->call = *call;
     publish(&message->number, number, peer);
-    if (jr_shm_is_inline(bytes))
+    return channel;
+}
+
+static void withdraw(struct jr_comm *comm, struct channel *channel, const struct jr_error *reason)
+{
+    struct jr_shm_message *message = &channel->messages[channel->sent % QUEUE_LENGTH];
+    /* One without data has a loan all the same, so that its recv doesn't go on alone. */
+    if (awaits_recv(&message->call))
+        jr_shm_recall(comm, &message->loan, reason);
+}
+
+static bool complete(struct jr_comm *comm, const struct jr_call *call, struct channel *channel,
+                     struct jr_error *err)
+{
+    if (!awaits_recv(call))
         return true;
-    if (!await_word(comm, call, &channel->taken, number, err)) {
-        jr_shm_recall(comm, &message->loan, err);
+    if (!await_word(comm, call, &channel->taken, channel->sent, err)) {
+        withdraw(comm, channel, err);
         return false;
     }
-    return !channel->was_refused ||
-           fail_mismatched(call, jr_self.rank, &channel->answer, peer, err);
+    return !channel->was_refused || fail_mismatched(call, jr_self.rank, &channel->answer,
+                                                    comm->world_ranks[call->root], err);
+}
+
+bool jr_shm_send_around(struct jr_comm *comm, const struct jr_side *send,
+                        bool (*meanwhile)(void *context, struct jr_error *err), void *context,
+                        struct jr_error *err)
+{
+    struct jr_side staged = *send;
+    struct jr_block block = {0};
+    size_t bytes = jr_call_host_bytes(&send->call);
+    if (send->span.offset == 0 && !jr_shm_is_inline(bytes)) {
+        if (!jr_heap_allocate(bytes, &block, err))
+            return false;
+        staged.span = (struct jr_span){memcpy(block.data, send->span.data, bytes), block.offset};
+    }
+    struct channel *channel = post(comm, &staged, err);
+    bool done = channel != NULL;
+    if (done && meanwhile != NULL && !meanwhile(context, err)) {
+        withdraw(comm, channel, err);
+        done = jr_round_break(comm, &send->call);
+    } else if (done) {
+        jr_comm_note_wait(comm, &send->call);
+        done = complete(comm, &send->call, channel, err);
+    }
+    if (block.data != NULL)
+        jr_heap_release(&block);
+    return done;
 }
 
 static bool copy_out(const struct jr_comm *comm, const struct jr_shm_message *message, int sender,
                      void *out, struct jr_error *err)
 {
     size_t bytes = jr_call_host_bytes(&message->call);
-    if (jr_shm_is_inline(bytes)) {
+    if (!awaits_recv(&message->call)) {
         memcpy(out, message->data, bytes);
         return true;
     }
+    if (bytes == 0)
+        return !message->loan.is_recalled || jr_fail_abandoned_by(sender, err);
     jr_shm_begin_borrowing(comm);
     const char *data = jr_shm_borrow(&message->loan, bytes, sender, err);
     if (data != NULL)
@@ -125,9 +172,19 @@ static bool copy_out(const struct jr_comm *comm, const struct jr_shm_message *me
     return data != NULL;
 }
 
-bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
-                 struct jr_error *err)
+bool jr_shm_has_message(const struct jr_comm *comm, const struct jr_side *recv)
 {
+    uint64_t offset = *jr_shm_channel_entry(comm->world_ranks[recv->call.root], jr_self.rank);
+    struct jr_error ignored;
+    const struct channel *channel =
+        offset != 0 ? jr_arena_reach(&jr_own_arena, offset, sizeof *channel, &ignored) : NULL;
+    return channel != NULL &&
+           channel->messages[(channel->taken + 1) % QUEUE_LENGTH].number > channel->taken;
+}
+
+bool jr_shm_recv(struct jr_comm *comm, const struct jr_side *recv, struct jr_error *err)
+{
+    const struct jr_call *call = &recv->call;
     int peer = comm->world_ranks[call->root];
     _Atomic uint64_t *entry = jr_shm_channel_entry(peer, jr_self.rank);
     if (!await_word(comm, call, entry, 1, err))
@@ -143,7 +200,7 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     struct jr_call sent = message->call;
     bool fits = sent.count == call->count && sent.dtype == call->dtype &&
                 sent.purpose == call->purpose && message->communicator == jr_shm_id(comm);
-    if (fits && !copy_out(comm, message, peer, out.data, err)) {
+    if (fits && !copy_out(comm, message, peer, recv->span.data, err)) {
         /* Nobody waits for a recalled message, and it must not block those behind it. */
         if (message->loan.is_recalled)
             publish(&channel->taken, number, peer);
@@ -153,4 +210,24 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_spa
     channel->was_refused = !fits;
     publish(&channel->taken, number, peer);
     return fits || fail_mismatched(&sent, peer, call, jr_self.rank, err);
+}
+
+struct pending_recv {
+    struct jr_comm *comm;
+    const struct jr_side *recv;
+};
+
+static bool receive(void *context, struct jr_error *err)
+{
+    const struct pending_recv *pending = context;
+    return jr_shm_recv(pending->comm, pending->recv, err);
+}
+
+bool jr_shm_run_pair(struct jr_comm *comm, const struct jr_side *send, const struct jr_side *recv,
+                     struct jr_error *err)
+{
+    if (send == NULL)
+        return jr_shm_recv(comm, recv, err);
+    return jr_shm_send_around(comm, send, recv != NULL ? receive : NULL,
+                              &(struct pending_recv){comm, recv}, err);
 }

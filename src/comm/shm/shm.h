@@ -46,15 +46,22 @@ struct jr_shm_comm {
  */
 _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver);
 
-/* collectives.c and pairs.c. A span past the inline size is in the arena. */
+/* collectives.c. A span past the inline size is in the arena. */
 bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                        struct jr_span in, struct jr_error *err);
 /* Only checks that every member has made this call. */
 bool jr_shm_agree(struct jr_comm *comm, const struct jr_call *call, struct jr_error *err);
-bool jr_shm_send(struct jr_comm *comm, const struct jr_call *call, struct jr_span in,
-                 struct jr_error *err);
-bool jr_shm_recv(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
-                 struct jr_error *err);
+
+/* pairs.c. The first is the back end's. */
+bool jr_shm_run_pair(struct jr_comm *comm, const struct jr_side *send, const struct jr_side *recv,
+                     struct jr_error *err);
+/* `meanwhile`, if there is one, runs once the message is on offer. */
+bool jr_shm_send_around(struct jr_comm *comm, const struct jr_side *send,
+                        bool (*meanwhile)(void *context, struct jr_error *err), void *context,
+                        struct jr_error *err);
+/* Whether the next would not wait for the sender. */
+bool jr_shm_has_message(const struct jr_comm *comm, const struct jr_side *recv);
+bool jr_shm_recv(struct jr_comm *comm, const struct jr_side *recv, struct jr_error *err);
 
 /* loans.c. A borrower touches lent memory only between the first two. */
 void jr_shm_begin_borrowing(const struct jr_comm *comm);

@@ -12,6 +12,8 @@ local system = require "jobrun.internal.c.system"
 
 local disk_watch = lazy "jobrun.internal.agent.disk_watch"
 local ending = lazy "jobrun.internal.agent.ending"
+local gpu_count = lazy "jobrun.internal.platform.gpu_count"
+local gpu_findings = lazy "jobrun.internal.agent.gpu_findings"
 local inspector = lazy "jobrun.internal.agent.inspector"
 local net = lazy "jobrun.internal.c.net"
 local orders = lazy "jobrun.internal.agent.orders"
@@ -280,6 +282,20 @@ function Attempt:take_exit_of_first_process(rank, exit)
   self:take_exit(rank, exit)
 end
 
+---@private
+---@return boolean
+function Attempt:may_have_gpu_fault()
+  local has_failed, launched = false, self.work.launched
+  for _, info in ipairs(self.exit_infos) do
+    has_failed = has_failed or info.code ~= 0
+  end
+  return has_failed
+    and not loop.stop_signal()
+    and launched ~= nil
+    and launched.run.may_use_gpus
+    and gpu_count.is_worthwhile()
+end
+
 ---Once no rank is left that can be waited for.
 ---@param problem? string
 function Attempt:close(problem)
@@ -316,7 +332,7 @@ function Attempt:close(problem)
     end
   end
   local began = system.clock()
-  clean_up.run(self, survivors, self.children, function(left, log_errors)
+  local function report(left, log_errors)
     for _, info in ipairs(infos) do
       info.age = info.age + system.clock() - began
     end
@@ -329,6 +345,14 @@ function Attempt:close(problem)
       survivors = left,
       log_errors = log_errors,
     }
+  end
+  clean_up.run(self, survivors, self.children, function(left, log_errors)
+    if not self:may_have_gpu_fault() then
+      return report(left, log_errors)
+    end
+    gpu_findings(self.work.launched, infos, self.children, function()
+      report(left, log_errors)
+    end)
   end)
 end
 

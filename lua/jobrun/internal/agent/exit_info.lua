@@ -37,6 +37,7 @@ local LONGEST_TAIL = 8192
 ---@field torch? jobrun.TorchFacts
 ---@field python_stack? string[] At its last wait, or at a crash.
 ---@field torch_cause? string If PyTorch's error shows that other ranks didn't come, or came with something else.
+---@field gpu_fault? string As in "GPU, number 2, is lost".
 ---@field closing_errors? string A line for each of on_error and teardown that failed.
 
 ---@param attempt jobrun.Attempt

@@ -2,11 +2,13 @@
 local cuda = require "jobrun.internal.c.cuda"
 local fs = require "jobrun.internal.base.fs"
 local gpu_count = require "jobrun.internal.platform.gpu_count"
+local gpu_health = require "jobrun.internal.platform.gpu_health"
 local identity = require "jobrun.internal.plan.identity"
 local lazy = require "jobrun.internal.base.lazy"
 local libraries = require "jobrun.internal.platform.gpu_libraries"
 local mpi_modules = require "jobrun.internal.platform.mpi"
 local net = require "jobrun.internal.c.net"
+local other_accelerators = require "jobrun.internal.platform.other_accelerators"
 local output = require "jobrun.internal.cli.output"
 local process = require "jobrun.internal.c.process"
 local ssh_node = require "jobrun.internal.platform.ssh_node"
@@ -17,7 +19,7 @@ local user_error = require "jobrun.internal.base.user_error"
 
 local doctor_hosts = lazy "jobrun.internal.cli.doctor_hosts"
 
-local PATIENCE_SECONDS = 120
+local PATIENCE_SECONDS, SECONDS_FOR_NVML = 120, 20
 local DESCRIPTORS_PER_RANK, SPARE_DESCRIPTORS = 3, 32
 
 ---Each says what it found, and perhaps what is wrong with that.
@@ -66,7 +68,9 @@ end
 ---@type jobrun.Examination
 local function gpus()
   if not gpu_count.is_worthwhile() then
-    return "none; jobs run on the CPU"
+    local others = other_accelerators()
+    return others and ("none of NVIDIA's; for those of %s, use `exec` with a number of ranks"):format(others)
+      or "none; jobs run on the CPU"
   end
   return in_child(function()
     local found, problem = libraries.devices()
@@ -95,14 +99,48 @@ local function gpu_library(name)
       return "not needed without a GPU"
     end
     return in_child(function()
-      libraries.prepare(assert(libraries.devices())[1].driver_version)
-      local path, detail = cuda.load(name)
-      if not path then
-        error(detail, 0)
+      libraries.prepare(assert(libraries.devices())[1])
+      local library, problem = libraries.load(name)
+      if not library then
+        error(problem, 0)
       end
-      return path .. (detail and ", version " .. detail or "")
-    end, "missing")
+      local finding = library.path .. (library.version and ", version " .. library.version or "")
+      if name == "nvrtc" then
+        local image, detail = cuda.compile(libraries.target())
+        finding = finding .. "; it compiles the kernels for " .. (image and libraries.target() or error(detail, 0))
+      end
+      return finding
+    end, "unusable")
   end
+end
+
+---@return string faults Of the GPUs that a job here would get, a line each.
+local function gpu_faults()
+  local all, problem = gpu_health.read()
+  local is_jobs, lines = {}, {}
+  for _, name in ipairs(all and gpu_count.names() or error(problem, 0)) do
+    is_jobs[gpu_health.find(all, name) or 0] = true
+  end
+  for index, health in ipairs(assert(all)) do
+    -- CUDA doesn't show one that is lost.
+    for _, fault in ipairs((is_jobs[index] or health.is_lost) and gpu_health.faults(health) or {}) do
+      table.insert(lines, ("GPU %d %s"):format(index - 1, fault))
+    end
+  end
+  return table.concat(lines, "\n")
+end
+
+---@type jobrun.Examination
+local function health()
+  if not gpu_count.is_worthwhile() then
+    return "no GPU to ask"
+  end
+  gpu_count.visible()
+  local is_known, faults = process.in_child(gpu_faults, SECONDS_FOR_NVML)
+  if is_known and faults == "" then
+    return "no other process holds them, and none has faults"
+  end
+  return is_known and "not well" or "unknown", faults
 end
 
 ---@type jobrun.Examination
@@ -190,6 +228,7 @@ local EXAMINATIONS = {
   { "NCCL", gpu_library "nccl" },
   { "cuBLAS", gpu_library "cublas" },
   { "NVRTC", gpu_library "nvrtc" },
+  { "GPU health", health },
   { "BLAS", blas },
   { "MPI", mpi },
   { "interfaces", interfaces },

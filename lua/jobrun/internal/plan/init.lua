@@ -40,6 +40,9 @@ local plan = {}
 ---@field identity jobrun.NodeIdentity
 ---@field device "cpu"|"cuda"
 ---@field python string The interpreter. It is code, so each node has its own.
+---@field may_use_gpus boolean
+---@field binds_near_gpus? boolean
+---@field topology? jobrun.Topology Where its binding needs one.
 ---@field earlier? jobrun.Status Of the run that it goes on from.
 ---@field record jobrun.Record Only in a plan that is to be stored, as is the next.
 ---@field is_private boolean

@@ -11,9 +11,11 @@ local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 
 local cpus = lazy "jobrun.internal.platform.cpus"
+local gpu_count = lazy "jobrun.internal.platform.gpu_count"
 local interpreter = lazy "jobrun.internal.plan.interpreter"
 local mpi = lazy "jobrun.internal.platform.mpi"
 local net = lazy "jobrun.internal.c.net"
+local topology = lazy "jobrun.internal.platform.topology"
 
 local placement = {}
 
@@ -186,6 +188,19 @@ local function check_python(run, problems, report)
   end
 end
 
+---@param run jobrun.Run
+---@param report jobrun.SettingProblem
+local function prepare_binding(run, report)
+  run.binds_near_gpus = run.may_use_gpus and gpu_count.is_worthwhile() and gpu_count.visible() > 0
+  if run.binds_near_gpus or run.launch.bind ~= "cores" then
+    local problem
+    run.topology, problem = topology.read()
+    if problem then
+      report("bind", "the ranks are bound without regard to the machine's layout: " .. problem, true)
+    end
+  end
+end
+
 ---@type {node: jobrun.Node, launch: table}?
 local last_settings
 
@@ -234,6 +249,10 @@ function placement.settle(run, request, problems)
   end
   if run.traits.has_collectives then
     run.device = identity.device(launch, own, report)
+  end
+  run.may_use_gpus = run.device == "cuda" or not run.traits.has_collectives and launch.device ~= "cpu"
+  if launch.bind ~= "none" then
+    prepare_binding(run, report)
   end
   if own.size == 1 and launch.stdin >= own.ranks then
     report("stdin", ("there is no rank %d among %s"):format(launch.stdin, text.count(own.ranks, "rank")))

@@ -20,23 +20,47 @@ function gpu_count.is_worthwhile()
   return (system.kind("/dev/nvidiactl") or system.kind("/dev/dxg") or system.kind("/dev/nvgpu")) ~= nil
 end
 
----@type {[1]: integer, [2]: string?}?
+---@alias jobrun.SeenGpu {bus: string, uuid: string} Both as hwloc and NVML write them.
+
+---@type {gpus: jobrun.SeenGpu[], problem: string?, by_name: table<string, jobrun.SeenGpu>}?
 local known
+
+---@return string lines
+local function list_gpus()
+  local gpus, problem = gpu_libraries.devices()
+  local lines = {}
+  for index, gpu in ipairs(gpus or error(problem, 0)) do
+    local uuid = ("%08x-%04x-%04x-%04x-%012x"):format((">I4I2I2I2I6"):unpack(gpu.uuid))
+    lines[index] = ("%s GPU-%s\n"):format(gpu.bus:lower(), uuid)
+  end
+  return table.concat(lines)
+end
 
 ---@return integer count
 ---@return string? problem Why none could be counted.
 function gpu_count.visible()
   if not known then
-    local is_sound, result = process.in_child(function()
-      local gpus, problem = gpu_libraries.devices()
-      if not gpus then
-        error(problem, 0)
-      end
-      return tostring(#gpus)
-    end, PATIENCE_SECONDS)
-    known = is_sound and { math.tointeger(tonumber(result)) } or { 0, result }
+    local is_sound, result = process.in_child(list_gpus, PATIENCE_SECONDS)
+    known = { gpus = {}, problem = not is_sound and result or nil, by_name = {} }
+    for bus, uuid in (is_sound and result or ""):gmatch("(%S+) (%S+)") do
+      table.insert(known.gpus, { bus = bus, uuid = uuid })
+    end
+    for index, name in ipairs(gpu_count.names()) do
+      known.by_name[name] = known.gpus[index]
+    end
   end
-  return known[1], known[2]
+  return #known.gpus, known.problem
+end
+
+---Only once they have been counted. A number past the last starts again at the first.
+---@param name? string As in CUDA_VISIBLE_DEVICES.
+---@return jobrun.SeenGpu?
+function gpu_count.named(name)
+  if not (known and known.gpus[1]) then
+    return nil
+  end
+  local number = math.tointeger(tonumber(name))
+  return known.by_name[name] or number and known.by_name[tostring(number % #known.gpus)]
 end
 
 ---@return string[] names Of the visible ones, as a child's CUDA_VISIBLE_DEVICES must give them.

@@ -44,7 +44,7 @@ function backend.join(launched, ctx)
     local uses_nccl = backend.name("cuda", false, launched.run.launch) == "nccl"
     ctx.device = "cuda:" .. gpu_index(ctx.local_rank, gpu_count.visible(), uses_nccl)
   elseif launched.start.device == "cuda" then
-    ctx.device = gpu(comm, ctx, launched.run.launch)
+    ctx.device = gpu(comm, ctx, launched.run)
   end
   return comm
 end

@@ -34,6 +34,22 @@ function process.describe(launched, rank, defaults)
   return command, environment.of(launched, rank, defaults or {}, variables)
 end
 
+---A program is taken to use the GPU of its local rank.
+---@param launched jobrun.RankLaunch
+---@param rank integer
+---@return string? name As in CUDA_VISIBLE_DEVICES. Nil if it is shown none.
+function process.gpu_name(launched, rank)
+  local chosen, names = select(2, process.describe(launched, rank)).CUDA_VISIBLE_DEVICES, {}
+  local local_rank = layout.local_rank(launched.assignment, rank)
+  if chosen == nil then
+    chosen = os.getenv("CUDA_VISIBLE_DEVICES")
+  end
+  for name in tostring(chosen or local_rank):gmatch("[^,%s]+") do
+    table.insert(names, name)
+  end
+  return names[1] and names[local_rank % #names + 1]
+end
+
 ---Sets its variables, and binds it to its cores.
 ---@param launched jobrun.RankLaunch
 ---@param rank integer
@@ -43,10 +59,12 @@ function process.set_up(launched, rank, defaults)
   local run, assignment = launched.run, launched.assignment
   local command, variables = process.describe(launched, rank, defaults)
   terminal.turn_off_pagers()
-  environment.export(variables)
-  if run.launch.bind == "cores" then
-    binding(rank - assignment.first, assignment.count)
+  if run.launch.bind ~= "none" then
+    binding(run, rank - assignment.first, assignment.count, function(index)
+      return process.gpu_name(launched, assignment.first + index)
+    end)
   end
+  environment.export(variables)
   return command
 end
 

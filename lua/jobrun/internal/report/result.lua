@@ -5,6 +5,7 @@ local failure = lazy "jobrun.internal.report.failure"
 local remarks = lazy "jobrun.internal.report.remarks"
 local signal_name = lazy "jobrun.internal.report.signal_name"
 local teardown = lazy "jobrun.internal.report.teardown"
+local text = lazy "jobrun.internal.base.text"
 
 local results = {}
 
@@ -53,6 +54,18 @@ local function has_remarks(outcome)
 end
 
 ---@param outcome jobrun.Outcome
+---@param result jobrun.Result A failure. It is added to.
+local function add_gpu_fault(outcome, result)
+  for _, done in pairs(outcome.done) do
+    for _, rank in ipairs(done.ranks) do
+      if rank.rank == result.cause.rank and rank.gpu_fault then
+        table.insert(result.lines, "its " .. text.excerpt(rank.gpu_fault, 1000))
+      end
+    end
+  end
+end
+
+---@param outcome jobrun.Outcome
 ---@param finding? jobrun.Finding
 ---@param launch table
 ---@param dir? string Where the logs are.
@@ -63,6 +76,9 @@ function results.of(outcome, finding, launch, dir)
     result = results.stopped_by(finding.signal)
   elseif finding then
     result = failure.describe(finding, outcome.layout, launch)
+  end
+  if result.state == "failed" then
+    add_gpu_fault(outcome, result)
   end
   if dir and result.cause and result.cause.rank then
     result.log = ("%s/rank%d.log"):format(dir, result.cause.rank)

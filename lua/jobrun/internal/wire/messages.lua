@@ -98,6 +98,7 @@ local EXIT_INFO = {
   torch = { maybe = TORCH_FACTS, optional = true },
   python_stack = FRAMES,
   torch_cause = "string?",
+  gpu_fault = "string?",
 }
 
 -- jobrun.LayoutEntry

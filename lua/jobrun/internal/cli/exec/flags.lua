@@ -26,6 +26,7 @@ return {
   ["rdzv-conf"] = { takes = "KEY=VALUE,...", help = "join_timeout, timeout, last_call_timeout and is_host count" },
   ["local-addr"] = { takes = "ADDRESS", help = "as --interface, by its address" },
   ["shutdown-timeout"] = { takes = "SECONDS", help = "as --grace" },
+  ["numa-binding"] = { takes = "node|socket|exclusive|core-complex", help = "as --bind" },
   ["hooks"] = { takes = "FILE", gives_way = true, help = "a Lua file that returns job hooks" },
   ["role"] = { takes = "NAME", help = "ROLE_NAME" },
   ["module"] = { help = "PROGRAM is a Python module; also -m" },
@@ -49,7 +50,6 @@ return {
   ["event-log-handler"] = { takes = "NAME", is_harmless = true },
   ["signals-to-handle"] = { takes = "NAMES", is_harmless = true },
   ["logs-specs"] = { takes = "NAME", is_harmless = true },
-  ["numa-binding"] = { takes = "MODE", is_harmless = true },
   ["use-env"] = { is_harmless = true },
 
   ["duplicate-stdout-filters"] = { takes = "TEXT", instead = "jobrun writes no filtered logs; search the ranks' logs" },

@@ -17,6 +17,7 @@ local identity = lazy "jobrun.internal.plan.identity"
 local load_code = lazy "jobrun.internal.config.load_code"
 local make_sweep = lazy "jobrun.internal.cli.exec.sweep"
 local net = lazy "jobrun.internal.c.net"
+local other_accelerators = lazy "jobrun.internal.platform.other_accelerators"
 local parse = lazy "jobrun.internal.cli.exec.parse"
 local spark = lazy "jobrun.internal.cli.exec.spark"
 local ssh_node = lazy "jobrun.internal.platform.ssh_node"
@@ -112,10 +113,17 @@ local function ranks_of(given, attachment)
   -- Where flags describe the nodes, so does torchrun's default.
   local is_launchers = attachment and not (attachment.is_node and (given.nnodes or not attachment.size))
   local wanted = given["nproc-per-node"] or is_launchers and "auto" or 1
-  if given["nproc-per-node"] == "auto" then
-    return gpu_count.is_worthwhile() and gpu_count.visible() > 0 and "gpu" or "cpu"
+  if given["nproc-per-node"] ~= "auto" then
+    return wanted
   end
-  return wanted
+  local has_gpus = gpu_count.is_worthwhile() and gpu_count.visible() > 0
+  local others = not has_gpus and other_accelerators()
+  if others then
+    local warning = "jobrun: warning: this machine has accelerators of %s, which jobrun can't count, so auto starts one rank for each core; "
+      .. "give --nproc-per-node their number\n"
+    io.stderr:write(warning:format(others))
+  end
+  return has_gpus and "gpu" or "cpu"
 end
 
 ---@param given table<string, string>
@@ -163,6 +171,7 @@ local function describe(line, request)
   end
   local launch = {
     print = "all",
+    bind = given["numa-binding"],
     attach = given.standalone and "never",
     ranks_per_node = ranks_of(given, attachment),
     nodes = nodes,
