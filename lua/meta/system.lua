@@ -29,6 +29,7 @@
 ---@field host fun(): string
 ---@field processor fun(): string As `uname -m` prints it.
 ---@field change_folder fun(path: string): boolean?, string?, integer?
+---@field umask fun(new?: integer): integer The one before.
 ---@field pid fun(): integer
 ---@field clock fun(): number Monotonic seconds.
 ---@field time fun(): number Seconds since 1970.

@@ -274,6 +274,15 @@ static int system_change_folder(lua_State *L)
     return luaL_fileresult(L, chdir(jr_check_c_string(L, 1)) == 0, NULL);
 }
 
+static int system_umask(lua_State *L)
+{
+    mode_t before = umask((mode_t)luaL_optinteger(L, 1, 0777));
+    if (lua_isnoneornil(L, 1))
+        umask(before);
+    lua_pushinteger(L, before);
+    return 1;
+}
+
 static int system_pid(lua_State *L)
 {
     lua_pushinteger(L, getpid());
@@ -377,6 +386,7 @@ int jr_open_system(lua_State *L)
         {"host", system_host},
         {"processor", system_processor},
         {"change_folder", system_change_folder},
+        {"umask", system_umask},
         {"pid", system_pid},
         {"clock", system_clock},
         {"time", system_time},

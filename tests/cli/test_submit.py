@@ -1,9 +1,10 @@
 """`jobrun submit` deletes nothing once a job may exist."""
 
+import json
 import shutil
 
 import pytest
-from harness import needs_slurm
+from harness import needs_slurm, wait_until
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -109,3 +110,25 @@ def test_a_sweep_past_slurms_array_size_is_several_arrays_and_what_fails_can_be_
     slurm.wait()
     assert [jobrun.status(jobrun.dir / f"{n}-n={n}")["attempts"] for n in (1, 2, 3, 4)] == [1, 1, 1, 2]
     assert "has succeeded" in jobrun("submit", jobrun.dir, status=2).err
+
+
+@needs_slurm
+def test_a_run_that_slurm_has_requeued_is_not_queued_twice(jobrun, slurm):
+    jobrun.wrapper = slurm.wrapper(jobrun)
+    job = jobrun.job('print "ready"; ctx:sleep(ctx.resumed and 0 or 1000)')
+    number = job_number(jobrun("submit", "--dir", jobrun.dir, job))
+    jobrun.wait_for_logs(1)
+    slurm.ask("scontrol", "requeuehold", number)
+    wait_until(lambda: jobrun.status()["state"] == "stopped")
+    assert "in Slurm's queue" in jobrun("submit", jobrun.dir, status=2).err
+    assert "will start it again" in jobrun("resume", jobrun.dir).err
+    slurm.ask("scancel", number)
+    slurm.wait()
+
+
+def test_a_run_that_would_be_queued_at_another_size_is_warned_of(jobrun):
+    jobrun.run("cpu", jobrun.job(""))
+    status = {**jobrun.status(), "world_size": 4}
+    (jobrun.dir / "status.json").write_text(json.dumps(status))
+    assert "the run had 4 ranks" in jobrun("submit", "--dry-run", jobrun.dir).err
+    assert "warning" not in jobrun("submit", "--dry-run", jobrun.dir, "--nodes", 2, "-n", 2).err

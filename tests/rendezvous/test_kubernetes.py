@@ -1,5 +1,7 @@
 """jobrun with the variables, names and files that a pod has."""
 
+import os
+
 import pytest
 import yaml
 from cluster import FACTS, facts, free_port
@@ -120,3 +122,24 @@ def test_a_restarted_pod_resumes_a_program(jobrun, env, flags, resumes):
 
 def test_the_pods_of_an_indexed_job_of_one_node_stay_apart(jobrun):
     assert jobrun(jobrun.job("print(ctx.launcher)"), env={"JOB_COMPLETION_INDEX": "3"}).out == "jobrun\n"
+
+
+def test_no_pod_resumes_the_run_of_another_index(jobrun):
+    job = jobrun.job("print(ctx.opt.shard); assert(ctx.resumed)", 'shard = "${env:JOB_COMPLETION_INDEX}"')
+    for index, status in ("0", 1), ("1", 1), ("0", 0):
+        env = {**POD, "JOBRUN_JOB_ID": "u", "JOB_COMPLETION_INDEX": index}
+        assert jobrun(job, env=env, status=status).out == index + "\n"
+
+
+def test_a_pod_that_is_only_guessed_to_be_restarted_says_so_unless_a_person_types(jobrun):
+    words = ["-q", "--dir", "out", jobrun.job("assert(ctx.resumed)")]
+    jobrun(*words, env=POD, status=1)
+    ours, theirs = os.openpty()
+    with open(ours), open(theirs) as terminal:
+        assert "already holds a run" in jobrun(*words, env=POD, stdin=terminal, status=2).err
+    assert "whatever the config says now" in jobrun(*words, env=POD).err
+
+
+@pytest.mark.parametrize("flag", ["--standalone", "--nnodes=1"])
+def test_a_pod_can_be_asked_to_run_alone(jobrun, flag):
+    jobrun("exec", flag, "true", env=operator_variables("PyTorchJob", 1, "127.0.0.1", free_port()))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -221,3 +222,39 @@ def test_the_doctor_checks_each_host_and_the_links_between_them(jobrun, hosts):
     assert "is right" in second and "h0 at 192.0.2.1 and h2 at 192.0.2.3" in second and "PROBLEM" not in second
     assert "it can't reach h0" in third and "Could not resolve" in unknown
     assert verdict == "3 problems on 4 hosts\n"
+
+
+@pytest.mark.parametrize(
+    "words, size",
+    [
+        (["--nnodes=2", "--master-addr=h1"], "2"),
+        (["--nnodes=1:2", "--rdzv-backend=c10d", "--rdzv-endpoint=h1:29400"], "2"),
+        (["--master-addr=localhost"], "2"),
+        (["--standalone"], "1"),
+    ],
+)
+def test_torchruns_address_flags_give_way_to_the_first_host(jobrun, hosts, words, size):
+    jobrun("exec", *flags(jobrun, hosts), *words, "sh", "-c", "echo $WORLD_SIZE $MASTER_ADDR")
+    assert jobrun.log(int(size) - 1).split() == [size, "192.0.2.1" if size == "2" else "127.0.0.1"]
+
+
+def test_the_advice_after_a_stop_works_without_a_shared_disk_and_without_the_spare(jobrun, hosts):
+    (jobrun.folder / "runs").mkdir()
+    for name in hosts.names:
+        hosts.run_on(name, "mount", "-t", "tmpfs", "none", jobrun.folder / "runs")
+    jobrun.dir = jobrun.folder / "runs/a"
+    job = jobrun.job("print(ctx.resumed); ctx:sleep(ctx.resumed and 0 or 1000)")
+    front = jobrun.start(*flags(jobrun, hosts, "h0,h1,h2"), "--nodes", "2:2", job)
+    assert front.stdout.readline() == "false\n"
+    front.terminate()
+    advice = shlex.split(jobrun.finish(front, 143).err.split("to go on: jobrun")[1])
+    result = jobrun(*advice, "--last-call", 0)
+    assert result.out == "true\n"
+
+
+def test_a_resume_has_the_variables_of_its_hooks_the_umask_and_the_last_list_of_hosts(jobrun, hosts):
+    jobrun.env["MY_DATA"] = "here"
+    job = jobrun.job('print(os.getenv "MY_DATA", io.popen("hostname; umask"):read "a")')
+    jobrun("--dir", jobrun.dir, "--ssh", hosts.ssh, "--hostfile", jobrun.write("machines", "h0"), job)
+    for words in ["--hosts", "h2"], []:
+        assert jobrun("resume", jobrun.dir, *words, umask=0o077).out.split() == ["here", "h2", "0077"]

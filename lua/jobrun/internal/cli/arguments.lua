@@ -225,7 +225,8 @@ end
 function arguments.invocation(words)
   local in_slurm = os.getenv("SLURM_JOB_ID")
   if in_slurm or os.getenv("KUBERNETES_SERVICE_HOST") then
-    local key = not in_slurm and os.getenv("JOBRUN_JOB_ID") or ""
+    -- An indexed Job's pods may be jobs of their own. Where they are one, only the first looks for its run.
+    local key = in_slurm and "" or ("%s %s"):format(os.getenv("JOBRUN_JOB_ID"), os.getenv("JOB_COMPLETION_INDEX"))
     return ("%016x"):format((">i8"):unpack(net.sign(key, table.concat(words, "\0"))))
   end
   return nil

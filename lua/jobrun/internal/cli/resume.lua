@@ -6,6 +6,7 @@ local front = lazy "jobrun.internal.supervisor.front"
 local hosts = lazy "jobrun.internal.ssh.hosts"
 local liveness = lazy "jobrun.internal.rundir.liveness"
 local resumption = lazy "jobrun.internal.plan.resumption"
+local status_file = lazy "jobrun.internal.rundir.status_file"
 local sweep_resumption = lazy "jobrun.internal.plan.sweep_resumption"
 local text = lazy "jobrun.internal.base.text"
 local user_error = lazy "jobrun.internal.base.user_error"
@@ -15,12 +16,20 @@ local user_error = lazy "jobrun.internal.base.user_error"
 ---@param left jobrun.SweepEntry[]
 local function check_is_not_queued(sweep, left)
   for _, entry in ipairs(left) do
-    if entry.status and entry.status.state == "submitted" and liveness.is_queued(entry.status) then
+    if entry.status and liveness.is_queued(entry.status) then
       user_error.raise(
         "Slurm still has the sweep in %s in its queue; wait for it, or end it with scancel",
         sweep.folder
       )
     end
+  end
+end
+
+---@param dir string
+local function warn_if_queued(dir)
+  local status = not os.getenv("SLURM_JOB_ID") and user_error.catch(status_file.read, dir)
+  if status and status.state ~= "running" and liveness.is_queued(status) then
+    io.stderr:write "jobrun: warning: Slurm still has this run in its queue, and will start it again; end that with scancel\n"
   end
 end
 
@@ -39,7 +48,7 @@ local function resume_sweep(request, sweep, left)
   end
   check_is_not_queued(sweep, left)
   return front.launch(request, function()
-    return hosts.dispatch_for_stored(request, left[1].dir, left[1].stored)
+    return hosts.dispatch_for_stored(request, left[1].dir, left[1].stored, left[1].origin)
       or sweep_resumption.plan(request, sweep, left)
   end)
 end
@@ -61,6 +70,7 @@ return function(words)
   if sweep then
     return resume_sweep(request, sweep, assert(left))
   end
+  warn_if_queued(request.config)
   return front.launch(request, function()
     return hosts.dispatch_for_stored(request, request.config) or { resumption.plan(request, request.config) }
   end)

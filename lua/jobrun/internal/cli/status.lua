@@ -98,7 +98,7 @@ local function one_run(dir, flags)
       cell(status.host)
     ),
   }
-  if status.state == "died" and status.queued then
+  if status.was_dropped then
     lines[3] =
       "Slurm no longer has its job, which never started jobrun; see any slurm-*.out, and queue it again with `jobrun submit`"
   elseif status.state == "died" then

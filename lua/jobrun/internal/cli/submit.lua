@@ -16,8 +16,22 @@ local sweep_resumption = lazy "jobrun.internal.plan.sweep_resumption"
 ---@param status? jobrun.Status
 ---@return boolean
 local function is_under_way(status)
-  return status ~= nil
-    and (status.state == "running" or status.state == "submitted" and liveness.is_queued(status) == true)
+  return status ~= nil and (status.state == "running" or liveness.is_queued(status) == true)
+end
+
+---A launcher or hosts may have given it a size that its description doesn't ask for.
+---@param run jobrun.Run
+---@return jobrun.Run run
+local function with_size_checked(run)
+  local launch, earlier = run.tree.fields.launch.fields, assert(run.earlier)
+  local nodes, ranks = launch.nodes.value, launch.ranks_per_node.value
+  local is_same = math.type(nodes) and (math.type(ranks) and ranks or 1) * nodes == earlier.world_size
+  if earlier.world_size and not (earlier.queued or is_same) then
+    local warning = "jobrun: warning: the run had %s ranks, and is queued with nodes=%s and ranks_per_node=%s; "
+      .. "--nodes, -n and --slurm change that\n"
+    io.stderr:write(warning:format(earlier.world_size, nodes, ranks))
+  end
+  return run
 end
 
 ---@param request jobrun.Request For the folder of a run or a sweep.
@@ -33,7 +47,7 @@ local function plan_again(request)
   if not sweep and is_under_way((user_error.catch(liveness.status_of, dir))) then
     user_error.raise("%s is running, or in Slurm's queue; wait for it, or end it with scancel", dir)
   elseif not sweep then
-    return { resumption.plan(request, dir) }
+    return { with_size_checked(resumption.plan(request, dir)) }
   end
   for _, entry in ipairs(assert(left)) do
     idle[#idle + 1] = not is_under_way(entry.status) and entry or nil

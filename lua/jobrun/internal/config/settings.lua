@@ -221,8 +221,8 @@ local function check_ssh(node, option)
     return check_command(node, option)
   end
   local words = text.split_words(node.value)
-  if not words then
-    return mismatch("words with their quotes closed", node)
+  if not (words and words[1]) then
+    return mismatch("a command such as 'ssh -F my.config', with its quotes closed", node)
   end
   for index, word in ipairs(words) do
     words[index] = tree.literal(word, node)

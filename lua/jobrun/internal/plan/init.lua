@@ -163,6 +163,19 @@ local function check_dialect_kept(job, resolved)
   end
 end
 
+---The later layer's counts. Stored, both would be of one layer.
+---@param resolved jobrun.Node
+---@return jobrun.Node
+local function with_one_list_of_hosts(resolved)
+  local hosts, file = keypath.get(resolved, "launch.hosts"), keypath.get(resolved, "launch.hostfile")
+  if not (hosts and file) or tree.is_absent(hosts) or tree.is_absent(file) then
+    return resolved
+  end
+  local settled, loser = tree.copy(resolved), tree.layer(hosts) < tree.layer(file) and "hosts" or "hostfile"
+  settled.fields.launch = tree.without(resolved.fields.launch, { [loser] = true })
+  return settled
+end
+
 ---@param whole jobrun.Description
 ---@param combination jobrun.Override[]
 ---@param naming jobrun.Naming
@@ -222,6 +235,7 @@ local function plan_run(whole, combination, naming)
   if job.dialect then
     resolved = hydra_keys.with_fallback_seed(resolved, job.drawn_seed)
   end
+  resolved = with_one_list_of_hosts(resolved)
   local outlasts_losses
   resolved, outlasts_losses = elastic.settle_restarts(resolved)
   ---@type table

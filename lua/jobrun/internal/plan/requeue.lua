@@ -15,6 +15,8 @@ local sweep_resumption = lazy "jobrun.internal.plan.sweep_resumption"
 
 local requeue = {}
 
+local STDIN = 0
+
 -- What `exec` makes of the flags that place its nodes.
 local EXECS_SETTINGS = { "nodes", "ranks_per_node", "rendezvous", "interface", "id", "env" }
 
@@ -38,7 +40,7 @@ local function is_this_pods(earlier, given)
   local folder = fs.absolute(earlier.status.number and fs.split(earlier.dir) or earlier.dir)
   return os.getenv("JOBRUN_JOB_ID") ~= nil
     or is_batch and earlier.status.host == system.host()
-    or given ~= nil and fs.absolute(given) == folder
+    or given ~= nil and fs.absolute(given) == folder and not system.terminal_width(STDIN)
 end
 
 ---@param job jobrun.Description
@@ -141,6 +143,15 @@ local function plan_beside(job, found, folder)
   return runs
 end
 
+---@param dir string
+local function warn_if_guessed(dir)
+  if not (os.getenv("SLURM_JOB_ID") or os.getenv("JOBRUN_JOB_ID")) then
+    local warning = "jobrun: warning: this pod seems to have been restarted, so %s goes on with its stored description, "
+      .. "whatever the config says now; to start anew, give another --dir or JOBRUN_JOB_ID\n"
+    io.stderr:write(warning:format(dir))
+  end
+end
+
 ---The stored values hold, such as the seed that was drawn.
 ---@param job jobrun.Description Its request gets the sweep, if one goes on.
 ---@return jobrun.Run[]? runs Nil if the command is new.
@@ -152,8 +163,11 @@ function requeue.plan(job)
   local found = find_earlier(job)
   local latest = found[#found]
   if latest and not latest.status.number then
-    local goes_on = in_slurm or latest.status.state ~= "succeeded"
-    return goes_on and { resumption.plan(with_only_flags(request), latest.dir) } or nil
+    if not in_slurm and latest.status.state == "succeeded" then
+      return nil
+    end
+    warn_if_guessed(latest.dir)
+    return { resumption.plan(with_only_flags(request), latest.dir) }
   end
   -- No run of a sweep need have begun.
   local folder = latest and fs.absolute((fs.split(latest.dir))) or select(2, place_of(job))
@@ -162,6 +176,7 @@ function requeue.plan(job)
   end
   local sweep, left = stored_sweep_in(request, fs.absolute(folder))
   if sweep and left[1] then
+    warn_if_guessed(folder)
     request.sweep = sweep
     return sweep_resumption.plan(with_only_flags(request), sweep, left)
   elseif latest and in_slurm then

@@ -10,6 +10,7 @@ local modules = require "jobrun.internal.config.modules"
 local plan = require "jobrun.internal.plan"
 local record = require "jobrun.internal.plan.record"
 local rework = require "jobrun.internal.plan.rework"
+local ssh_node = require "jobrun.internal.platform.ssh_node"
 local status_file = require "jobrun.internal.rundir.status_file"
 local stored_description = require "jobrun.internal.rundir.stored_description"
 local text = require "jobrun.internal.base.text"
@@ -27,7 +28,7 @@ local function warn(format, ...)
   io.stderr:write("jobrun: warning: ", format:format(...), "\n")
 end
 
----@param status jobrun.Status
+---@param status jobrun.Origin
 ---@param choices jobrun.Override[]
 ---@return jobrun.Node? files The config and its bases as they are today, if it is still there.
 ---@return jobrun.Composition? composition
@@ -49,6 +50,7 @@ local function read_files(status, choices)
   end
   return description.read_files_again(status.config, extends, choices)
 end
+resumption.read_files = read_files
 
 ---@param request jobrun.Request It loses the overrides that repeat the run's choices.
 ---@param status jobrun.Status
@@ -222,6 +224,9 @@ function resumption.plan(request, dir)
         hint = "; on a node that is new to the run, give the command that started it"
       end
     end
+    if ssh_node.place and ssh_node.place.index > 0 and not fs.kind(dir) then
+      hint = "; this host is new to the run, so copy that folder to it from node 0"
+    end
     user_error.raise("%s is no run directory: it has no readable status.json%s", dir, hint)
   elseif fault == "damaged" then
     warn("%s/status.json is damaged; the run goes on from its config.yaml", dir)
@@ -263,7 +268,19 @@ function resumption.command_for(run, dir)
   elseif run.identity.launcher == "slurm" and run.identity.size > 1 then
     command = "srun jobrun resume "
   end
-  return command .. text.shell_word(dir)
+  command = command .. text.shell_word(dir)
+  -- The machine where it is typed may not have the run directory.
+  for _, key in ipairs(ssh_node.place and { "hosts", "hostfile", "ssh" } or {}) do
+    local value, words = run.launch[key], {}
+    for index, word in ipairs(type(value) == "table" and value or {}) do
+      words[index] = text.shell_word(word)
+    end
+    command = command
+      .. (
+        value and (" launch.%s=%s"):format(key, text.shell_word(words[1] and table.concat(words, " ") or value)) or ""
+      )
+  end
+  return command
 end
 
 -- The supervisors have met, and the code is loaded.

@@ -120,7 +120,7 @@ return function(run)
   if run.identity.attachment then
     return under_launcher(run.identity.attachment, launch)
   elseif ssh_node.place then
-    return by_ssh(launch.rendezvous and from_setting(launch.rendezvous), launch.interface)
+    return by_ssh(launch)
   elseif launch.rendezvous then
     return from_setting(launch.rendezvous)
   elseif run.identity.master then

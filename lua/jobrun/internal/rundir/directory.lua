@@ -164,6 +164,8 @@ local function occupy(run, request, locks)
       status.started = earlier.started
     end
     keep_replaced_args(status, earlier)
+    -- Slurm may put the job back in its queue.
+    status.queued = earlier.queued
     status.source, status.earlier_sources = earlier.source, earlier.earlier_sources
   end
   return { status = status, locks = locks, is_private = is_private }

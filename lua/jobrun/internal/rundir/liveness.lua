@@ -99,11 +99,13 @@ function liveness.has_died(dir, status)
   return beat ~= nil and silence > lease.BEATS * beat, silence
 end
 
----@param status jobrun.Status It says "submitted".
+---@param status jobrun.Status
 ---@return boolean? is_queued Nil if Slurm can't be asked.
 function liveness.is_queued(status)
   local queued, dir = status.queued, tostring(status.dir)
-  if type(queued) ~= "table" then
+  if type(queued) ~= "table" and status.state ~= "submitted" then
+    return false
+  elseif type(queued) ~= "table" then
     queued = { script = (status.number and fs.split(dir) or dir) .. "/job.sbatch", task = status.number }
   end
   return slurm_queue.has(queued)
@@ -122,7 +124,7 @@ function liveness.status_of(dir)
     -- Read again: its job may have come and gone in between.
     status = status_file.read(dir) or status
     if status.state == "submitted" then
-      status.state, status.queued = "died", status.queued or {}
+      status.state, status.was_dropped = "died", true
     end
   end
   if not status or status.state ~= "running" then

@@ -58,7 +58,8 @@ local EXACT_KEYS = { "config", "extends", "cwd", "args", "earlier_args", "dir", 
 ---@field socket? string Where a live run answers.
 ---@field heartbeat? number Seconds from one touch of the file to the next.
 ---@field slurm_restarts? integer
----@field queued? jobrun.Queued While it is submitted.
+---@field was_dropped? boolean It has died in Slurm's queue. This is never stored.
+---@field queued? jobrun.Queued Of its last submission.
 ---@field dir string
 ---@field seed integer
 ---@field world_size? integer

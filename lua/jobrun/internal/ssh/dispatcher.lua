@@ -90,16 +90,20 @@ function Dispatcher:attend_to_leader(first)
   end
 end
 
----A host has not even joined.
+---In a task. A host has not even joined.
 ---@param failed jobrun.SshSession
 function Dispatcher:do_without(failed)
   local ending = assert(failed.ending)
+  local first = self.sessions[1]
+  loop.wait_until(function()
+    return not self.target.is_partial or first.told.planned or self.code
+  end)
   if not self:is_news(failed) then
     return
   end
   self.absent = self.absent + 1
   local line = ending.problem and ("%s: %s"):format(failed.host, ending.problem)
-  if #self.target.hosts - self.absent >= self.target.least and not self.code then
+  if #self.target.hosts - self.absent >= ((first.told.planned or {}).least or self.target.least) and not self.code then
     return log.warn("%s; the job goes on without it", line or failed.host .. " has not joined")
   end
   log.say({ line }, "bad")

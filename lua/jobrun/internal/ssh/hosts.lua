@@ -4,6 +4,7 @@ local ssh_node = require "jobrun.internal.platform.ssh_node"
 
 local description = lazy "jobrun.internal.config.description"
 local dispatcher = lazy "jobrun.internal.ssh.dispatcher"
+local resumption = lazy "jobrun.internal.plan.resumption"
 local stored_description = lazy "jobrun.internal.rundir.stored_description"
 local target = lazy "jobrun.internal.ssh.target"
 local tree = lazy "jobrun.internal.data.tree"
@@ -28,10 +29,9 @@ local function may_name_hosts(root, overrides)
   return launch ~= nil and (not launch.fields or (launch.fields.hosts or launch.fields.hostfile) ~= nil)
 end
 
----@param job jobrun.Description
+---@param found? jobrun.SshTarget|false
 ---@return (fun(): integer)? dispatch As in jobrun.Plan.
-function hosts.dispatch_for(job)
-  local found = not ssh_node.place and may_name_hosts(job.merged, job.overrides) and target.of(job)
+local function dispatch_to(found)
   if not found then
     return nil
   end
@@ -40,25 +40,39 @@ function hosts.dispatch_for(job)
   end
 end
 
+---@param job jobrun.Description
+---@return (fun(): integer)? dispatch
+function hosts.dispatch_for(job)
+  return dispatch_to(not ssh_node.place and may_name_hosts(job.merged, job.overrides) and target.of(job))
+end
+
 ---The run may be only on its hosts' disks; if it is damaged, they say so.
 ---@param request jobrun.Request Of a resume.
 ---@param dir string
----@param unstarted? jobrun.StoredRun What a sweep's file has of it.
+---@param unstarted? jobrun.StoredRun With the next, what a sweep's file has of it.
+---@param origin? jobrun.Origin
 ---@return (fun(): integer)? dispatch
-function hosts.dispatch_for_stored(request, dir, unstarted)
+function hosts.dispatch_for_stored(request, dir, unstarted, origin)
   if ssh_node.place then
     return nil
   end
   local source = { name = dir, layer = 1 }
   local root = user_error.catch(stored_description.read, dir)
     or unstarted and user_error.catch(yaml_reader.read, unstarted.config_yaml, source, function() end)
-  if not (root and root.keys) then
+  local is_partial = not (root and root.keys)
+  if is_partial then
     root = tree.map { source = source }
   end
   if not may_name_hosts(root, request.overrides) then
     return nil
   end
-  return hosts.dispatch_for(description.read(setmetatable({ root = root }, { __index = request })))
+  local status = user_error.catch(resumption.find_status, dir) or origin
+  local files = status and user_error.catch(resumption.read_files, status, {})
+  local found = target.of(description.read(setmetatable({ root = root }, { __index = request })), files)
+  if found then
+    found.is_partial = is_partial
+  end
+  return dispatch_to(found)
 end
 
 return hosts

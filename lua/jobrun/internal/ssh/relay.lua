@@ -206,6 +206,7 @@ local function become_job(fd, run_command)
     ssh_node.tell { kind = "refusal", reason = message:format(text.excerpt(start.folder, 1000), reason) }
     return BAD_INPUT
   end
+  system.umask(start.umask)
   system.setenv("PWD", start.folder)
   for _, variable in ipairs(start.variables) do
     system.setenv(variable.name, variable.value)

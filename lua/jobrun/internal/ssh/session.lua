@@ -70,6 +70,7 @@ function Session:start_message()
     variables = target.variables,
     index = self.index,
     slots = slots,
+    umask = system.umask(),
     heartbeat_timeout = target.heartbeat_timeout,
   }
 end

@@ -13,6 +13,7 @@ local target = {}
 ---@class jobrun.SshTarget
 ---@field hosts jobrun.Host[] The first is node 0.
 ---@field least integer How many of them the job needs.
+---@field is_partial? boolean The description is only on the hosts, and may need fewer.
 ---@field command string[] ssh.
 ---@field words string[] For jobrun on each host.
 ---@field variables {name: string, value: string}[]
@@ -109,8 +110,9 @@ local function own_words()
 end
 
 ---@param job jobrun.Description
+---@param files? jobrun.Node For a resume: those that its hooks come from.
 ---@return jobrun.SshTarget? target Nil if the job is for this machine, or for the launcher that has started it.
-function target.of(job)
+function target.of(job, files)
   local given, problems, config = read_settings(job), job.problems, job.request.config
   if not next(given) then
     return nil
@@ -134,7 +136,7 @@ function target.of(job)
   for index, word in ipairs(given.ssh and given.ssh.items or {}) do
     found.command[index] = fs.expand_home(word.value)
   end
-  found.variables = variables.for_job(job.merged, found.words)
+  found.variables = variables.for_job({ job.merged, files }, found.words)
   return found
 end
 

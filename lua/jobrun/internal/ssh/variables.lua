@@ -4,7 +4,7 @@ local system = require "jobrun.internal.c.system"
 
 local variables = {}
 
-local NAMES = "PATH LD_LIBRARY_PATH LD_PRELOAD VIRTUAL_ENV LANG TZ NO_COLOR"
+local NAMES = "PATH LD_LIBRARY_PATH LD_PRELOAD VIRTUAL_ENV LANG TZ NO_COLOR SLURM_JOB_ID SLURM_RESTART_COUNT"
 local PREFIXES = "JOBRUN_ LUA_ PYTHON CONDA_ TORCH PYTORCH PET_ TRITON_ CUDA CUBLAS_ CUDNN_ NCCL_ GLOO_ UCX_ FI_ OMP_ MKL_ "
   .. "OPENBLAS_ HF_ TRANSFORMERS_ WANDB_ LC_"
 local MENTIONS = { "[{.]env:%s*([%w_]+)", "getenv[%s(]*['\"]([%w_]+)" }
@@ -45,15 +45,17 @@ local function has_known_prefix(name)
   return false
 end
 
----@param root jobrun.Node The job's files.
+---@param roots jobrun.Node[] The job's files.
 ---@param words string[] Its command line.
 ---@return {name: string, value: string}[] variables With a token.
-function variables.for_job(root, words)
+function variables.for_job(roots, words)
   local names, own, passed = {}, system.environment(), {}
   for name in NAMES:gmatch("%S+") do
     names[name] = true
   end
-  add_from_files(root, names, {})
+  for _, root in ipairs(roots) do
+    add_from_files(root, names, {})
+  end
   add_mentioned(table.concat(words, " "), names)
   if (own.JOBRUN_TOKEN or "") == "" then
     own.JOBRUN_TOKEN = secret.draw()

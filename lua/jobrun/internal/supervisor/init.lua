@@ -172,7 +172,7 @@ local function supervise(request, make_plan)
     return { code = loop.run(planned) }
   end
   local runs = final_plan(request, planned)
-  ssh_node.tell { kind = "planned", takes_returns = runs[1].may_restart }
+  ssh_node.tell { kind = "planned", takes_returns = runs[1].may_restart, least = runs[1].identity.least }
   local sharing
   if #runs[1].combination > 0 then
     sharing = sweep.plan_sharing(runs)

@@ -265,6 +265,7 @@ messages.readers = {
       index = "rank",
       slots = { list = "rank" },
       heartbeat_timeout = "number",
+      umask = "integer",
     },
     go = { records = { list = "string" } },
     signal = { number = "byte" },
@@ -274,7 +275,7 @@ messages.readers = {
   -- And back. The first six are from the job there, through its relay.
   dispatcher = {
     refusal = { reason = "string" },
-    planned = { takes_returns = "boolean" },
+    planned = { takes_returns = "boolean", least = "rank?" },
     listens = { record = "string" },
     joined = {},
     dismissed = {},

@@ -161,12 +161,10 @@ local function describe(line, request)
   if not (given.standalone or table.concat(line.own, " "):find("--attach=never", 1, true)) then
     attachment = identity.attachment(request.parent)
   end
-  if not given.standalone then
-    nodes = nodes_of(given.nnodes)
-  end
+  nodes = given.standalone and 1 or nodes_of(given.nnodes)
   if nodes and nodes ~= 1 then
     rendezvous = rendezvous_of(given, (attachment or ssh_node.place) ~= nil)
-  elseif not attachment then
+  elseif not (attachment or ssh_node.place) then
     master_address = given["master-addr"]
   end
   local launch = {

@@ -78,7 +78,7 @@ end
 
 ---@param line jobrun.ExecLine
 local function read_variables(line)
-  for _, name in ipairs { "node-rank", "max-restarts", table.unpack(text.sorted_keys(FLAGS)) } do
+  for _, name in ipairs { "max-restarts", table.unpack(text.sorted_keys(FLAGS)) } do
     local value, flag = os.getenv("PET_" .. name:upper():gsub("%-", "_")), assert(flag_named(name))
     if value and value ~= "" and (flag.takes or value ~= "0") then
       set(line, name, flag.takes and value or nil)
@@ -172,8 +172,11 @@ end
 return function(words)
   local completed = with_default_program(words)
   local line = completed and user_error.catch(parse, words)
-  if line and line.program then
-    return line
+  line = line and line.program and line or parse(completed or words)
+  -- A pod's number is nothing to a job that is asked to run alone. A flag comes later, and so replaces it.
+  local node_rank = os.getenv("PET_NODE_RANK") or ""
+  if node_rank ~= "" and not (line.given.standalone or line.given.nnodes == "1") then
+    table.insert(line.own, 1, "--node-rank=" .. node_rank)
   end
-  return parse(completed or words)
+  return line
 end

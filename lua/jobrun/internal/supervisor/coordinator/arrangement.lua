@@ -93,7 +93,7 @@ return function(membership, shape, policy)
   elseif told and told ~= world_size and not shape.least then
     local problem = "${run:world_size} gave %d, and the nodes have %d ranks; start as many on each"
     return nil, problem:format(told, world_size)
-  elseif launch.stdin >= world_size then
+  elseif launch.stdin >= world_size and not shape.least then
     return nil, ("launch.stdin is %d, and there are %d ranks"):format(launch.stdin, world_size)
   elseif policy.has_collectives and domain_sizes[1] and #entries[1].ports == 0 then
     return nil, "the launcher puts the ranks on one node, but they can't share memory; give --rendezvous"
