@@ -1,6 +1,7 @@
 """How the nodes and ranks of `jobrun exec` find each other."""
 
 import socket
+import time
 
 import pytest
 from cluster import free_port
@@ -38,6 +39,15 @@ def test_with_c10d_nodes_get_their_ranks_as_they_arrive(jobrun):
     assert [(dump["GROUP_RANK"], dump["LOCAL_RANK"]) for dump in dumps(jobrun, 6)] == [
         (str(rank // 2), str(rank % 2)) for rank in range(6)
     ]
+
+
+def test_a_node_that_is_not_the_host_leaves_the_port_to_the_one_that_is(jobrun):
+    flags = ["exec", "--nnodes=2", "--rdzv-backend=c10d", f"--rdzv-endpoint=localhost:{free_port()}"]
+    program = ["sh", "-c", "echo $GROUP_RANK"]
+    early = jobrun.start(*flags, "--rdzv-conf=is_host=0", *program)
+    time.sleep(0.5)
+    assert jobrun(*flags, "--rdzv-conf=is_host=1", *program).out == "[rank 0] 0\n"
+    assert jobrun.finish(early).out == "[rank 1] 1\n"
 
 
 @needs_torch

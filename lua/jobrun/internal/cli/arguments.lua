@@ -36,6 +36,7 @@ local FIRST_LAYER = limits.files + 2
 ---@field is_exec? boolean The next three are from torchrun's flags.
 ---@field adjust_output? jobrun.OutputAdjustment
 ---@field leaves_node_rank_open? boolean
+---@field never_leads? boolean Although it is left open.
 ---@field master_port? integer For a job on one node.
 ---@field help? boolean
 ---@field version? boolean

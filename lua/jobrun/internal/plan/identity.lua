@@ -17,6 +17,7 @@ local identity = {}
 ---@class jobrun.NodeIdentity
 ---@field launcher string
 ---@field index integer Among the job's supervisors, from 0; -1 if the leader is to choose it.
+---@field never_leads? boolean
 ---@field size integer How many supervisors there are; in an elastic job, how many run ranks at most.
 ---@field least? integer How many must. Only an elastic job has this.
 ---@field started? integer How many of its supervisors were started together, if that is known.

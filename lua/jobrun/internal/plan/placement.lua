@@ -242,7 +242,7 @@ function placement.settle(run, request, problems)
   run.launch, run.identity, run.device = launch, own, "cpu"
   run.may_restart = launch.max_restarts > 0 or (run.hooks.job or {}).on_failure ~= nil or own.least ~= nil
   if request.leaves_node_rank_open and own.size > 1 and not (own.attachment or ssh_node.place) then
-    own.index = -1
+    own.index, own.never_leads = -1, request.never_leads
   end
   if own.size == 1 then
     run.master_port = request.master_port

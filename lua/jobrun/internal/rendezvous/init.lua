@@ -43,6 +43,7 @@ local SECONDS_TO_WAIT_QUIETLY, SECONDS_BETWEEN_LOOKS = 2, 0.25
 ---@field cause string For the end of a message about waiting: why this process expects others.
 ---@field waiting_since? number If it has waited for the leader already.
 ---@field private interface? string
+---@field private never_leads? boolean
 ---@field private join_timeout number
 ---@field private closers fun()[]
 local Rendezvous = {}
@@ -110,7 +111,7 @@ end
 ---@package
 function Rendezvous:try_to_lead()
   local way, index = self.way, self.hello.index
-  if index > 0 then
+  if index > 0 or self.never_leads then
     return
   elseif index == -1 then
     self:wait_for_name()
@@ -208,6 +209,7 @@ function rendezvous.new(run)
   }
   local self = { way = way, where = way.where, hello = hello, token = token, children = {}, closers = {} }
   self.interface, self.join_timeout = run.launch.interface, run.launch.join_timeout
+  self.never_leads = own.never_leads
   self.cause = own.variables and ("; that follows from %s, which --attach never ignores"):format(own.variables) or ""
   return setmetatable(self, Rendezvous)
 end

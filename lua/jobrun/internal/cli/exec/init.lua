@@ -25,6 +25,18 @@ local front = lazy "jobrun.internal.supervisor.front"
 local tree = lazy "jobrun.internal.data.tree"
 
 local DEFAULT_PORTS = { static = 29500, c10d = 29400, spark = 30001 }
+local TRUTHS = {
+  ["1"] = true,
+  ["true"] = true,
+  t = true,
+  yes = true,
+  y = true,
+  ["0"] = false,
+  ["false"] = false,
+  f = false,
+  no = false,
+  n = false,
+}
 local LOCAL_RANK_FLAGS = { hyphen = "--local-rank", underscore = "--local_rank" }
 
 ---@param request jobrun.Request
@@ -222,8 +234,9 @@ local function make_plan(line, request)
   end
   request.is_exec, request.adjust_output = true, display(given)
   request.leaves_node_rank_open = backend == "c10d"
-  local is_host = (rendezvous_option(given, "is_host") or ""):lower()
-  if backend == "c10d" and (is_host == "1" or is_host == "true" or is_host == "t" or is_host == "yes") then
+  local is_host = TRUTHS[(rendezvous_option(given, "is_host") or ""):lower()]
+  request.never_leads = is_host == false
+  if backend == "c10d" and is_host then
     request.leaves_node_rank_open = false
     table.insert(request.overrides, { key = "launch.node_rank", typed = "0", source = request.root.source })
   end
