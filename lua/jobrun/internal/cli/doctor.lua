@@ -117,11 +117,14 @@ end
 ---@return string faults Of the GPUs that a job here would get, a line each.
 local function gpu_faults()
   local all, problem = gpu_health.read()
+  if not all then
+    error(problem, 0)
+  end
   local is_jobs, lines = {}, {}
-  for _, name in ipairs(all and gpu_count.names() or error(problem, 0)) do
+  for _, name in ipairs(gpu_count.names()) do
     is_jobs[gpu_health.find(all, name) or 0] = true
   end
-  for index, health in ipairs(assert(all)) do
+  for index, health in ipairs(all) do
     -- CUDA doesn't show one that is lost.
     for _, fault in ipairs((is_jobs[index] or health.is_lost) and gpu_health.faults(health) or {}) do
       table.insert(lines, ("GPU %d %s"):format(index - 1, fault))

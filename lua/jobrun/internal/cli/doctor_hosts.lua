@@ -127,7 +127,7 @@ local function examine_all(found)
   for index, each in ipairs(sessions) do
     local report, ending = ("%s:\n%s"):format(each.host, reports[index]), assert(each.ending)
     if ending.code ~= 0 then
-      report = ("%sPROBLEM: %s\n"):format(report, ending.problem or "the doctor ended with status " .. ending.code)
+      report = ("%sPROBLEM: %s\n"):format(report, ending.problem or ("the doctor ended with status " .. ending.code))
     end
     problems = problems + select(2, report:gsub("\n *PROBLEM: ", ""))
     supervisor.show("stdout", sessions, report .. "\n")

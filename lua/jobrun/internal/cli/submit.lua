@@ -23,7 +23,7 @@ end
 ---@param run jobrun.Run
 ---@return jobrun.Run run
 local function with_size_checked(run)
-  local launch, earlier = run.tree.fields.launch.fields, assert(run.earlier)
+  local launch, earlier = assert(run.tree.fields.launch.fields), assert(run.earlier)
   local nodes, ranks = launch.nodes.value, launch.ranks_per_node.value
   local is_same = math.type(nodes) and (math.type(ranks) and ranks or 1) * nodes == earlier.world_size
   if earlier.world_size and not (earlier.queued or is_same) then
@@ -55,7 +55,7 @@ local function plan_again(request)
   if not idle[1] then
     user_error.raise("each run of %s has succeeded, is running, or is in Slurm's queue", dir)
   end
-  return sweep_resumption.plan(request, sweep, idle)
+  return sweep_resumption.plan(request, assert(sweep), idle)
 end
 
 ---@param words string[]

@@ -9,8 +9,7 @@ function node_count.of(nodes)
     return nodes --[[@as integer]]
   end
   local least, most = tostring(nodes):match("^(%d+):(%d+)$")
-  return tonumber(most), --[[@as integer]]
-    tonumber(least) --[[@as integer]]
+  return tonumber(most, 10), tonumber(least, 10)
 end
 
 return node_count

@@ -224,10 +224,11 @@ local function check_ssh(node, option)
   if not (words and words[1]) then
     return mismatch("a command such as 'ssh -F my.config', with its quotes closed", node)
   end
+  local items = {}
   for index, word in ipairs(words) do
-    words[index] = tree.literal(word, node)
+    items[index] = tree.literal(word, node)
   end
-  return check_command(tree.list(node, words), option)
+  return check_command(tree.list(node, items), option)
 end
 
 local BUILT_IN = { source = { name = "default", layer = 0 } }

@@ -38,7 +38,7 @@ local function wait_for_turn(path)
     net.wait(-1, SECONDS_BETWEEN_LOOKS)
     lock = system.lock(path .. ".lock")
   end
-  return lock or nil
+  return math.tointeger(lock)
 end
 
 ---@param target string As in "sm_90".

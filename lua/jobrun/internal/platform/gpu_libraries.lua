@@ -34,7 +34,8 @@ end
 
 ---@return integer major Of the newest CUDA that both the driver and the GPU run.
 local function newest_cuda()
-  local major = assert(gpu).driver_version // 1000
+  assert(gpu)
+  local major = gpu.driver_version // 1000
   return gpu.architecture < OLDEST_FOR_CUDA_13 and math.min(major, 12) or major
 end
 

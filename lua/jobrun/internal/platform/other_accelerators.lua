@@ -14,7 +14,7 @@ return function()
   for _, sign in ipairs(SIGNS) do
     local found = fs.kind(sign.device) and sign.device
     for name in sign.variables:gmatch("%S+") do
-      found = found or (os.getenv(name) or "") ~= "" and name
+      found = found or (os.getenv(name) or "") ~= "" and name or nil
     end
     if found then
       return ("%s (%s)"):format(sign.maker, found)

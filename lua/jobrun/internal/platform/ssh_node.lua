@@ -33,6 +33,7 @@ end
 ---It waits, so it is for a process without an event loop. That is killed if the relay ends.
 ---@return table message
 function ssh_node.hear()
+  assert(relay)
   while #heard < 4 or #heard < 4 + (">I4"):unpack(heard) do
     net.wait(relay, 1)
     heard = heard .. (net.read(relay) or "")

@@ -69,10 +69,10 @@ local function win_election(path)
   end
   for _, endpoint in ipairs(lock and endpoints_in(path) or {}) do
     if connect.is_answered(endpoint) then
-      return net.close(lock)
+      return net.close(assert(lock))
     end
   end
-  return lock or nil
+  return math.tointeger(lock)
 end
 
 ---@param path string
@@ -86,8 +86,8 @@ return function(path)
     bind = "",
     may_be_stale = true,
     may_lead = function(rendezvous)
-      lock = rendezvous.hello.index == -1 and win_election(path)
-      return lock or rendezvous.hello.index == 0
+      lock = rendezvous.hello.index == -1 and win_election(path) or nil
+      return lock ~= nil or rendezvous.hello.index == 0
     end,
     listen = function()
       return net.listen("")

@@ -70,7 +70,7 @@ end
 ---@param ended jobrun.SshSession
 ---@return boolean
 function Dispatcher:is_news(ended)
-  return not ended.is_cancelled or self.lacks_hosts and ended.ending.is_cut_off and ended.ending.problem ~= nil
+  return not ended.is_cancelled or self.lacks_hosts and ended.ending.is_cut_off == true and ended.ending.problem ~= nil
 end
 
 ---In a task.
@@ -133,7 +133,7 @@ function Dispatcher:attend_to_follower(current)
     current = self:new_session(current.index)
     local ending = current:run()
     if not (current.told.joined or ending.is_cut_off or is_over()) then
-      log.warn("%s could not join again: %s", current.host, ending.problem or "it ended with status " .. ending.code)
+      log.warn("%s could not join again: %s", current.host, ending.problem or ("it ended with status " .. ending.code))
     end
   end
 end

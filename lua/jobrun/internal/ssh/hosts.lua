@@ -63,7 +63,7 @@ function hosts.dispatch_for_stored(request, dir, unstarted, origin)
   if is_partial then
     root = tree.map { source = source }
   end
-  if not may_name_hosts(root, request.overrides) then
+  if not may_name_hosts(assert(root), request.overrides) then
     return nil
   end
   local status = user_error.catch(resumption.find_status, dir) or origin

@@ -173,7 +173,10 @@ function Coordinator:gather()
   self:after(launch.join_timeout, function()
     if self.members:has_enough() then
       self.last_call = "over"
-      return next(self.busy) and self:give_up_on_survivors()
+      if next(self.busy) then
+        self:give_up_on_survivors()
+      end
+      return
     end
     local message = "gave up waiting for %s after %g s (launch.join_timeout)"
     message = message:format(self.members:absentees(), launch.join_timeout) .. (self.shape.cause or "")
