@@ -17,7 +17,7 @@ foreach(name IN LISTS JOBRUN_MPICC)
     OUTPUT ${module}
     COMMAND ${name} -O2 -Wall -Wextra -shared -fPIC -I${PROJECT_SOURCE_DIR}/src
             ${PROJECT_SOURCE_DIR}/src/mpi/module.c -o ${module}
-    DEPENDS src/mpi/module.c src/mpi/module.h
+    DEPENDS src/mpi/module.c src/mpi/module.h src/tensor/combine_op.h
     VERBATIM)
   list(APPEND mpi_modules ${module})
 endforeach()

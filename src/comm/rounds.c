@@ -37,8 +37,9 @@ bool jr_round_is_second(const struct jr_comm *comm, const struct jr_call *call)
 static bool run_first(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                       struct jr_span in, struct jr_error *err)
 {
-    /* Between domains, an allreduce changes its tensor before it hears from the others. */
-    size_t bytes = call->collective == JR_ALLREDUCE ? jr_call_host_bytes(call) : 0;
+    /* Between domains, a reduction in place changes its tensor before it hears from the others. */
+    bool is_in_place = call->collective == JR_ALLREDUCE || call->collective == JR_REDUCE;
+    size_t bytes = is_in_place ? jr_call_host_bytes(call) : 0;
     void *original = NULL;
     if (bytes > 0) {
         original = malloc(bytes);

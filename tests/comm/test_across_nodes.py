@@ -11,6 +11,19 @@ def test_the_collective_suite_passes_across_nodes(jobrun, counts):
     assert run_nodes(jobrun, counts, SUITE)[0].out == "8 passed\n"
 
 
+def test_only_a_nodes_first_rank_opens_connections(jobrun):
+    job = jobrun.job("""
+        local comm = ctx.comm
+        local function sockets()
+          return select(2, io.popen("ls -l /proc/" .. ctx.pid .. "/fd"):read("a"):gsub("socket:", ""))
+        end
+        local before, piece, all = sockets(), tensor.zeros { 2000 }, tensor.zeros { 2000 * comm.size }
+        comm:alltoall(all, all); comm:gather(all, piece, 3); comm:scatter(piece, all, 9); comm:reduce(all, "sum", 9)
+        print(comm:allreduce(sockets() - before))
+    """)
+    assert run_nodes(jobrun, (6, 6), job)[0].out == "0\n"
+
+
 @pytest.mark.parametrize("suite, cases", [("collectives.lua", 8), ("kernels.lua", 4)])
 def test_gpu_collectives_cross_nodes(gpu, suite, cases):
     leader = run_nodes(gpu, (1, 2), ROOT / "tests/lua" / suite, "--env", "NCCL_HOSTID=${rank:global}")[0]

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cluster import run_nodes
+from cluster import run, run_nodes
 from harness import ROOT, needs_mpi, wait_until
 from native_networks import build
 from other_launchers import MPIRUN
@@ -21,7 +21,7 @@ MPI = [pytest.param(kind, marks=needs_mpi) for kind in MPIRUN]
 BLOCKED = "the connection with rank 1 can't be used after a call on it was abandoned"
 
 
-def run_pair(jobrun, place, body, **options):
+def run_pair(jobrun, place, body, inner=(), **options):
     """Two ranks whose waits soon time out."""
     arguments = ["-q", "--dir", jobrun.dir, "--collective-timeout", 1, jobrun.job(HELPERS + body)]
     if place == "one node":
@@ -29,7 +29,7 @@ def run_pair(jobrun, place, body, **options):
     if place == "two nodes":
         return run_nodes(jobrun, [1, 1], *arguments, **options)[0]
     jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
-    return jobrun(*arguments, "--backend", "mpi", wrapper=[*MPIRUN[place], "-n", "2"], **options)
+    return jobrun(*arguments, "--backend", "mpi", wrapper=[*MPIRUN[place], "-n", "2", *inner], **options)
 
 
 @pytest.mark.parametrize("first, late", [("allreduce(t)", "allreduce(t)"), ("send(t, 1)", "recv(t, 0)")])
@@ -123,6 +123,24 @@ def test_mpi_never_receives_into_a_failed_call(jobrun, place):
     """
     run_pair(jobrun, place, body)
     assert jobrun.log(0).splitlines()[0] == f"1.0\t{BLOCKED}"
+
+
+@pytest.mark.parametrize("place", MPI)
+def test_an_abandoned_collective_of_mpis_own_touches_no_tensor(jobrun, place):
+    compiler, library = {"openmpi": "mpicc.openmpi", "pmi": "mpicc.mpich"}[place], jobrun.folder / "late.so"
+    run(compiler, "-shared", "-fPIC", ROOT / "tests/peers/late_mpi_collective.c", "-o", library)
+    body = """
+        local t, other = tensor.ones { 100000 }, comm:split(0)
+        local ok = pcall(comm.allreduce, comm, t)
+        if ctx.is_main then t:fill(7); tell "failed" end
+        for _ = 1, 100 do pcall(other.barrier, other) end
+        print(ctx.is_main and ok, ctx.is_main and t:min() or t:max())
+        tell("done" .. ctx.rank); await "done0"; await "done1"
+        os.execute("kill " .. ctx.pid); ctx:sleep(1000)
+    """
+    jobrun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    run_pair(jobrun, place, body, status=143, inner=["env", f"LD_PRELOAD={library}"])
+    assert (jobrun.log(0), jobrun.log(1)) == ("false\t7.0\n", "false\t2.0\n")
 
 
 def test_no_message_is_taken_for_the_rest_of_an_abandoned_one(jobrun):

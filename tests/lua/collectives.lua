@@ -178,6 +178,35 @@ function cases.large_tensors(ctx)
     local out = tensor.zeros(all:shape(), dtype, ctx.device)
     assert(comm:allgather(out, of(ctx.rank):to(ctx.device)):tobytes() == all:tobytes(), dtype)
   end
+  for _, dtype in ipairs { "float32", "int64", "uint8" } do
+    local function of(rank)
+      return tensor.zeros({ 40009 }):uniform_(rank, 0, 20):to("int32"):to(dtype)
+    end
+    local own, root = of(ctx.rank):to(ctx.device), size // 2
+    local sum = comm:allreduce(own:clone())
+    local all = comm:allgather(tensor.zeros({ size, 40009 }, dtype, ctx.device), own)
+    local out = all:clone()
+    local function is_own(result)
+      return result:tobytes() == own:tobytes()
+    end
+    assert(comm:gather(out:fill(0), own, root):tobytes() == all:tobytes() or ctx.rank ~= root, dtype)
+    assert(is_own(comm:scatter(own:clone():fill(0), out, root)), dtype)
+    assert(comm:reduce(own:clone(), "sum", root):tobytes() == (ctx.rank == root and sum or own):tobytes(), dtype)
+    comm:alltoall(out, all)
+    assert(out:tobytes() == own:tobytes():rep(size), dtype)
+    assert(comm:reduce_scatter(own:clone(), out):tobytes() == sum:tobytes(), dtype)
+    local before = (ctx.rank - 1) % size
+    assert(comm:sendrecv(own:clone(), before, own, (ctx.rank + 1) % size):tobytes() == of(before):tobytes(), dtype)
+  end
+  local function reduce_all(value, dtype, op)
+    local result = comm:allreduce(tensor.zeros({ 40000 }, dtype):fill(value), op)
+    return result:get(20000)
+  end
+  local greatest = reduce_all(ctx.rank == size // 2 and 0 / 0 or 1, "float32", "max")
+  assert(greatest ~= greatest)
+  check.equal(reduce_all(200, "uint8", "sum"), 200 * size % 256)
+  check.equal(reduce_all(math.maxinteger, "int64", "sum"), math.maxinteger * size)
+  check.equal(reduce_all(-ctx.rank, "int32", "min"), 1 - size)
 end
 
 function cases.float_sums_are_added_in_rank_order(ctx)

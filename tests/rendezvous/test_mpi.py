@@ -84,7 +84,7 @@ def across_machines(jobrun, network, mpi, slots, variables=""):
     remote.chmod(0o755)
     hosts = ",".join(f"{address}:{count}" for address, count in zip(network.addresses, slots))
     flags = {
-        "openmpi": ["--mca", "plm_rsh_agent", remote, "--host", hosts],
+        "openmpi": ["--mca", "plm_rsh_agent", remote, "--host", hosts, "--bind-to", "none"],
         "pmi": ["-launcher", "rsh", "-launcher-exec", remote, "-iface", "wire", "-hosts", hosts],
     }
     return [*network.wrappers[0], *MPIRUN[mpi], *flags[mpi], "-n", str(sum(slots))]
@@ -107,8 +107,18 @@ def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, 
     assert facts(jobrun, *PLACE) == expected
     assert set(facts(jobrun, "backend", "sum")) == {(backend, len(expected))}
     # MPICH's own deadlock, which a C program meets too.
-    assert all("MPI_Finalize" in line and mpi == "pmi" for line in result.err.splitlines() if "warning" in line)
+    warnings = [line for line in result.err.splitlines() if "warning" in line]
+    assert [line for line in warnings if not ("MPI_Finalize" in line and mpi == "pmi")] == []
     wait_until(lambda: not jobrun.processes())
+
+
+@needs_mpi
+@needs_root
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_the_collective_suite_passes_on_machines_whose_ranks_alternate(jobrun, network, mpi):
+    wrapper = [*across_machines(jobrun, network, mpi, (2, 2)), "--map-by", "node"]
+    result = jobrun(SUITE, wrapper=wrapper)
+    assert (result.out, "2 nodes, device cpu, back end mpi" in result.err) == ("8 passed\n", True)
 
 
 @needs_mpi

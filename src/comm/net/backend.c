@@ -33,6 +33,12 @@ static void form_groups(const struct jr_comm *comm, struct jr_net_comm *net, int
     for (int member = comm->size - 1; member >= 0; member--)
         net->members[--net->starts[net->group_of[member]]] = member;
     net->group = net->group_of[comm->rank];
+    net->is_in_order = true;
+    for (int member = 0; member < comm->size; member++)
+        net->is_in_order &= net->members[member] == member;
+    for (int group = 0; group < net->groups; group++)
+        net->largest_group =
+            jr_max(net->largest_group, (size_t)(net->starts[group + 1] - net->starts[group]));
 }
 
 /* Takes `local`, whether or not it succeeds. */
@@ -71,7 +77,10 @@ bool jr_net_join_world(struct jr_comm *world, struct jr_error *err)
         jr_comm_release(local);
         return false;
     }
-    return attach(world, local, 0, err);
+    if (!attach(world, local, 0, err))
+        return false;
+    struct jr_net_comm *net = world->state;
+    return jr_mpi_join_leaders(local->rank == 0, &net->has_mpi_leaders, err);
 }
 
 static bool split(struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err)

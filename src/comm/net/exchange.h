@@ -88,6 +88,16 @@ bool jr_exchange(const struct jr_envelope *envelope, struct jr_transfer *transfe
 void jr_tcp_start(int fd);
 bool jr_mpi_start(const char *module, struct jr_error *err);
 
+/* Collective over the job. Without MPI, or with a module that lacks collectives, nothing is made.
+ */
+bool jr_mpi_join_leaders(bool is_leader, bool *is_made, struct jr_error *err);
+
+/* Among those leaders, as the module's `advance`. */
+struct jr_mpi_collective;
+bool jr_mpi_advance_collective(void **request, const struct jr_mpi_collective *call,
+                               struct jr_error *err);
+void jr_mpi_abandon_collective(void *request);
+
 /* For a rank that ends well. */
 void jr_mpi_finish(void);
 

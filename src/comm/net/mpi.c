@@ -24,6 +24,7 @@
 
 /* Up to here, two copies cost less than asking the receiver. */
 #define MOST_COPIED_BYTES (32 * JR_KIB)
+#define STUCK "a rank died in the middle of a message"
 #define UNUSED_TAG (2 * JR_LANES)
 
 enum stage { READY, YES_OR_NO, WINDOW };
@@ -37,6 +38,7 @@ struct head {
 };
 
 static const struct jr_mpi_module *mpi;
+static const struct jr_mpi_collectives *collectives;
 /* MPI holds a caller's memory for a peer that has died, and touches it if it is called again. */
 static bool is_stuck;
 /* For each rank, an abandoned recv's request for a head. MPI gives the next message to that. */
@@ -57,7 +59,7 @@ static int ready_tag(const struct jr_transfer *transfer)
 static enum progress move(struct jr_transfer *transfer, bool is_send, struct jr_piece piece,
                           int tag, struct jr_error *err)
 {
-    const char *problem = "a rank died in the middle of a message";
+    const char *problem = STUCK;
     if (!is_stuck)
         problem = mpi->advance(&transfer->request, is_send, piece.start, (int)piece.length,
                                transfer->peer, tag);
@@ -240,8 +242,28 @@ bool jr_mpi_start(const char *module, struct jr_error *err)
             rank, size, jr_self.rank, jr_self.control->world_size, module);
     }
     mpi = found;
+    collectives = dlsym(library, JR_MPI_COLLECTIVES_SYMBOL);
     jr_transport = &transport;
     return true;
+}
+
+bool jr_mpi_join_leaders(bool is_leader, bool *is_made, struct jr_error *err)
+{
+    *is_made = collectives != NULL;
+    const char *problem = *is_made ? collectives->join(is_leader) : NULL;
+    return problem == NULL || jr_fail(err, "cannot start MPI: %s; use --backend builtin", problem);
+}
+
+bool jr_mpi_advance_collective(void **request, const struct jr_mpi_collective *call,
+                               struct jr_error *err)
+{
+    const char *problem = is_stuck ? STUCK : collectives->advance(request, call);
+    return problem == NULL || jr_fail(err, "MPI failed in a collective: %s", problem);
+}
+
+void jr_mpi_abandon_collective(void *request)
+{
+    leave_to_mpi(&(struct jr_transfer){.request = request});
 }
 
 void jr_mpi_finish(void)

@@ -1,5 +1,5 @@
 /* The back end for ranks on several domains, as its own files see it. The members on one domain are
- * a group; its first member leads it, and speaks for it in most collectives. */
+ * a group; its first member leads it, and speaks for it in collectives. */
 #pragma once
 
 #include "comm/comm.h"
@@ -11,6 +11,9 @@ struct jr_net_comm {
     int *group_of; /* each member */
     int *members;  /* by group, and then by rank */
     int *starts;   /* of each group in `members`, and the end of the last */
+    size_t largest_group;
+    bool is_in_order;     /* `members` is 0, 1, 2 and so on */
+    bool has_mpi_leaders; /* MPI has a communicator of them */
     uint64_t id;
     struct jr_net_round {
         uint64_t splits;
