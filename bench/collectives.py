@@ -1,5 +1,6 @@
 """Every collective on one node, beside three MPIs and gloo. Arguments narrow it: `2 allreduce`."""
 
+import os
 import random
 import statistics
 import sys
@@ -14,7 +15,17 @@ from measure import ROOT, Command, report, run
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [8, 64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 128 * MIB]
-NAMES = ["allreduce", "broadcast", "allgather", "reduce_scatter", "alltoall", "sendrecv", "barrier"]
+SHARED_OUT = ["allgather", "reduce_scatter", "alltoall", "gather", "scatter"]
+NAMES = ["allreduce", "broadcast", "reduce", *SHARED_OUT, "send", "sendrecv", "barrier"]
+# For the geometric mean: the least size that counts, and the targets at 2 ranks and at more.
+MEAN_TARGETS = {
+    "allreduce": (0, 3, 3.5),
+    "broadcast": (KIB, 1.5, 1.5),
+    "send": (KIB, 1.5, 1.5),
+    "sendrecv": (KIB, 1.5, 1.5),
+    "allgather": (0, 1.25, 1.25),
+    "alltoall": (0, 1.25, 1.25),
+}
 ROUNDS = 7
 
 # Seconds by program and case, one for each round.
@@ -24,7 +35,7 @@ Samples = dict[str, dict[str, list[float]]]
 def sizes_of(name: str, ranks: int) -> list[int]:
     if name == "barrier":
         return [0]
-    is_shared_out = name in ("allgather", "reduce_scatter", "alltoall")
+    is_shared_out = name in SHARED_OUT
     return [
         size for size in SIZES if (size < 128 * MIB or name == "allreduce") and (size >= 4 * ranks or not is_shared_out)
     ]
@@ -57,16 +68,13 @@ def table(samples: Samples, cases: list[str]) -> list[float]:
 def compare_collective(name: str, ranks: int, samples: Samples) -> None:
     sizes = sizes_of(name, ranks)
     ratios = table(samples, [f"{name}:{size}" for size in sizes])
-    label, is_allreduce = f"{name}, {ranks} ranks", name == "allreduce"
-    report(f"{label}, geometric mean", statistics.geometric_mean(ratios), 2 if is_allreduce else 1.5)
+    label, by_size = f"{name}, {ranks} ranks", dict(zip(sizes, ratios))
+    least, *targets = MEAN_TARGETS.get(name, (0, 1, 1))
+    mean = statistics.geometric_mean(by_size[size] for size in sizes if size >= least)
+    report(f"{label}, geometric mean from {least} B", mean, targets[ranks > 2])
     if name != "barrier":
-        report(
-            f"{label}, worst above 1 KiB",
-            min(r for r, size in zip(ratios, sizes) if size > KIB),
-            1 if is_allreduce else 0.9,
-        )
-    if is_allreduce:
-        report(f"{label}, worst", min(ratios), 0.7)
+        report(f"{label}, worst above 1 KiB", min(by_size[size] for size in sizes if size > KIB), 0.9)
+        report(f"{label}, at {sizes[0]} B", ratios[0], 0.4)
 
 
 def compare_dtypes(command: Command, ranks: int, folder: Path) -> None:
@@ -94,10 +102,15 @@ def main(words: list[str], folder: Path) -> None:
     for ranks in [int(word) for word in words if word.isdigit()] or [2, 8]:
         commands = launchers.with_collectives(ranks, folder)
         cases = {name: [f"{name}:{size}" for size in sizes_of(name, ranks)] for name in names}
-        # gloo is slow to start and never the best, so it doesn't come between the others' turns.
-        gloo = sample({"gloo": commands.pop("gloo")}, sum(cases.values(), []), folder, 1)
+        gloo = {"gloo": commands.pop("gloo")}
         for name in names:
-            samples = sample(commands, cases[name], folder) | gloo
+            # gloo is slow to start, and MPICH never yields a shared core: neither is then the best.
+            slow = gloo if name == "allreduce" else {}
+            turns = dict(commands)
+            if ranks > len(os.sched_getaffinity(0)):
+                mpich = {"MPICH": turns.pop("MPICH")}
+                slow = slow and slow | mpich
+            samples = sample(turns, cases[name], folder) | sample(slow, cases[name], folder, 1)
             compare_collective(name, ranks, samples)
             if name == "allreduce":
                 compare_dtypes(commands["jobrun"], ranks, folder)

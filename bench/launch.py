@@ -25,7 +25,7 @@ def seconds_run(pid: int) -> float:
 
 
 def compare_launches(folder: Path) -> None:
-    for ranks, target in (2, 5), (8, 25):
+    for ranks, target in (2, 15), (8, 35):
         print(f"launch, init, one allreduce and exit, {ranks} ranks")
         commands = launchers.with_collectives(ranks, folder)
         compare({"gloo": commands.pop("gloo")}, 2, folder)
@@ -36,7 +36,7 @@ def compare_launches(folder: Path) -> None:
     torchrun = compare({"torchrun": commands["torchrun"]}, 3, folder)["torchrun"]
     timings = compare({name: commands[name] for name in ("jobrun", "MPICH")}, 50, folder)
     report("against torchrun", torchrun.median / timings["jobrun"].median, 100)
-    report("against MPICH", timings["MPICH"].median / timings["jobrun"].median, 1)
+    report("against MPICH", timings["MPICH"].median / timings["jobrun"].median, 1.1)
 
 
 def measure_scaling(folder: Path) -> None:

@@ -8,6 +8,7 @@ local LOOP = [[
   local comm, input, out, count, repeats = ...
   local rank, ranks = comm.rank, comm.size
   local piece, peer = count // ranks, rank ~ 1
+  local before, after = (rank - 1) %% ranks, (rank + 1) %% ranks
   local own, own_out = input:rows(1, piece), out:rows(1, piece)
   for i = 1, repeats do
     local value = i & 7
@@ -21,7 +22,11 @@ local STEPS = {
   allgather = { "comm:allgather(out, own:fill(value))", "out:sum() ~= count * value" },
   reduce_scatter = { "comm:reduce_scatter(own_out, input:fill(value))", "own_out:sum() ~= piece * value * ranks" },
   alltoall = { "comm:alltoall(out, input:fill(value))", "out:sum() ~= count * value" },
-  sendrecv = {
+  reduce = { "comm:reduce(input:fill(value), 'sum', 0)", "rank == 0 and input:sum() ~= count * value * ranks" },
+  gather = { "comm:gather(out, own:fill(value), 0)", "rank == 0 and out:sum() ~= count * value" },
+  scatter = { "comm:scatter(own_out, rank == 0 and input:fill(value) or input, 0)", "own_out:sum() ~= piece * value" },
+  sendrecv = { "comm:sendrecv(out, before, input:fill(value), after)", "out:sum() ~= count * value" },
+  send = {
     "input:fill(value); if rank < peer then comm:send(input, peer); comm:recv(out, peer) else comm:recv(out, peer); comm:send(input, peer) end",
     "out:sum() ~= count * value",
   },
@@ -38,7 +43,7 @@ local STEPS = {
 ---@param dtype string
 ---@return number seconds
 local function measure(ctx, name, bytes, dtype)
-  local comm, loop = ctx.comm, assert(load(LOOP:format(table.unpack(STEPS[name]))))
+  local comm, loop = ctx.comm, assert(load(LOOP:format(table.unpack(STEPS[name])), "@loop.lua"))
   local count = bytes // #tensor.zeros({ 1 }, dtype):tobytes()
   local input, out =
     tensor.zeros({ count }, dtype), tensor.zeros({ name:find("^allreduce") and count // comm.size or count }, dtype)

@@ -8,9 +8,22 @@
 #define ROUNDS 3
 #define SECONDS_PER_ROUND 0.01
 
-enum kind { ALLREDUCE, BROADCAST, ALLGATHER, REDUCE_SCATTER, ALLTOALL, SENDRECV, BARRIER };
-static const char *const names[] = {"allreduce:", "broadcast:", "allgather:", "reduce_scatter:",
-                                    "alltoall:",  "sendrecv:",  "barrier:"};
+enum kind {
+    ALLREDUCE,
+    BROADCAST,
+    ALLGATHER,
+    REDUCE_SCATTER,
+    ALLTOALL,
+    REDUCE,
+    GATHER,
+    SCATTER,
+    SENDRECV,
+    SEND,
+    BARRIER
+};
+static const char *const names[] = {
+    "allreduce:", "broadcast:", "allgather:", "reduce_scatter:", "alltoall:", "reduce:",
+    "gather:",    "scatter:",   "sendrecv:",  "send:",           "barrier:"};
 static int rank, ranks;
 
 static void fill(float *data, int count, float value)
@@ -46,8 +59,8 @@ static inline double step(enum kind kind, float *in, float *out, int count, floa
 {
     MPI_Comm world = MPI_COMM_WORLD;
     int piece = count / ranks;
-    if (kind != BARRIER && (kind != BROADCAST || rank == 0))
-        fill(in, kind == ALLGATHER ? piece : count, value);
+    if (kind != BARRIER && ((kind != BROADCAST && kind != SCATTER) || rank == 0))
+        fill(in, kind == ALLGATHER || kind == GATHER ? piece : count, value);
     switch (kind) {
     case ALLREDUCE:
         MPI_Allreduce(MPI_IN_PLACE, in, count, MPI_FLOAT, MPI_SUM, world);
@@ -64,7 +77,20 @@ static inline double step(enum kind kind, float *in, float *out, int count, floa
     case ALLTOALL:
         MPI_Alltoall(in, piece, MPI_FLOAT, out, piece, MPI_FLOAT, world);
         return mean(out, count);
+    case REDUCE:
+        MPI_Reduce(rank == 0 ? MPI_IN_PLACE : in, in, count, MPI_FLOAT, MPI_SUM, 0, world);
+        return rank == 0 ? mean(in, count) / ranks : value;
+    case GATHER:
+        MPI_Gather(in, piece, MPI_FLOAT, out, piece, MPI_FLOAT, 0, world);
+        return rank == 0 ? mean(out, count) : value;
+    case SCATTER:
+        MPI_Scatter(in, piece, MPI_FLOAT, out, piece, MPI_FLOAT, 0, world);
+        return mean(out, piece);
     case SENDRECV:
+        MPI_Sendrecv(in, count, MPI_FLOAT, (rank + 1) % ranks, 0, out, count, MPI_FLOAT,
+                     (rank + ranks - 1) % ranks, 0, world, MPI_STATUS_IGNORE);
+        return mean(out, count);
+    case SEND:
         if (rank % 2 == 0)
             MPI_Send(in, count, MPI_FLOAT, rank ^ 1, 0, world);
         MPI_Recv(out, count, MPI_FLOAT, rank ^ 1, 0, world, MPI_STATUS_IGNORE);
