@@ -85,6 +85,10 @@ local native = { methods = Comm }
 ---@return string? message
 function native.join_world(transport) end
 
+---Raises if a call from which this rank has gone ahead turns out not to match.
+---@param world jobrun.Comm
+function native.catch_up(world) end
+
 ---@param world jobrun.Comm
 ---@param grace number Seconds for MPI to finish, after which the process exits with 0.
 ---@return boolean?

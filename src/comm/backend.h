@@ -15,7 +15,9 @@ struct jr_comm {
     int *world_ranks; /* of each member */
     /* A call was abandoned half-way, so the members are out of step. */
     bool is_broken[JR_ROUNDS];
-    bool is_inner;        /* part of another communicator, and unknown to the user */
+    bool is_inner; /* part of another communicator, and unknown to the user */
+    /* Of the current call, if a report can name it later. Only then may this rank go ahead. */
+    const struct jr_place *caller;
     void *nccl;           /* its ncclComm_t, if it has one */
     uint64_t nccl_number; /* which no other has had */
     bool nccl_has_failed;
@@ -38,6 +40,8 @@ struct jr_backend {
      * since NCCL's does, where no deadlock could be seen. */
     bool (*run_pair)(struct jr_comm *comm, const struct jr_side *send, const struct jr_side *recv,
                      struct jr_error *err);
+    /* Optional, for one that lets ranks go ahead. See jr_comm_catch_up. */
+    bool (*catch_up)(struct jr_comm *comm, struct jr_error *err);
     /* Collective over `parent`. `child` has its members already; it is NULL on a rank that joins
      * none, or is alone. `leader` is its first member's rank in `parent`. */
     bool (*split)(struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err);

@@ -297,6 +297,12 @@ bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct 
     return run_on_tensors(comm, &call, out, in, err);
 }
 
+bool jr_comm_catch_up(struct jr_comm *comm, struct jr_error *err)
+{
+    return comm->backend == NULL || comm->backend->catch_up == NULL ||
+           comm->is_broken[jr_self.round] || comm->backend->catch_up(comm, err);
+}
+
 struct choice {
     jr_int color, key, rank;
 };

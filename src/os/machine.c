@@ -75,6 +75,17 @@ int jr_usable_cores(void)
     return usable_cores;
 }
 
+void jr_leave_core(int core)
+{
+    cpu_set_t all;
+    if (sched_getaffinity(0, sizeof all, &all) != 0)
+        return;
+    cpu_set_t others = all;
+    CPU_CLR((size_t)core, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof all, &all);
+}
+
 size_t jr_total_memory(void)
 {
     static size_t known;

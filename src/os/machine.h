@@ -9,6 +9,9 @@ int jr_usable_cores(void);
 /* For a process that has only a share of them. */
 void jr_limit_usable_cores(int most);
 
+/* Has the kernel move this thread to another of its cores, and leaves it free to move again. */
+void jr_leave_core(int core);
+
 /* RAM plus swap, in bytes. */
 size_t jr_total_memory(void);
 

@@ -45,6 +45,12 @@ struct jr_call {
     uint64_t count; /* elements in one rank's piece */
 };
 
+/* A line of the user's code. */
+struct jr_place {
+    int line; /* 0 for none */
+    char file[60];
+};
+
 struct jr_collective_kind {
     const char *name;
     bool has_op, has_root;

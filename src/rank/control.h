@@ -75,11 +75,13 @@ struct jr_rank_cell {
     int awaited_count;
     int awaited[JR_MOST_AWAITED];
     char waiting_in[128];
+    _Atomic int core; /* on which it last waited, plus 1 */
 
-    /* Written at every collective, so on a line that peers never read. */
+    /* Used at every collective, so on lines that peers leave alone. */
     _Alignas(JR_CACHE_LINE) struct jr_call last_call;
     uint64_t calls;
     int64_t step;
+    struct jr_place left_call_at; /* of a call that is at fault, and from which it has gone ahead */
     /* The communicator whose members' memory it is working on, or 0. */
     _Atomic uint64_t borrows_in;
 };

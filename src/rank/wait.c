@@ -6,11 +6,13 @@
 
 #include "os/clock.h"
 #include "os/futex.h"
+#include "os/machine.h"
 #include "rank/self.h"
 
 #define SPINS 400
 /* Waking a sleeper takes tens of microseconds, so a short wait only offers its core. */
 #define YIELD_SECONDS 1e-3
+#define SECONDS_BETWEEN_MOVES 0.01
 #define POLL_SECONDS 0.1
 #define RANKS_AT_FULL_RATE 64.0
 /* What a rank sent before it exited may still be on its way. */
@@ -27,6 +29,22 @@ static void charge(int rank, double seconds)
     }
 }
 
+/* Linux leaves two ranks that yield to each other on one core for a long time, although another is
+ * idle. */
+static void avoid_core_of(int rank, double now)
+{
+    static double last_move = -INFINITY;
+    int core = sched_getcpu();
+    if (jr_self.cell->core != core + 1)
+        jr_self.cell->core = core + 1;
+    if (rank == JR_NO_RANK || jr_control_cell(jr_self.control, rank)->core != core + 1 ||
+        now < last_move + SECONDS_BETWEEN_MOVES)
+        return;
+    last_move = now;
+    jr_self.cell->core = 0;
+    jr_leave_core(core);
+}
+
 static bool wait_awake(struct jr_wait *wait)
 {
     for (int spin = jr_self.has_own_core && wait->sleep == NULL ? SPINS : 1; spin > 0; spin--) {
@@ -38,6 +56,8 @@ static bool wait_awake(struct jr_wait *wait)
     double waited = 0;
     int absent = JR_NO_RANK;
     bool is_over = false;
+    if (jr_self.has_own_core && wait->sleep == NULL)
+        avoid_core_of(wait->next_absent(wait, 0), start);
     while (!is_over && waited < YIELD_SECONDS) {
         absent = wait->next_absent(wait, 0);
         sched_yield();

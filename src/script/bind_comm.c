@@ -6,6 +6,7 @@
 #include "comm/values.h"
 #include "rank/self.h"
 #include "script/spare_arguments.h"
+#include "script/stack.h"
 #include "script/tensor_handle.h"
 
 #define METATABLE "jobrun.communicator"
@@ -159,6 +160,19 @@ static const struct jr_tensor *optional_tensor(lua_State *L, int index)
     return lua_isnoneornil(L, index) ? NULL : jr_check_tensor(L, index);
 }
 
+/* Only a line of the user's that calls directly: for others, a report needs the whole stack. */
+static const struct jr_place *find_caller(lua_State *L)
+{
+    static struct jr_place place;
+    lua_Debug frame;
+    _Static_assert(sizeof place.file == sizeof frame.short_src, "a place holds Lua's name");
+    if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "Sl", &frame) || !jr_is_users(&frame))
+        return NULL;
+    place.line = frame.currentline;
+    memcpy(place.file, frame.short_src, sizeof place.file);
+    return &place;
+}
+
 /* Every collective takes, of (out, tensor, operation, root), those that it has. It returns the
  * first. */
 static int comm_collective(lua_State *L)
@@ -186,7 +200,10 @@ static int comm_collective(lua_State *L)
     if (next <= given)
         refuse_spare(L, request.collective, next - 1);
     struct jr_error err;
-    if (!jr_comm_run(comm, &request, &err))
+    comm->caller = kind->has_root && comm == world_comm ? find_caller(L) : NULL;
+    bool done = jr_comm_run(comm, &request, &err);
+    comm->caller = NULL;
+    if (!done)
         jr_raise(L, &err);
     if (given > 2)
         lua_settop(L, 2);
@@ -284,6 +301,18 @@ static int comm_join_world(lua_State *L)
     return 1;
 }
 
+static int comm_catch_up(lua_State *L)
+{
+    struct jr_error err;
+    if (jr_comm_catch_up(jr_check_comm(L, 1), &err))
+        return 0;
+    const struct jr_place *place = &jr_self.cell->left_call_at;
+    lua_pushfstring(L, place->line > 0 ? "%s:%d: " : "", place->file, place->line);
+    lua_pushstring(L, err.text);
+    lua_concat(L, 2);
+    return lua_error(L);
+}
+
 static int comm_leave_world(lua_State *L)
 {
     struct jr_comm *world = jr_check_comm(L, 1);
@@ -326,9 +355,13 @@ static void push_methods(lua_State *L)
 int jr_open_comm(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"join_world", comm_join_world},           {"leave_world", comm_leave_world},
-        {"leave_early", comm_leave_early},         {"broadcast_bytes", comm_broadcast_bytes},
-        {"allgather_bytes", comm_allgather_bytes}, {NULL, NULL},
+        {"join_world", comm_join_world},
+        {"leave_world", comm_leave_world},
+        {"leave_early", comm_leave_early},
+        {"broadcast_bytes", comm_broadcast_bytes},
+        {"allgather_bytes", comm_allgather_bytes},
+        {"catch_up", comm_catch_up},
+        {NULL, NULL},
     };
     /* The byte collectives make tensors, which need their metatable. */
     luaL_requiref(L, "jobrun.tensor", jr_open_tensor, 0);

@@ -132,6 +132,21 @@ static void set_text(lua_State *L, const char *name, const char *text, size_t si
     }
 }
 
+/* Of a rank that has gone ahead from the call at fault, that call's line says more. */
+static void set_stack(lua_State *L, const struct jr_rank_cell *cell,
+                      const struct jr_rank_texts *texts)
+{
+    struct jr_place place = cell->left_call_at;
+    place.file[sizeof place.file - 1] = '\0';
+    if (place.line > 0) {
+        lua_pushfstring(L, "%s:%d: in a call from which it has gone ahead\n", place.file,
+                        place.line);
+        lua_setfield(L, -2, "stack");
+    } else {
+        set_text(L, "stack", texts->stack, sizeof texts->stack);
+    }
+}
+
 static void set_wait(lua_State *L, const struct jr_rank_cell *cell, double since)
 {
     set_text(L, "waiting_in", cell->waiting_in, sizeof cell->waiting_in);
@@ -189,7 +204,7 @@ static int control_rank(lua_State *L)
     }
     if (!lua_toboolean(L, 3))
         return 1;
-    set_text(L, "stack", texts->stack, sizeof texts->stack);
+    set_stack(L, cell, texts);
     double since = cell->waiting_since;
     if (since != 0)
         set_wait(L, cell, since);

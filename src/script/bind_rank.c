@@ -51,8 +51,7 @@ static void locate_call(struct jr_error *text)
     lua_Debug frame;
     for (int level = 0; lua_getstack(main_thread, level, &frame); level++) {
         lua_getinfo(main_thread, "Sl", &frame);
-        bool is_ours = strncmp(frame.short_src, "jobrun/", strlen("jobrun/")) == 0;
-        if (frame.currentline > 0 && !is_ours) {
+        if (jr_is_users(&frame)) {
             jr_error_append(text, "%s:%d: ", frame.short_src, frame.currentline);
             return;
         }

@@ -31,7 +31,8 @@ static const char *train(const struct jobrun *job)
         done = job->send(job->world, tensor, 1);
         memset(data, 7, BYTES);
     } else {
-        trap = data + BYTES / 2;
+        /* At the front, which is never left to the sender. */
+        trap = data;
         signal(SIGSEGV, stop_at_trap);
         mprotect(trap, TRAP_BYTES, PROT_NONE);
         done = job->recv(job->world, tensor, 0);

@@ -19,26 +19,37 @@ _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver)
     return &channel_table[row * control->size + jr_control_peer(control, receiver)->cell];
 }
 
-static size_t message_count(int size)
+static size_t slot_count(int size, size_t window)
 {
-    return (size_t)size * 2 * JR_ROUNDS;
+    return (size_t)size * 2 * (window + 1);
 }
 
-static size_t area_bytes(int size)
+/* Without the bodies, which need not start as zeros. */
+static size_t head_bytes(int size, size_t window)
 {
-    return sizeof(struct jr_shm_area) + message_count(size) * sizeof(struct jr_shm_message);
+    return sizeof(struct jr_shm_area) +
+           slot_count(size, window) * (sizeof(struct jr_shm_post) + sizeof(struct jr_shm_note));
 }
 
-static bool attach(struct jr_comm *comm, uint64_t offset, struct jr_error *err)
+static size_t area_bytes(int size, size_t window)
 {
-    struct jr_shm_area *area = jr_arena_reach(&jr_own_arena, offset, area_bytes(comm->size), err);
+    return head_bytes(size, window) + slot_count(size, window) * sizeof(struct jr_shm_body);
+}
+
+static bool attach(struct jr_comm *comm, uint64_t offset, size_t window, struct jr_error *err)
+{
+    struct jr_shm_area *area =
+        jr_arena_reach(&jr_own_arena, offset, area_bytes(comm->size, window), err);
     if (area == NULL)
         return false;
     struct jr_shm_comm *shm = calloc(1, sizeof *shm + (size_t)comm->size * sizeof(void *));
     if (shm == NULL)
         return jr_fail(err, "out of memory");
     shm->area = area;
+    shm->notes = (struct jr_shm_note *)(area->posts + slot_count(comm->size, window));
+    shm->bodies = (struct jr_shm_body *)(shm->notes + slot_count(comm->size, window));
     shm->area_offset = offset;
+    shm->window = window;
     comm->state = shm;
     comm->backend = &backend;
     return true;
@@ -48,19 +59,20 @@ bool jr_shm_join_domain(struct jr_comm *domain, struct jr_error *err)
 {
     size_t table_bytes = jr_round_up(
         (size_t)domain->size * (size_t)domain->size * sizeof *channel_table, JR_CACHE_LINE);
+    size_t window = domain->size == jr_self.control->world_size ? JR_SHM_WINDOW : 1;
     /* Whoever comes first claims the space; a claim that loses the race is never touched. */
     uint64_t offset = jr_self.control->comm_offset;
     if (offset == 0) {
         uint64_t claimed;
-        if (jr_arena_claim(&jr_own_arena, table_bytes + area_bytes(domain->size), &claimed, err) ==
-            NULL)
+        if (jr_arena_claim(&jr_own_arena, table_bytes + area_bytes(domain->size, window), &claimed,
+                           err) == NULL)
             return false;
         if (atomic_compare_exchange_strong(&jr_self.control->comm_offset, &offset, claimed))
             offset = claimed;
     }
     jr_heap_share();
     channel_table = jr_arena_reach(&jr_own_arena, offset, table_bytes, err);
-    return channel_table != NULL && attach(domain, offset + table_bytes, err);
+    return channel_table != NULL && attach(domain, offset + table_bytes, window, err);
 }
 
 static void free_unused_areas(void)
@@ -80,12 +92,10 @@ static void free_unused_areas(void)
 static bool allocate_area(int size, struct jr_block *block, struct jr_error *err)
 {
     free_unused_areas();
-    if (!jr_heap_allocate(area_bytes(size), block, err))
+    if (!jr_heap_allocate(area_bytes(size, 1), block, err))
         return false;
-    struct jr_shm_area *area = block->data;
+    struct jr_shm_area *area = memset(block->data, 0, head_bytes(size, 1));
     area->users = size;
-    for (size_t i = 0; i < message_count(size); i++)
-        area->messages[i].number = 0;
     return true;
 }
 
@@ -102,9 +112,9 @@ static bool split(struct jr_comm *parent, struct jr_comm *child, int leader, str
         return false;
     if (child == NULL)
         return true;
-    if (!attach(child, offsets[leader], err))
+    if (!attach(child, offsets[leader], 1, err))
         return false;
-    ((struct jr_shm_comm *)child->state)->owned = owned;
+    jr_shm_of(child)->owned = owned;
     return true;
 }
 
@@ -137,5 +147,8 @@ static bool run(struct jr_comm *comm, const struct jr_call *call, struct jr_span
     return done;
 }
 
-static const struct jr_backend backend = {
-    .run = run, .run_pair = jr_shm_run_pair, .split = split, .release = release};
+static const struct jr_backend backend = {.run = run,
+                                          .run_pair = jr_shm_run_pair,
+                                          .catch_up = jr_shm_catch_up,
+                                          .split = split,
+                                          .release = release};

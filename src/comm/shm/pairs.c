@@ -1,16 +1,28 @@
 /* send and recv over shared memory. Each ordered pair of ranks has one queue, which all
  * communicators share. A small message is left in it; a large one waits until the receiver has
- * copied it. */
+ * copied it, and its sender helps with that. */
 #include <string.h>
 
 #include "comm/comm.h"
 #include "comm/rounds.h"
 #include "comm/shm/shm.h"
+#include "comm/shm/split_copy.h"
 #include "memory/arena.h"
 #include "rank/self.h"
 #include "rank/wait.h"
 
 #define QUEUE_LENGTH 8
+
+/* The first bytes of data share the header's cache line. */
+struct message {
+    _Alignas(JR_CACHE_LINE) _Atomic uint64_t number; /* written last, to publish the rest */
+    uint64_t communicator;
+    struct jr_call call;
+    union {
+        char data[JR_SHM_INLINE_BYTES];
+        struct jr_shm_loan loan; /* for data that isn't inline */
+    };
+};
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its own cache line */
 struct channel {
@@ -19,7 +31,8 @@ struct channel {
     /* The receiver's call, and whether it fitted, for the last large message. */
     struct jr_call answer;
     bool was_refused;
-    struct jr_shm_message messages[QUEUE_LENGTH];
+    struct jr_split_copy copy;
+    struct message messages[QUEUE_LENGTH];
 };
 
 /* Waits until a word that `peer` writes is at least `least`. */
@@ -74,6 +87,17 @@ static bool awaits_recv(const struct jr_call *call)
     return call->purpose == JR_FOR_DEVICE || !jr_shm_is_inline(jr_call_host_bytes(call));
 }
 
+/* The header's line goes last: a reader that polls it would take it away in between. */
+static void put_inline(struct message *message, const void *data, size_t bytes)
+{
+    size_t head = jr_min(bytes, JR_CACHE_LINE - offsetof(struct message, data));
+    char first[JR_CACHE_LINE];
+    memcpy(first, data, head);
+    if (bytes > head)
+        memcpy(message->data + head, (const char *)data + head, bytes - head);
+    memcpy(message->data, first, JR_CACHE_LINE - offsetof(struct message, data));
+}
+
 static struct channel *post(struct jr_comm *comm, const struct jr_side *send, struct jr_error *err)
 {
     const struct jr_call *call = &send->call;
@@ -95,9 +119,9 @@ static struct channel *post(struct jr_comm *comm, const struct jr_side *send, st
         channel->known_taken = channel->taken;
     }
     channel->sent = number;
-    struct jr_shm_message *message = &channel->messages[number % QUEUE_LENGTH];
+    struct message *message = &channel->messages[number % QUEUE_LENGTH];
     if (!awaits_recv(call)) {
-        jr_shm_put_inline(message, send->span.data, jr_call_host_bytes(call));
+        put_inline(message, send->span.data, jr_call_host_bytes(call));
     } else {
         jr_shm_lend(&message->loan, send->span);
     }
@@ -109,23 +133,45 @@ static struct channel *post(struct jr_comm *comm, const struct jr_side *send, st
 
 static void withdraw(struct jr_comm *comm, struct channel *channel, const struct jr_error *reason)
 {
-    struct jr_shm_message *message = &channel->messages[channel->sent % QUEUE_LENGTH];
+    struct message *message = &channel->messages[channel->sent % QUEUE_LENGTH];
     /* One without data has a loan all the same, so that its recv doesn't go on alone. */
     if (awaits_recv(&message->call))
         jr_shm_recall(comm, &message->loan, reason);
 }
 
-static bool complete(struct jr_comm *comm, const struct jr_call *call, struct channel *channel,
+struct delivery {
+    struct word_wait taken;
+    struct channel *channel;
+    const struct jr_side *send;
+};
+
+static bool help_until_taken(struct jr_wait *wait)
+{
+    struct delivery *delivery = (struct delivery *)wait;
+    if (jr_self.has_own_core &&
+        jr_split_copy_help(&delivery->channel->copy, delivery->send->span.data,
+                           jr_call_host_bytes(&delivery->send->call)))
+        jr_control_wake(jr_self.control, delivery->taken.peer);
+    return is_reached(&delivery->taken);
+}
+
+static bool complete(struct jr_comm *comm, const struct jr_side *send, struct channel *channel,
                      struct jr_error *err)
 {
+    const struct jr_call *call = &send->call;
     if (!awaits_recv(call))
         return true;
-    if (!await_word(comm, call, &channel->taken, channel->sent, err)) {
+    int peer = comm->world_ranks[call->root];
+    struct delivery delivery = {
+        {{next_absent, .is_over = help_until_taken}, peer, &channel->taken, channel->sent},
+        channel,
+        send};
+    if (!jr_wait(&delivery.taken.wait, err)) {
         withdraw(comm, channel, err);
-        return false;
+        return jr_round_break(comm, call);
     }
-    return !channel->was_refused || fail_mismatched(call, jr_self.rank, &channel->answer,
-                                                    comm->world_ranks[call->root], err);
+    return !channel->was_refused ||
+           fail_mismatched(call, jr_self.rank, &channel->answer, peer, err);
 }
 
 bool jr_shm_send_around(struct jr_comm *comm, const struct jr_side *send,
@@ -147,29 +193,50 @@ bool jr_shm_send_around(struct jr_comm *comm, const struct jr_side *send,
         done = jr_round_break(comm, &send->call);
     } else if (done) {
         jr_comm_note_wait(comm, &send->call);
-        done = complete(comm, &send->call, channel, err);
+        done = complete(comm, &staged, channel, err);
     }
     if (block.data != NULL)
         jr_heap_release(&block);
     return done;
 }
 
-static bool copy_out(const struct jr_comm *comm, const struct jr_shm_message *message, int sender,
-                     void *out, struct jr_error *err)
+static bool has_let_go(void *context)
 {
-    size_t bytes = jr_call_host_bytes(&message->call);
-    if (!awaits_recv(&message->call)) {
-        memcpy(out, message->data, bytes);
+    const struct word_wait *wait = context;
+    return is_reached(wait) || jr_control_peer(jr_self.control, wait->peer)->ended;
+}
+
+static bool copy_loan(struct jr_comm *comm, const struct jr_side *recv, struct channel *channel,
+                      const struct jr_shm_loan *loan, struct jr_error *err)
+{
+    size_t bytes = jr_call_host_bytes(&recv->call);
+    struct word_wait help = {{next_absent, .is_over = is_over},
+                             comm->world_ranks[recv->call.root],
+                             &channel->copy.helped,
+                             0};
+    jr_shm_begin_borrowing(comm);
+    const char *data = jr_shm_borrow(loan, bytes, help.peer, err);
+    if (data != NULL)
+        help.least = jr_split_copy_lead(&channel->copy, recv->span, data, bytes);
+    jr_shm_end_borrowing();
+    if (is_reached(&help) || jr_wait(&help.wait, err))
+        return data != NULL;
+    jr_wait_for_release(has_let_go, &help, err);
+    return jr_round_break(comm, &recv->call);
+}
+
+static bool copy_out(struct jr_comm *comm, const struct jr_side *recv, struct channel *channel,
+                     const struct message *message, struct jr_error *err)
+{
+    size_t bytes = jr_call_host_bytes(&recv->call);
+    if (!awaits_recv(&recv->call)) {
+        memcpy(recv->span.data, message->data, bytes);
         return true;
     }
-    if (bytes == 0)
-        return !message->loan.is_recalled || jr_fail_abandoned_by(sender, err);
-    jr_shm_begin_borrowing(comm);
-    const char *data = jr_shm_borrow(&message->loan, bytes, sender, err);
-    if (data != NULL)
-        memcpy(out, data, bytes);
-    jr_shm_end_borrowing();
-    return data != NULL;
+    if (bytes > 0)
+        return copy_loan(comm, recv, channel, &message->loan, err);
+    return !message->loan.is_recalled ||
+           jr_fail_abandoned_by(comm->world_ranks[recv->call.root], err);
 }
 
 bool jr_shm_has_message(const struct jr_comm *comm, const struct jr_side *recv)
@@ -194,13 +261,13 @@ bool jr_shm_recv(struct jr_comm *comm, const struct jr_side *recv, struct jr_err
         return false;
 
     uint64_t number = channel->taken + 1;
-    struct jr_shm_message *message = &channel->messages[number % QUEUE_LENGTH];
+    struct message *message = &channel->messages[number % QUEUE_LENGTH];
     if (!await_word(comm, call, &message->number, number, err))
         return false;
     struct jr_call sent = message->call;
     bool fits = sent.count == call->count && sent.dtype == call->dtype &&
                 sent.purpose == call->purpose && message->communicator == jr_shm_id(comm);
-    if (fits && !copy_out(comm, message, peer, recv->span.data, err)) {
+    if (fits && !copy_out(comm, recv, channel, message, err)) {
         /* Nobody waits for a recalled message, and it must not block those behind it. */
         if (message->loan.is_recalled)
             publish(&channel->taken, number, peer);

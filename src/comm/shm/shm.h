@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "comm/backend.h"
 #include "memory/heap.h"
+#include "rank/self.h"
 
 /* Up to this size data travels inside a message. Above it, peers work on the tensor itself. */
 #define JR_SHM_INLINE_BYTES ((size_t)4096)
@@ -16,29 +17,52 @@ struct jr_shm_loan {
     _Atomic bool is_recalled;
 };
 
-/* The first bytes of data share the header's cache line. */
-struct jr_shm_message {
+/* Steps in a window of the whole job's communicator, where members may go ahead: see steps.h. Other
+ * windows have one step. */
+#define JR_SHM_WINDOW 32
+
+/* A slot has the next three, each in an array of its own, so that small calls touch few pages. */
+struct jr_shm_post {
     _Alignas(JR_CACHE_LINE) _Atomic uint64_t number; /* written last, to publish the rest */
-    uint64_t communicator;                           /* of a send */
+    uint64_t digest;
     struct jr_call call;
     union {
-        char data[JR_SHM_INLINE_BYTES];
+        char data[JR_CACHE_LINE / 2];
         struct jr_shm_loan loan; /* for data that isn't inline */
     };
 };
 
-/* A communicator's shared part. Members take steps together: each posts a message and waits for all
- * the others'. So nobody is over one step ahead, and two messages for each member are enough. */
+/* Others read it only after a mismatch. */
+struct jr_shm_note {
+    _Alignas(JR_CACHE_LINE) uint64_t number; /* of the last step here at which it went ahead */
+    struct jr_place place;                   /* of that call */
+    _Atomic uint64_t told_at;                /* the step at which it was told of a mismatch here */
+};
+
+/* The spare page keeps a reader's prefetcher out of the next body, which is being written. The
+ * spare line keeps bodies out of the same cache sets. */
+struct jr_shm_body {
+    _Alignas(JR_CACHE_LINE) char data[2 * JR_SHM_INLINE_BYTES + JR_CACHE_LINE];
+};
+
+/* A communicator's shared part. Nobody leaves a window before all have come to its last step, so
+ * slots for two windows are enough. */
 struct jr_shm_area {
     _Atomic int users;
-    struct jr_shm_message messages[]; /* [round][step % 2][member] */
+    struct jr_shm_post posts[]; /* [member][round][step % (2 * window)]; notes and bodies follow */
 };
 
 struct jr_shm_comm {
     struct jr_shm_area *area;
+    struct jr_shm_note *notes;
+    struct jr_shm_body *bodies;
     uint64_t area_offset;
     struct jr_block owned; /* the area, on the member that allocated it */
-    uint64_t steps[JR_ROUNDS];
+    uint64_t window;       /* in the first round; a power of two */
+    struct {
+        uint64_t steps, digest;
+        bool is_ahead;
+    } rounds[JR_ROUNDS];
     void *pieces[]; /* scratch: a pointer for each member */
 };
 
@@ -49,7 +73,10 @@ _Atomic uint64_t *jr_shm_channel_entry(int sender, int receiver);
 /* collectives.c. A span past the inline size is in the arena. */
 bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                        struct jr_span in, struct jr_error *err);
-/* Only checks that every member has made this call. */
+
+/* steps.c. The first is the back end's; the second only checks that every member has made this
+ * call. */
+bool jr_shm_catch_up(struct jr_comm *comm, struct jr_error *err);
 bool jr_shm_agree(struct jr_comm *comm, const struct jr_call *call, struct jr_error *err);
 
 /* pairs.c. The first is the back end's. */
@@ -77,10 +104,28 @@ static inline void jr_shm_lend(struct jr_shm_loan *loan, struct jr_span span)
     atomic_store_explicit(&loan->is_recalled, false, memory_order_relaxed);
 }
 
+static inline struct jr_shm_comm *jr_shm_of(const struct jr_comm *comm)
+{
+    return comm->state;
+}
+
 /* The same on every member, and never 0. */
 static inline uint64_t jr_shm_id(const struct jr_comm *comm)
 {
-    return ((const struct jr_shm_comm *)comm->state)->area_offset;
+    return jr_shm_of(comm)->area_offset;
+}
+
+static inline uint64_t jr_shm_window(const struct jr_comm *comm)
+{
+    return jr_self.round == JR_FIRST_ROUND ? jr_shm_of(comm)->window : 1;
+}
+
+/* At a step of the current round. */
+static inline size_t jr_shm_slot(const struct jr_comm *comm, int member, uint64_t number)
+{
+    uint64_t slots = 2 * jr_shm_of(comm)->window;
+    return (size_t)member * (slots + 2) +
+           (jr_self.round == JR_FIRST_ROUND ? number & (slots - 1) : slots + number % 2);
 }
 
 static inline bool jr_shm_is_inline(size_t bytes)
@@ -88,27 +133,7 @@ static inline bool jr_shm_is_inline(size_t bytes)
     return bytes <= JR_SHM_INLINE_BYTES;
 }
 
-/* The header's line goes last: a reader that polls it would take it away in between. */
-static inline void jr_shm_put_inline(struct jr_shm_message *message, const void *data, size_t bytes)
+static inline bool jr_shm_is_from_root(const struct jr_call *call)
 {
-    size_t head = jr_min(bytes, JR_CACHE_LINE - offsetof(struct jr_shm_message, data));
-    char first[JR_CACHE_LINE];
-    memcpy(first, data, head);
-    if (bytes > head)
-        memcpy(message->data + head, (const char *)data + head, bytes - head);
-    memcpy(message->data, first, JR_CACHE_LINE - offsetof(struct jr_shm_message, data));
-}
-
-/* Takes a message's lines back from their readers while the caller is busy elsewhere, so that the
- * next post costs one journey between cores and not two. */
-static inline void jr_shm_reclaim(const struct jr_shm_message *message, size_t bytes)
-{
-    for (const char *line = (const char *)message; line < message->data + bytes;
-         line += JR_CACHE_LINE) {
-#ifdef __x86_64__
-        __asm__ volatile("prefetchw %0" : : "m"(*line));
-#else
-        __builtin_prefetch(line, 1);
-#endif
-    }
+    return call->collective == JR_BROADCAST || call->collective == JR_SCATTER;
 }

@@ -146,6 +146,7 @@ function worker.enter(launched, rank)
     elseif network then
       train(network, ctx)
     end
+    comm.catch_up(world)
   end, note_failure))
   if not world then
     return failure and failure.code or 1
