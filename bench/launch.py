@@ -1,6 +1,7 @@
 """Starting jobs, beside the MPIs and torchrun; and what a job costs while it waits or writes."""
 
 import re
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -28,6 +29,8 @@ def compare_launches(folder: Path) -> None:
     for ranks, target in (2, 15), (8, 35):
         print(f"launch, init, one allreduce and exit, {ranks} ranks")
         commands = launchers.with_collectives(ranks, folder)
+        compare({"jobrun, in a git checkout": commands["jobrun"]}, 5, folder)
+        commands["jobrun"] = [JOBRUN, "-q", "-n", ranks, shutil.copy(launchers.JOB, folder)]
         compare({"gloo": commands.pop("gloo")}, 2, folder)
         ours, *peers = (timing.median for timing in compare(commands, 15, folder).values())
         report("against the best MPI", min(peers) / ours, target)

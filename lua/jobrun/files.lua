@@ -166,7 +166,7 @@ local warned = {}
 local function warn_once(topic, message)
   if not warned[topic] then
     warned[topic] = true
-    io.stderr:write("jobrun: warning: ", message, "\n")
+    io.stderr:write("jobrun: warning: " .. message .. "\n")
   end
 end
 

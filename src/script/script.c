@@ -8,7 +8,7 @@
 #include "script/bindings.h"
 #include "script/library.h"
 
-#define START_UP_KIB 1100
+#define START_UP_KIB 1500
 
 static const luaL_Reg c_modules[] = {
     {"jobrun.internal.c.control", jr_open_control},

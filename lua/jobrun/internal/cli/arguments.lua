@@ -2,13 +2,13 @@
 local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
 local settings = require "jobrun.internal.config.settings"
-local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
 local help = lazy "jobrun.internal.cli.help"
 local net = lazy "jobrun.internal.c.net"
 local output = lazy "jobrun.internal.cli.output"
+local spelling = lazy "jobrun.internal.base.spelling"
 
 local arguments = {}
 

@@ -1,7 +1,6 @@
 -- The entry point: from the words of the command line to an exit status.
 local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
-local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
 
@@ -9,6 +8,7 @@ local help = lazy "jobrun.internal.cli.help"
 local output = lazy "jobrun.internal.cli.output"
 local relay = lazy "jobrun.internal.ssh.relay"
 local run = lazy "jobrun.internal.cli.run"
+local spelling = lazy "jobrun.internal.base.spelling"
 local this_binary = lazy "jobrun.internal.platform.this_binary"
 
 local BAD_INPUT = 2
@@ -82,7 +82,7 @@ return function(words)
   local first = words[1]
   local status, problem = user_error.catch(dispatch, words)
   if not status then
-    io.stderr:write("jobrun: ", problem or "", "\n")
+    io.stderr:write("jobrun: " .. (problem or "") .. "\n")
     if is_config_named_as_command(first) then
       local note = "jobrun: the file '%s' here was taken as the config; for the command, work from another folder\n"
       io.stderr:write(note:format(first))

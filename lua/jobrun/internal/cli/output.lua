@@ -12,7 +12,7 @@ return function(output)
   local _, problem = io.stdout:write(output)
   problem = problem or select(2, io.stdout:flush())
   if problem then
-    io.stderr:write("jobrun: cannot write the output: ", problem, "\n")
+    io.stderr:write("jobrun: cannot write the output: " .. problem .. "\n")
   end
   return problem and 1 or 0
 end

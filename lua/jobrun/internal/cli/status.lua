@@ -136,7 +136,7 @@ local function statuses_under(patterns)
         status.dir = fs.split(path)
         table.insert(all, status)
       elseif problem then
-        io.stderr:write("jobrun: warning: ", problem, "\n")
+        io.stderr:write("jobrun: warning: " .. problem .. "\n")
       end
     end
   end

@@ -28,7 +28,7 @@ local function read(folder)
   local sweep, problem = user_error.catch(sweep_folder.read, folder)
   if problem then
     -- Its file may be its owner's alone, where its runs' states are not.
-    io.stderr:write("jobrun: warning: ", problem, "\n")
+    io.stderr:write("jobrun: warning: " .. problem .. "\n")
     sweep = sweep_folder.read(folder, {})
   end
   for _, entry in ipairs(sweep and sweep.entries or {}) do

@@ -1,12 +1,14 @@
 -- Reads the `options` of a job, and arranges all that is declared by key.
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local limits = require "jobrun.internal.base.limits"
 local option_types = require "jobrun.internal.config.option_types"
 local plain = require "jobrun.internal.data.plain"
 local settings = require "jobrun.internal.config.settings"
-local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
+
+local spelling = lazy "jobrun.internal.base.spelling"
 
 local declarations = {}
 

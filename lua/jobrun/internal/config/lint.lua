@@ -1,7 +1,9 @@
 -- Warns of what is legal but seldom meant: other tools' conventions, and slips of the finger.
 local keypath = require "jobrun.internal.data.keypath"
-local spelling = require "jobrun.internal.base.spelling"
+local lazy = require "jobrun.internal.base.lazy"
 local tree = require "jobrun.internal.data.tree"
+
+local spelling = lazy "jobrun.internal.base.spelling"
 
 local lint = {}
 

@@ -3,13 +3,13 @@ local file = require "jobrun.internal.data.file"
 local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local modules = require "jobrun.internal.config.modules"
-local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
 local lua_reader = lazy "jobrun.internal.data.lua_reader"
 local native_network = lazy "jobrun.internal.config.native_network"
+local spelling = lazy "jobrun.internal.base.spelling"
 local template_hooks = lazy "jobrun.internal.config.template_hooks"
 
 local load_code = {}

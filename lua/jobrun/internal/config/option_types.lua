@@ -1,10 +1,12 @@
 -- Checks a value against an option, and gives it the option's own form.
 local fs = require "jobrun.internal.base.fs"
-local glob = require "jobrun.internal.base.glob"
+local lazy = require "jobrun.internal.base.lazy"
 local scalar = require "jobrun.internal.data.scalar"
-local spelling = require "jobrun.internal.base.spelling"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
+
+local glob = lazy "jobrun.internal.base.glob"
+local spelling = lazy "jobrun.internal.base.spelling"
 
 local option_types = {}
 

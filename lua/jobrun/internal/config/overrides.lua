@@ -8,12 +8,12 @@ local merge = require "jobrun.internal.config.merge"
 local option_types = require "jobrun.internal.config.option_types"
 local scalar = require "jobrun.internal.data.scalar"
 local settings = require "jobrun.internal.config.settings"
-local spelling = require "jobrun.internal.base.spelling"
 local template_parser = require "jobrun.internal.config.template_parser"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
 local user_error = require "jobrun.internal.base.user_error"
 
+local spelling = lazy "jobrun.internal.base.spelling"
 local yaml_reader = lazy "jobrun.internal.data.yaml_reader"
 
 local overrides = {}

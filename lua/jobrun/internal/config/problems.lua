@@ -23,7 +23,9 @@ function problems.new(is_muted)
   local function warn(topic, message)
     if not is_muted and not topics[topic] and count <= MOST_WARNINGS then
       topics[topic], count = true, count + 1
-      io.stderr:write("jobrun: warning: ", count > MOST_WARNINGS and "further warnings are left out" or message, "\n")
+      io.stderr:write(
+        "jobrun: warning: " .. (count > MOST_WARNINGS and "further warnings are left out" or message) .. "\n"
+      )
     end
   end
   return setmetatable({ errors = {}, seen = {}, is_muted = is_muted or false, warn = warn }, Problems)

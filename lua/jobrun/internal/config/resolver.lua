@@ -1,11 +1,13 @@
 -- Turns a merged description into values: defaults, templates and option checks, each key on demand.
 local keypath = require "jobrun.internal.data.keypath"
+local lazy = require "jobrun.internal.base.lazy"
 local null = require("jobrun.internal.data.scalar").null
 local option_types = require "jobrun.internal.config.option_types"
-local spelling = require "jobrun.internal.base.spelling"
 local templates = require "jobrun.internal.config.templates"
 local text = require "jobrun.internal.base.text"
 local tree = require "jobrun.internal.data.tree"
+
+local spelling = lazy "jobrun.internal.base.spelling"
 
 local resolver = {}
 

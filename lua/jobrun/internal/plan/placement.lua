@@ -1,10 +1,9 @@
 -- Works out from a job's settings how many ranks it has, and where its run directory goes.
 local fs = require "jobrun.internal.base.fs"
+local identity = require "jobrun.internal.plan.identity"
 local lazy = require "jobrun.internal.base.lazy"
 local plain = require "jobrun.internal.data.plain"
-local identity = require "jobrun.internal.plan.identity"
 local settings = require "jobrun.internal.config.settings"
-local spelling = require "jobrun.internal.base.spelling"
 local ssh_node = require "jobrun.internal.platform.ssh_node"
 local system = require "jobrun.internal.c.system"
 local text = require "jobrun.internal.base.text"
@@ -15,6 +14,7 @@ local gpu_count = lazy "jobrun.internal.platform.gpu_count"
 local interpreter = lazy "jobrun.internal.plan.interpreter"
 local mpi = lazy "jobrun.internal.platform.mpi"
 local net = lazy "jobrun.internal.c.net"
+local spelling = lazy "jobrun.internal.base.spelling"
 local topology = lazy "jobrun.internal.platform.topology"
 
 local placement = {}

@@ -25,7 +25,7 @@ local resumption = {}
 ---@param format string
 ---@param ... any
 local function warn(format, ...)
-  io.stderr:write("jobrun: warning: ", format:format(...), "\n")
+  io.stderr:write("jobrun: warning: " .. format:format(...) .. "\n")
 end
 
 ---@param status jobrun.Origin

@@ -36,6 +36,6 @@ return function(run, index, ranks, gpu_name_of)
     end
   end
   if reason then
-    io.stderr:write("warning: this rank is not bound to its cores: ", reason, "\n")
+    io.stderr:write("warning: this rank is not bound to its cores: " .. reason .. "\n")
   end
 end

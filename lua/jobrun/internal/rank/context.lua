@@ -1,6 +1,5 @@
 -- `ctx`: what a hook knows of its rank, and what it can ask of jobrun.
 local backend = require "jobrun.internal.rank.backend"
-local call_options = require "jobrun.internal.base.call_options"
 local layout = require "jobrun.internal.plan.layout"
 local lazy = require "jobrun.internal.base.lazy"
 local native = require "jobrun.internal.c.rank"
@@ -8,6 +7,7 @@ local plain = require "jobrun.internal.data.plain"
 local resolved = require "jobrun.internal.data.resolved"
 local system = require "jobrun.internal.c.system"
 
+local call_options = lazy "jobrun.internal.base.call_options"
 local results = lazy "jobrun.internal.rank.results"
 local spare_argument = lazy "jobrun.internal.base.spare_argument"
 local start_python = lazy "jobrun.internal.rank.python"

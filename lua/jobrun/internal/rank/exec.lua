@@ -10,14 +10,15 @@ local exec_failure = lazy "jobrun.internal.rank.exec_failure"
 local NOT_RUNNABLE, NOT_FOUND = 126, 127
 
 ---@param name string
----@return string[] paths
+---@return string[] paths Of a search, only those that exist.
 local function candidates(name)
   if name:find("/", 1, true) then
     return { name }
   end
   local paths = {}
   for folder in ((os.getenv("PATH") or "/bin:/usr/bin") .. ":"):gmatch("([^:]*):") do
-    table.insert(paths, (folder == "" and "." or folder) .. "/" .. name)
+    local path = (folder == "" and "." or folder) .. "/" .. name
+    paths[#paths + 1] = fs.kind(path) and path or nil
   end
   return paths
 end
@@ -54,14 +55,14 @@ return function(command)
   local is_searched = not name:find("/", 1, true)
   for _, path in ipairs(candidates(name)) do
     local reason, code = try(command, path)
-    if not cause and (not is_searched or name ~= "" and fs.kind(path)) then
+    if not cause and (not is_searched or name ~= "") then
       cause = exec_failure.explain(path, reason, code)
       if is_searched then
         cause = ("%s: %s"):format(path, cause)
       end
       status = code == system.ENOENT and NOT_FOUND or NOT_RUNNABLE
     end
-    if code ~= system.EACCES and not fs.means_absent(code) and fs.kind(path) then
+    if code ~= system.EACCES and not fs.means_absent(code) then
       break
     end
   end

@@ -29,7 +29,7 @@ function share.enter(own)
   if own.cpus then
     local _, reason = process.bind(table.unpack(own.cpus))
     if reason then
-      io.stderr:write("warning: this rank is not bound to its run's cores: ", reason, "\n")
+      io.stderr:write("warning: this rank is not bound to its run's cores: " .. reason .. "\n")
     end
   end
 end

@@ -27,7 +27,7 @@ end
 ---@param problem? string
 local function warn_if(problem)
   if problem then
-    io.stderr:write("jobrun: warning: ", problem, "\n")
+    io.stderr:write("jobrun: warning: " .. problem .. "\n")
   end
 end
 

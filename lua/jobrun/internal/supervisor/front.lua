@@ -27,7 +27,7 @@ local function fail_if_running(dir, exit, message)
     problem = status_file.write(status)
   end
   if problem then
-    io.stderr:write("jobrun: ", problem, "\n")
+    io.stderr:write("jobrun: " .. problem .. "\n")
   end
   return status
 end
@@ -36,7 +36,7 @@ end
 ---@param exit jobrun.SupervisorEnd
 local function report_lost_supervisor(exit)
   local message = "the supervisor was killed by " .. signal_name(assert(exit.signal))
-  io.stderr:write("jobrun: ", message, "; its ranks were ended\n")
+  io.stderr:write("jobrun: " .. message .. "; its ranks were ended\n")
   kubernetes.write_termination_log { { message } }
   if exit.dir == "" then
     return
@@ -63,7 +63,7 @@ function front.launch(request, make_plan)
   -- Before any of the job's code runs, so that what a config starts is ended too.
   local exit, problem = supervisor.split()
   if problem then
-    io.stderr:write("jobrun: ", problem, "\n")
+    io.stderr:write("jobrun: " .. problem .. "\n")
     return 1
   elseif not exit then
     return supervise(request, make_plan)

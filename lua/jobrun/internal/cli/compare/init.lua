@@ -38,7 +38,7 @@ local FORMATS = {
 
 ---@param message string
 local function warn(message)
-  io.stderr:write("jobrun: warning: ", printable(message), "\n")
+  io.stderr:write("jobrun: warning: " .. printable(message) .. "\n")
 end
 
 ---@return fun(path: string): jobrun.Node read Refuses a file that holds no map.

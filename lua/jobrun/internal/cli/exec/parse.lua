@@ -1,9 +1,11 @@
 -- Reads the command line of `jobrun exec`. Nothing after PROGRAM is looked at.
 local FLAGS = require "jobrun.internal.cli.exec.flags"
 local arguments = require "jobrun.internal.cli.arguments"
-local spelling = require "jobrun.internal.base.spelling"
+local lazy = require "jobrun.internal.base.lazy"
 local text = require "jobrun.internal.base.text"
 local user_error = require "jobrun.internal.base.user_error"
+
+local spelling = lazy "jobrun.internal.base.spelling"
 
 local SHORT = { m = "module", r = "redirects", t = "tee", n = "ranks-per-node", q = "quiet", h = "help" }
 -- In SparK's mode every other flag is the program's.

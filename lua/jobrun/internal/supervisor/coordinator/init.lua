@@ -3,12 +3,12 @@
 local agenda = require "jobrun.internal.supervisor.coordinator.agenda"
 local arrange = require "jobrun.internal.supervisor.coordinator.arrangement"
 local attempt = require "jobrun.internal.supervisor.coordinator.attempt"
-local blame = require "jobrun.internal.supervisor.coordinator.blame"
 local lazy = require "jobrun.internal.base.lazy"
 local membership = require "jobrun.internal.supervisor.coordinator.membership"
 local results = require "jobrun.internal.report.result"
 local text = require "jobrun.internal.base.text"
 
+local blame = lazy "jobrun.internal.supervisor.coordinator.blame"
 local resizing = lazy "jobrun.internal.supervisor.coordinator.resizing"
 
 local coordinator = {}
