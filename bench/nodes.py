@@ -1,4 +1,4 @@
-"""Allreduce between two network namespaces, beside gloo and Open MPI over TCP; and many nodes joining."""
+"""Collectives between two network namespaces, beside gloo and Open MPI over TCP; and many nodes joining."""
 
 import os
 import shlex
@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import launchers
-from collectives import MIB, sample, table
+from collectives import KIB, MIB, SHARED_OUT, sample, table
 from measure import JOBRUN, PEERS, ROOT, Command, compare, report, report_limit
 
 sys.path.append(str(ROOT / "tests/support"))
@@ -23,13 +23,31 @@ def together(commands: list[Command]) -> Command:
     return ["sh", "-c", "\n".join([*lines, "for pid in $pids; do wait $pid || exit; done"]), "-"]
 
 
-def compare_allreduce(network: Network, folder: Path) -> None:
-    leader, nodes = network.addresses[0], list(enumerate(network.wrappers))
+def open_mpi_across(network: Network, folder: Path) -> Command:
     # Open MPI's remote shell: it enters the other namespace.
     (folder / "enter").write_text(
         f'#!/bin/sh\nshift\nexec {shlex.join(network.wrappers[1])} unshare --uts sh -c "hostname far; $*"\n'
     )
     (folder / "enter").chmod(0o755)
+    words = ["mpirun.openmpi", "--allow-run-as-root", "--host", ",".join(network.addresses), "--bind-to", "none"]
+    words += ["--mca", "plm_rsh_agent", str(folder / "enter"), "--mca", "pml", "ob1", "--mca", "btl", "self,tcp"]
+    return [*network.wrappers[0], *words]
+
+
+def compare_mpi_back_end(network: Network, folder: Path) -> None:
+    mpirun = open_mpi_across(network, folder)
+    commands: dict[str, Command] = {
+        "jobrun over Open MPI 4": [*mpirun, JOBRUN, "-q", "--backend", "mpi", launchers.JOB, "--"],
+        "Open MPI 4": [*mpirun, folder / "Open MPI 4"],
+    }
+    for name in "allreduce", "broadcast", "reduce", *SHARED_OUT:
+        cases = [f"{name}:{size}" for size in (64 * KIB, MIB, 16 * MIB)]
+        ratios = table(sample(commands, cases, folder, 3), cases)
+        report(f"{name} over MPI, geometric mean", statistics.geometric_mean(ratios), 0.95)
+
+
+def compare_allreduce(network: Network, folder: Path) -> None:
+    leader, nodes = network.addresses[0], list(enumerate(network.wrappers))
     ours = [JOBRUN, "-q", "--nodes", 2, "--rendezvous", f"tcp://{leader}:29400"]
     gloo = [
         "env",
@@ -39,11 +57,9 @@ def compare_allreduce(network: Network, folder: Path) -> None:
         "GLOO_SOCKET_IFNAME=wire",
         "OMP_NUM_THREADS=1",
     ]
-    open_mpi = ["mpirun.openmpi", "--allow-run-as-root", "--host", ",".join(network.addresses), "--bind-to", "none"]
-    open_mpi += ["--mca", "plm_rsh_agent", str(folder / "enter"), "--mca", "pml", "ob1", "--mca", "btl", "self,tcp"]
     commands = {
         "jobrun": together([[*enter, *ours, "--node-rank", node, launchers.JOB, "--"] for node, enter in nodes]),
-        "Open MPI 4": [*network.wrappers[0], *open_mpi, folder / "Open MPI 4"],
+        "Open MPI 4": [*open_mpi_across(network, folder), folder / "Open MPI 4"],
         "gloo": together([[*enter, *gloo, f"RANK={node}", PEERS / "python", launchers.GLOO] for node, enter in nodes]),
     }
     samples = sample(commands, CASES, folder, 5)
@@ -71,6 +87,7 @@ def main(folder: Path) -> None:
     network = Network()
     try:
         compare_allreduce(network, folder)
+        compare_mpi_back_end(network, folder)
     finally:
         network.close()
 

@@ -58,12 +58,10 @@ static void finish(void)
 const struct jr_mpi_module jr_mpi_module_1 = {start, advance, finish};
 
 static MPI_Comm members;
-static int member;
 
 static const char *join(bool is_member)
 {
-    int code = MPI_Comm_split(MPI_COMM_WORLD, is_member ? 0 : MPI_UNDEFINED, 0, &members);
-    return explain(code == MPI_SUCCESS && is_member ? MPI_Comm_rank(members, &member) : code);
+    return explain(MPI_Comm_split(MPI_COMM_WORLD, is_member ? 0 : MPI_UNDEFINED, 0, &members));
 }
 
 static int begin_reduction(const struct jr_mpi_collective *call, MPI_Request *request)
@@ -79,13 +77,11 @@ static int begin_reduction(const struct jr_mpi_collective *call, MPI_Request *re
                            [JR_MAX] = MPI_MAX,
                            [JR_AVG] = MPI_SUM}[call->op];
     if (call->kind == JR_MPI_ALLREDUCE)
-        return MPI_Iallreduce(MPI_IN_PLACE, call->out, call->count, type, op, members, request);
+        return MPI_Iallreduce(call->in, call->out, call->count, type, op, members, request);
     if (call->kind == JR_MPI_REDUCE_SCATTER)
         return MPI_Ireduce_scatter(call->in, call->out, call->received.counts, type, op, members,
                                    request);
-    bool is_root = member == call->root;
-    return MPI_Ireduce(is_root ? MPI_IN_PLACE : call->out, is_root ? call->out : NULL, call->count,
-                       type, op, call->root, members, request);
+    return MPI_Ireduce(call->in, call->out, call->count, type, op, call->root, members, request);
 }
 
 static int begin_collective(const struct jr_mpi_collective *call, MPI_Request *request)

@@ -21,15 +21,15 @@ MPI = [pytest.param(kind, marks=needs_mpi) for kind in MPIRUN]
 BLOCKED = "the connection with rank 1 can't be used after a call on it was abandoned"
 
 
-def run_pair(jobrun, place, body, inner=(), **options):
-    """Two ranks whose waits soon time out."""
+def run_pair(jobrun, place, body, inner=(), ranks=2, **options):
+    """Two ranks whose waits soon time out; under MPI there may be more."""
     arguments = ["-q", "--dir", jobrun.dir, "--collective-timeout", 1, jobrun.job(HELPERS + body)]
     if place == "one node":
         return jobrun("-n", 2, *arguments, **options)
     if place == "two nodes":
         return run_nodes(jobrun, [1, 1], *arguments, **options)[0]
     jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
-    return jobrun(*arguments, "--backend", "mpi", wrapper=[*MPIRUN[place], "-n", "2", *inner], **options)
+    return jobrun(*arguments, "--backend", "mpi", wrapper=[*MPIRUN[place], "-n", str(ranks), *inner], **options)
 
 
 @pytest.mark.parametrize("first, late", [("allreduce(t)", "allreduce(t)"), ("send(t, 1)", "recv(t, 0)")])
@@ -133,14 +133,15 @@ def test_an_abandoned_collective_of_mpis_own_touches_no_tensor(jobrun, place):
         local t, other = tensor.ones { 100000 }, comm:split(0)
         local ok = pcall(comm.allreduce, comm, t)
         if ctx.is_main then t:fill(7); tell "failed" end
-        for _ = 1, 100 do pcall(other.barrier, other) end
+        for _ = 1, 100 do other:barrier() end
         print(ctx.is_main and ok, ctx.is_main and t:min() or t:max())
         tell("done" .. ctx.rank); await "done0"; await "done1"
         os.execute("kill " .. ctx.pid); ctx:sleep(1000)
     """
     jobrun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
-    run_pair(jobrun, place, body, status=143, inner=["env", f"LD_PRELOAD={library}"])
-    assert (jobrun.log(0), jobrun.log(1)) == ("false\t7.0\n", "false\t2.0\n")
+    run_pair(jobrun, place, body, status=143, ranks=4, inner=["env", f"LD_PRELOAD={library}"])
+    assert jobrun.log(0) == "false\t7.0\n"
+    assert jobrun.log(1) == "false\t4.0\n"
 
 
 def test_no_message_is_taken_for_the_rest_of_an_abandoned_one(jobrun):

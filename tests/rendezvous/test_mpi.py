@@ -28,7 +28,7 @@ def test_mpi_tasks_are_ranks_that_share_memory_logs_and_status(jobrun, mpi):
 
 @needs_mpi
 def test_the_collective_suite_passes_over_mpi(jobrun, mpi):
-    result = jobrun(SUITE, "--backend", "mpi", wrapper=[*MPIRUN[mpi], "-n", "3"])
+    result = jobrun(SUITE, "--backend", "mpi", wrapper=[*MPIRUN[mpi], "-n", "4"])
     assert (result.out, "back end mpi" in result.err) == ("8 passed\n", True)
 
 
@@ -72,17 +72,17 @@ def test_killing_mpirun_leaves_nothing(jobrun, mpi):
 
 
 def across_machines(jobrun, network, mpi, slots, variables=""):
-    """The words that start a job on both machines. The second one's daemon gets the variables."""
+    """The words that start a job on each machine. All but the first share a namespace, and get the variables."""
     remote = jobrun.folder / jobrun.write(
         "remote",
         f"""
         #!/bin/sh
-        while [ "$1" != 192.0.2.2 ]; do shift; done; shift
-        exec {" ".join(network.wrappers[1])} unshare --uts env {variables} sh -c "hostname second; $*"
+        while [ "${{1%.*}}" != 192.0.2 ]; do shift; done; name=host${{1##*.}}; shift
+        exec {" ".join(network.wrappers[1])} unshare --uts env {variables} sh -c "hostname $name; $*"
     """,
     )
     remote.chmod(0o755)
-    hosts = ",".join(f"{address}:{count}" for address, count in zip(network.addresses, slots))
+    hosts = ",".join(f"192.0.2.{number}:{count}" for number, count in enumerate(slots, 1))
     flags = {
         "openmpi": ["--mca", "plm_rsh_agent", remote, "--host", hosts, "--bind-to", "none"],
         "pmi": ["-launcher", "rsh", "-launcher-exec", remote, "-iface", "wire", "-hosts", hosts],
@@ -115,10 +115,11 @@ def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, 
 @needs_mpi
 @needs_root
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+@pytest.mark.slow
 def test_the_collective_suite_passes_on_machines_whose_ranks_alternate(jobrun, network, mpi):
-    wrapper = [*across_machines(jobrun, network, mpi, (2, 2)), "--map-by", "node"]
+    wrapper = [*across_machines(jobrun, network, mpi, (2, 1, 2, 1)), "--map-by", "node"]
     result = jobrun(SUITE, wrapper=wrapper)
-    assert (result.out, "2 nodes, device cpu, back end mpi" in result.err) == ("8 passed\n", True)
+    assert (result.out, "4 nodes, device cpu, back end mpi" in result.err) == ("8 passed\n", True)
 
 
 @needs_mpi

@@ -6,17 +6,19 @@
 
 static bool allgather(struct jr_net_job *job, struct jr_span out, struct jr_span in)
 {
-    size_t size = (size_t)job->comm->size;
-    struct jr_span pieces = jr_net_scratch(job, size * job->piece_bytes);
-    if (pieces.data == NULL || !jr_net_within_group(job, JR_GATHER, 0, 1, pieces, in) ||
-        (job->is_leader && !job->leaders->allgather(job, pieces.data)) ||
-        !jr_net_within_group(job, JR_BROADCAST, 0, size, pieces, pieces))
+    const struct jr_net_comm *net = job->net;
+    size_t size = (size_t)job->comm->size, bytes = job->piece_bytes;
+    bool is_direct = net->is_in_order && !(job->is_leader && job->leaders->needs_scratch);
+    struct jr_span all = is_direct ? out : jr_net_scratch(job, size * bytes);
+    if (all.data == NULL ||
+        !jr_net_within_group(job, JR_GATHER, 0, 1,
+                             jr_span_from(all, (size_t)net->starts[net->group] * bytes), in) ||
+        (job->is_leader && !job->leaders->allgather(job, all.data)) ||
+        !jr_net_within_group(job, JR_BROADCAST, 0, size, all, all))
         return false;
-    for (size_t i = 0; i < size; i++) {
-        int member = job->net->members[((size_t)job->net->starts[job->net->group] + i) % size];
-        memcpy((char *)out.data + (size_t)member * job->piece_bytes,
-               (char *)pieces.data + i * job->piece_bytes, job->piece_bytes);
-    }
+    for (size_t i = 0; !is_direct && i < size; i++)
+        memcpy((char *)out.data + (size_t)net->members[i] * bytes, (char *)all.data + i * bytes,
+               bytes);
     return true;
 }
 

@@ -33,12 +33,11 @@ struct jr_share {
 struct jr_leaders {
     /* It can't take back memory, so it is given only scratch. */
     bool needs_scratch;
-    /* In place. With a negative `root`, the result goes to every group. */
-    bool (*reduce)(struct jr_net_job *job, char *data, size_t count, int root);
+    /* `data` ends up as the result: for the group `root`, or for all if that is negative. */
+    bool (*reduce)(struct jr_net_job *job, struct jr_span *data, int root);
     /* `data` has a piece for each member, in the groups' order; it ends up as this group's part. */
     bool (*reduce_scatter)(struct jr_net_job *job, struct jr_span *data);
-    /* `pieces` starts with this group's, and ends up with every group's, from this one on and
-     * around. */
+    /* `pieces` has one for each member, in the groups' order, and this group's are there. */
     bool (*allgather)(struct jr_net_job *job, char *pieces);
     bool (*broadcast)(struct jr_net_job *job, char *data, int root);
     /* `shares` has one for each group. */

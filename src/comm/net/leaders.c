@@ -16,7 +16,8 @@ static size_t span_bytes(const struct jr_net_job *job, int first, int count, siz
     return units * unit;
 }
 
-/* Bruck's allgather. */
+/* Bruck's allgather. `blocks` starts with this group's, and ends up with every group's, from this
+ * one on and around. */
 static bool spread(struct jr_net_job *job, char *blocks, size_t unit, bool per_member)
 {
     int own = job->net->group;
@@ -38,11 +39,6 @@ static bool spread(struct jr_net_job *job, char *blocks, size_t unit, bool per_m
 bool jr_leaders_agree(struct jr_net_job *job)
 {
     return spread(job, (char[1]){0}, 0, false);
-}
-
-static bool allgather(struct jr_net_job *job, char *pieces)
-{
-    return spread(job, pieces, job->piece_bytes, true);
 }
 
 static bool is_small(const struct jr_net_job *job, size_t count)
@@ -69,15 +65,17 @@ static bool reduce_small(struct jr_net_job *job, void *data, size_t count)
     return true;
 }
 
-/* Each group reduces one slice: in a reduce_scatter its members' pieces, and else an even part. */
+/* Each group has one slice: its members' pieces, where the call has those, and else an even part.
+ */
 static struct jr_transfer slice(const struct jr_net_job *job, char *data, size_t count, int group,
                                 int peer, bool is_send)
 {
+    const struct jr_collective_kind *kind = &jr_collectives[job->call->collective];
     size_t bounds[2];
     for (size_t side = 0; side < 2; side++) {
         size_t index = (size_t)jr_net_wrap(job, group) + side;
         bounds[side] = jr_dtype_size(job->call->dtype) *
-                       (job->call->collective == JR_REDUCE_SCATTER
+                       (kind->in_has_all || kind->out_has_all
                             ? job->call->count * (size_t)job->net->starts[index]
                             : count * index / (size_t)job->net->groups);
     }
@@ -113,8 +111,10 @@ static bool gather_slices(struct jr_net_job *job, char *data, size_t count, int 
     return transfers != NULL && jr_exchange(&job->envelope, transfers, others, job->err);
 }
 
-static bool reduce(struct jr_net_job *job, char *data, size_t count, int root)
+static bool reduce(struct jr_net_job *job, struct jr_span *span, int root)
 {
+    char *data = span->data;
+    size_t count = job->call->count;
     if (is_small(job, count))
         return reduce_small(job, data, count);
     return circulate(job, data, count, true) &&
@@ -127,6 +127,24 @@ static bool reduce_scatter(struct jr_net_job *job, struct jr_span *data)
     char *all = data->data;
     *data = jr_span_from(*data, job->piece_bytes * (size_t)job->net->starts[job->net->group]);
     return is_small(job, count) ? reduce_small(job, all, count) : circulate(job, all, count, true);
+}
+
+static bool allgather(struct jr_net_job *job, char *pieces)
+{
+    size_t size = (size_t)job->comm->size;
+    if (!is_small(job, job->call->count * size))
+        return circulate(job, pieces, 0, false);
+    size_t before = job->piece_bytes * (size_t)job->net->starts[job->net->group];
+    size_t rest = job->piece_bytes * size - before;
+    char *turned = jr_net_scratch(job, before + rest).data;
+    if (turned == NULL)
+        return false;
+    memcpy(turned, pieces + before, job->piece_bytes * jr_net_group_size(job, job->net->group));
+    if (!spread(job, turned, job->piece_bytes, true))
+        return false;
+    memcpy(pieces + before, turned, rest);
+    memcpy(pieces, turned + rest, before);
+    return true;
 }
 
 /* Down a binomial tree. */

@@ -12,6 +12,8 @@
 
 /* All leaders are there, and MPI moves data only while it is asked. */
 #define EAGER_SECONDS 1.0
+/* Among fewer, a ring is as short a path as any, and it needs no copies. */
+#define LEAST_GROUPS 4
 
 /* MPI lacks the 16-bit floats, lets NaN lose, and in some versions saturates sums of bytes. */
 static bool keeps_arithmetic(const struct jr_call *call)
@@ -26,6 +28,8 @@ bool jr_mpi_leaders_suit(const struct jr_net_job *job)
     const struct jr_collective_kind *kind = &jr_collectives[job->call->collective];
     /* MPI's queue of collectives is out of step once one was abandoned. */
     if (!job->net->has_mpi_leaders || jr_self.round != JR_FIRST_ROUND)
+        return false;
+    if (job->net->groups < LEAST_GROUPS)
         return false;
     size_t bytes =
         job->piece_bytes * (kind->in_has_all || kind->out_has_all ? (size_t)job->comm->size : 1);
@@ -93,10 +97,15 @@ static bool run(struct jr_net_job *job, struct jr_mpi_collective call)
     return false;
 }
 
-static bool reduce(struct jr_net_job *job, char *data, size_t count, int root)
+static bool reduce(struct jr_net_job *job, struct jr_span *data, int root)
 {
-    return run(job, (struct jr_mpi_collective){root < 0 ? JR_MPI_ALLREDUCE : JR_MPI_REDUCE, data,
-                                               .count = (int)count, .root = root});
+    /* Open MPI takes its slowest algorithm for a reduction in place. */
+    const void *own = data->data;
+    *data = jr_net_scratch(job, job->piece_bytes);
+    return data->data != NULL &&
+           run(job,
+               (struct jr_mpi_collective){root < 0 ? JR_MPI_ALLREDUCE : JR_MPI_REDUCE, data->data,
+                                          own, (int)job->call->count, .root = root});
 }
 
 /* `rows` of a number for each group. */
@@ -123,11 +132,9 @@ static bool allgather(struct jr_net_job *job, char *pieces)
     if (counts == NULL)
         return false;
     int *offsets = counts + job->net->groups;
-    for (int i = 0, offset = 0; i < job->net->groups; i++) {
-        int group = jr_net_wrap(job, job->net->group + i);
+    for (int group = 0; group < job->net->groups; group++) {
         counts[group] = (int)(job->piece_bytes * jr_net_group_size(job, group));
-        offsets[group] = offset;
-        offset += counts[group];
+        offsets[group] = (int)job->piece_bytes * job->net->starts[group];
     }
     return run(job,
                (struct jr_mpi_collective){JR_MPI_ALLGATHER, pieces, .received = {counts, offsets}});

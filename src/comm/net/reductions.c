@@ -58,7 +58,7 @@ bool jr_net_allreduce(struct jr_net_job *job, struct jr_span span)
 {
     struct jr_span work;
     if (!reduce_in_group(job, span, 1, false, &work) ||
-        (job->is_leader && !job->leaders->reduce(job, work.data, job->call->count, -1)))
+        (job->is_leader && !job->leaders->reduce(job, &work, -1)))
         return false;
     if (job->is_leader)
         take_result(job, span, work);
@@ -74,7 +74,7 @@ bool jr_net_reduce(struct jr_net_job *job, struct jr_span span)
         net->group == root_group && net->members[net->starts[root_group]] != job->call->root;
     struct jr_span work;
     if (!reduce_in_group(job, span, 1, !is_root && (job->is_leader || scales(job)), &work) ||
-        (job->is_leader && !job->leaders->reduce(job, work.data, job->call->count, root_group)) ||
+        (job->is_leader && !job->leaders->reduce(job, &work, root_group)) ||
         (hands_on && !jr_net_share_scratch(job, &work, job->piece_bytes)))
         return false;
     if (is_root)
