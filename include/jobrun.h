@@ -12,7 +12,7 @@ extern "C" {
 
 /* Later versions only add to the end of `struct jobrun`, and run networks built for earlier ones.
  */
-#define JOBRUN_ABI 1
+#define JOBRUN_ABI 2
 
 struct jobrun_tensor;
 struct jobrun_comm;
@@ -21,6 +21,12 @@ struct CUstream_st;     /* cudaStream_t points to one */
 struct ncclComm;        /* and ncclComm_t */
 
 enum jobrun_op { JOBRUN_SUM, JOBRUN_PROD, JOBRUN_MIN, JOBRUN_MAX, JOBRUN_AVG };
+
+/* A checkpoint's state is a list of these, which ends with {NULL, NULL}. */
+struct jobrun_entry {
+    const char *name;
+    struct jobrun_tensor *tensor;
+};
 
 /* A function that fails returns false or NULL, and `error` says why. Call them from one thread. */
 struct jobrun {
@@ -82,6 +88,25 @@ struct jobrun {
     /* As the methods of ctx. */
     bool (*should_stop)(bool *stop);
     bool (*log_metric)(int64_t step, const char *name, double value);
+
+    /* From version 2 on. */
+    bool resumed;
+    const char *const *args; /* the words after "--", and then NULL */
+
+    bool (*sendrecv)(struct jobrun_comm *comm, struct jobrun_tensor *out, int source,
+                     const struct jobrun_tensor *in, int destination);
+
+    /* The run's checkpoints; both are collective. Rank 0 stores `shared`, and each rank its `own`,
+     * which may be NULL. Loading fills the tensors; `*step` is -1 if the run has saved none. `own`
+     * stays as it is, and `*has_own` is false, if this rank's part is absent. */
+    bool (*save_step)(int64_t step, const struct jobrun_entry *shared,
+                      const struct jobrun_entry *own);
+    bool (*load_latest)(int64_t *step, const struct jobrun_entry *shared,
+                        const struct jobrun_entry *own, bool *has_own);
+
+    /* Single files. It writes safetensors, and also reads those of torch.save, by dotted names. */
+    bool (*write_checkpoint)(const char *path, const struct jobrun_entry *entries);
+    bool (*read_checkpoint)(const char *path, const struct jobrun_entry *entries);
 };
 
 struct jobrun_network {

@@ -7,10 +7,6 @@
 #include "comm/values.h"
 #include "cuda/gpu.h"
 
-struct jobrun_tensor {
-    struct jr_tensor tensor;
-};
-
 struct jr_error jr_native_error;
 static struct jr_error *const err = &jr_native_error;
 static struct jr_comm *world;
@@ -59,25 +55,26 @@ static void *data(const struct jobrun_tensor *tensor)
     return tensor != NULL ? tensor->tensor.data : NULL;
 }
 
-static bool exists(const void *argument)
+bool jr_native_exists(const void *argument)
 {
     return argument != NULL || jr_fail(err, "an argument is NULL");
 }
 
 static bool copy(struct jobrun_tensor *out, const struct jobrun_tensor *in)
 {
-    return exists(out) && exists(in) && jr_tensor_copy(&out->tensor, &in->tensor, err);
+    return jr_native_exists(out) && jr_native_exists(in) &&
+           jr_tensor_copy(&out->tensor, &in->tensor, err);
 }
 
 static struct DLManagedTensor *to_dlpack(const struct jobrun_tensor *tensor)
 {
-    return exists(tensor) ? jr_tensor_to_dlpack(&tensor->tensor, err) : NULL;
+    return jr_native_exists(tensor) ? jr_tensor_to_dlpack(&tensor->tensor, err) : NULL;
 }
 
 static struct jobrun_tensor *from_dlpack(struct DLManagedTensor *managed)
 {
     struct jr_tensor made = {0};
-    return boxed(&made, exists(managed) && jr_tensor_from_dlpack(&made, managed, err));
+    return boxed(&made, jr_native_exists(managed) && jr_tensor_from_dlpack(&made, managed, err));
 }
 
 static bool run(struct jobrun_comm *comm, enum jr_collective collective,
@@ -88,7 +85,7 @@ static bool run(struct jobrun_comm *comm, enum jr_collective collective,
         return jr_fail(err, "%d is no jobrun_op", op);
     struct jr_request request = {collective, (enum jr_combine_op)op, root,
                                  (const struct jr_tensor *)out, (const struct jr_tensor *)in};
-    return exists(comm) && jr_comm_run((struct jr_comm *)comm, &request, err);
+    return jr_native_exists(comm) && jr_comm_run((struct jr_comm *)comm, &request, err);
 }
 
 static bool barrier(struct jobrun_comm *comm)
@@ -152,11 +149,19 @@ static bool receive_from(struct jobrun_comm *comm, struct jobrun_tensor *tensor,
     return run(comm, JR_RECV, tensor, tensor, JOBRUN_SUM, peer);
 }
 
+static bool sendrecv(struct jobrun_comm *comm, struct jobrun_tensor *out, int source,
+                     const struct jobrun_tensor *in, int destination)
+{
+    return jr_native_exists(comm) && jr_native_exists(out) && jr_native_exists(in) &&
+           jr_comm_sendrecv((struct jr_comm *)comm, &out->tensor, source, &in->tensor, destination,
+                            err);
+}
+
 static bool split(struct jobrun_comm *comm, int color, int key, struct jobrun_comm **child)
 {
     /* They last as long as the rank, which this tells a leak checker. */
     static struct jr_buffer children;
-    if (!exists(comm) ||
+    if (!jr_native_exists(comm) ||
         !jr_comm_split((struct jr_comm *)comm, color, key, (struct jr_comm **)child, err))
         return false;
     jr_buffer_append(&children, child, sizeof(void *));
@@ -174,7 +179,7 @@ static struct ncclComm *nccl(struct jobrun_comm *given)
 {
     struct jr_comm *comm = (struct jr_comm *)given;
     char id[JR_NCCL_ID_BYTES];
-    if (!exists(comm))
+    if (!jr_native_exists(comm))
         return NULL;
     if (comm->nccl == NULL && (jr_accelerator == NULL || comm->size > 1)) {
         jr_error_set(err, "this job has no NCCL; run it with --device cuda --backend nccl");
@@ -220,5 +225,6 @@ void jr_native_fill(struct jobrun *job, struct jr_comm *comm)
         .place_in = place_in,
         .nccl = nccl,
         .should_stop = should_stop,
+        .sendrecv = sendrecv,
     };
 }

@@ -4,8 +4,15 @@
 #include "comm/comm.h"
 #include "jobrun.h"
 
+struct jobrun_tensor {
+    struct jr_tensor tensor;
+};
+
 /* What `error` returns. */
 extern struct jr_error jr_native_error;
+
+/* Fails for NULL. */
+bool jr_native_exists(const void *argument);
 
 void jr_native_fill(struct jobrun *job, struct jr_comm *comm);
 

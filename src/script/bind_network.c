@@ -2,9 +2,9 @@
 #include <dlfcn.h>
 
 #include "native/api.h"
-#include "script/bindings.h"
+#include "script/tensor_handle.h"
 
-enum { PATH = 1, CONTEXT, VALUES, LOG };
+enum { PATH = 1, CONTEXT, VALUES, WORDS, CALLS };
 
 /* Inside `train`, whose arguments are on its stack. */
 static lua_State *running;
@@ -41,7 +41,7 @@ static int network_options(lua_State *L)
 /* Leaves the value on the stack, which the table keeps alive once it is popped. */
 static bool push_value(const char *key, int type, const char *kind)
 {
-    lua_settop(running, LOG);
+    lua_settop(running, CALLS);
     int found = lua_getfield(running, VALUES, key);
     return found == type ||
            (found == LUA_TNIL ? jr_fail(&jr_native_error, "the job has no value for '%s'", key)
@@ -77,15 +77,111 @@ static const char *text(const char *key)
     return push_value(key, LUA_TSTRING, "text") ? lua_tostring(running, -1) : NULL;
 }
 
+/* A call of one of the functions in CALLS. Of its arguments it has those that are set, in this
+ * order. */
+struct request {
+    const char *function;
+    const int64_t *step;
+    const char *text;
+    const double *value;
+    int state_count;
+    const struct jobrun_entry *states[2];
+};
+
+static void push_state(lua_State *L, const struct jobrun_entry *entries)
+{
+    lua_newtable(L);
+    for (const struct jobrun_entry *entry = entries; entry != NULL && entry->name != NULL;
+         entry++) {
+        struct jr_error err;
+        if (entry->tensor == NULL)
+            luaL_error(L, "the entry '%s' has no tensor", entry->name);
+        if (lua_getfield(L, -1, entry->name) != LUA_TNIL)
+            luaL_error(L, "two entries are named '%s'", entry->name);
+        lua_pop(L, 1);
+        const struct jr_tensor *given = &entry->tensor->tensor;
+        if (!jr_tensor_view(jr_push_tensor(L), given, given->shape, &err))
+            luaL_error(L, "%s", err.text);
+        lua_setfield(L, -2, entry->name);
+    }
+}
+
+static int make_call(lua_State *L)
+{
+    const struct request *request = lua_touserdata(L, 1);
+    lua_getfield(L, 2, request->function);
+    if (request->step != NULL)
+        lua_pushinteger(L, *request->step);
+    if (request->text != NULL)
+        lua_pushstring(L, request->text);
+    if (request->value != NULL)
+        lua_pushnumber(L, *request->value);
+    for (int i = 0; i < request->state_count; i++)
+        push_state(L, request->states[i]);
+    lua_call(L, lua_gettop(L) - 3, 2);
+    return 2;
+}
+
+/* Leaves two results on the stack. */
+static bool call(struct request request)
+{
+    lua_settop(running, CALLS);
+    lua_pushcfunction(running, make_call);
+    lua_pushlightuserdata(running, &request);
+    lua_pushvalue(running, CALLS);
+    return lua_pcall(running, 2, 2, 0) == LUA_OK ||
+           jr_fail(&jr_native_error, "%s", luaL_tolstring(running, -1, NULL));
+}
+
 static bool log_metric(int64_t step, const char *name, double value)
 {
-    lua_settop(running, LOG);
-    lua_pushvalue(running, LOG);
-    lua_pushinteger(running, step);
-    lua_pushstring(running, name);
-    lua_pushnumber(running, value);
-    return lua_pcall(running, 3, 0, 0) == LUA_OK ||
-           jr_fail(&jr_native_error, "%s", lua_tostring(running, -1));
+    return jr_native_exists(name) &&
+           call((struct request){"log_metric", &step, name, .value = &value});
+}
+
+static bool save_step(int64_t step, const struct jobrun_entry *shared,
+                      const struct jobrun_entry *own)
+{
+    return call((struct request){"save_step", &step, .state_count = 2, .states = {shared, own}});
+}
+
+static bool load_latest(int64_t *step, const struct jobrun_entry *shared,
+                        const struct jobrun_entry *own, bool *has_own)
+{
+    if (!jr_native_exists(step) ||
+        !call((struct request){"load_latest", .state_count = 2, .states = {shared, own}}))
+        return false;
+    *step = lua_tointeger(running, -2);
+    if (has_own != NULL)
+        *has_own = lua_toboolean(running, -1);
+    return true;
+}
+
+static bool write_checkpoint(const char *path, const struct jobrun_entry *entries)
+{
+    return jr_native_exists(path) && call((struct request){"write_checkpoint", .text = path,
+                                                           .state_count = 1, .states = {entries}});
+}
+
+static bool read_checkpoint(const char *path, const struct jobrun_entry *entries)
+{
+    return jr_native_exists(path) && call((struct request){"read_checkpoint", .text = path,
+                                                           .state_count = 1, .states = {entries}});
+}
+
+/* The list WORDS keeps the result alive. */
+static const char *const *list_words(lua_State *L)
+{
+    lua_Integer count = luaL_len(L, WORDS);
+    const char **words =
+        (const char **)lua_newuserdatauv(L, ((size_t)count + 1) * sizeof *words, 0);
+    lua_setfield(L, WORDS, "pointers");
+    for (lua_Integer i = 0; i <= count; i++) {
+        lua_geti(L, WORDS, i + 1);
+        words[i] = lua_tostring(L, -1);
+        lua_pop(L, 1);
+    }
+    return words;
 }
 
 static const char *string_field(lua_State *L, const char *name)
@@ -116,6 +212,12 @@ static int network_train(lua_State *L)
     job.boolean = boolean;
     job.text = text;
     job.log_metric = log_metric;
+    job.resumed = jr_boolean_field(L, CONTEXT, "resumed");
+    job.args = list_words(L);
+    job.save_step = save_step;
+    job.load_latest = load_latest;
+    job.write_checkpoint = write_checkpoint;
+    job.read_checkpoint = read_checkpoint;
     running = L;
     const char *problem = network->train(&job);
     if (problem != NULL)

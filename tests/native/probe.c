@@ -50,6 +50,13 @@ static const char *collectives(void)
           last(t, 1) == 3 + rank);
     CHECK((rank == 0 ? job->send : job->recv)(world, t = filled(1, 9 + rank), 1 - rank) &&
           last(t, 1) == 9);
+    CHECK(job->sendrecv(world, t = filled(1, 0), 1 - rank, filled(1, 4 + rank), 1 - rank) &&
+          last(t, 1) == 5 - rank);
+    CHECK(!job->save_step(1, (struct jobrun_entry[]){{"a", t}, {"a", t}, {0}}, NULL) &&
+          !job->read_checkpoint(NULL, NULL));
+    CHECK(job->save_step(1, (struct jobrun_entry[]){{"a", filled(1, 3)}, {0}}, NULL));
+    CHECK(job->load_latest(&(int64_t){0}, (struct jobrun_entry[]){{"a", t}, {0}}, NULL, NULL) &&
+          last(t, 1) == 3);
     CHECK(!job->allreduce(world, NULL, JOBRUN_SUM) && !job->broadcast(world, t, 2));
     CHECK((job->nccl(world) != NULL) == (job->cuda_device >= 0) &&
           (job->stream != NULL) == (job->cuda_device >= 0));

@@ -31,6 +31,36 @@ def test_every_function_of_the_header(request, where):
     jobrun.run(2, build(jobrun, PROBE))
 
 
+def test_a_network_saves_and_goes_on(jobrun):
+    config = build(jobrun, ROOT / "tests/native/counter.c")
+    jobrun.run(2, config, "--", "a b", "-c")
+    jobrun("resume", jobrun.dir, "steps=5")
+    assert jobrun.log(1) == "resumed 0 at -1, own 0: <a b> <-c> 3 3\nresumed 1 at 3, own 1: <a b> <-c> 5 5\n"
+    jobrun("resume", "-n", 3, jobrun.dir, "steps=6")
+    assert jobrun.log(1).endswith("resumed 1 at 5, own 0: <a b> <-c> 6 1\n")
+    assert jobrun("-q", config, "start=out/*.safetensors").out == "resumed 0 at -1, own 0: 9 0\n"
+
+
+@pytest.mark.parametrize(
+    "state, status, expected",
+    [
+        ("{ model = { total = tensor.from({ 0, 7 }, 'int64') } }", 0, ": 10 0"),
+        ("{ model = { total = tensor.ones { 3 } } }", 1, "'model.total' with the shape [3], and the network's is [2]"),
+        ("{ ['model.totl'] = tensor.ones { 2 } }", 1, "has no tensor 'model.total'; did you mean 'model.totl'?"),
+    ],
+)
+def test_a_network_starts_from_a_file_that_fits(jobrun, state, status, expected):
+    jobrun(jobrun.job(f"require('jobrun.checkpoint').write('w.safetensors', {state})"))
+    result = jobrun(build(jobrun, ROOT / "tests/native/counter.c"), "start=w.safetensors", status=status)
+    assert expected in result.out + result.err
+
+
+def test_a_library_with_cmakes_prefix_is_named(jobrun):
+    config = build(jobrun, EXAMPLES / "line.c")
+    (jobrun.folder / "networks/line.so").rename(jobrun.folder / "networks/libline.so")
+    assert "rename networks/libline.so to line.so" in jobrun(config, status=2).err
+
+
 def test_a_crash_is_reported(jobrun):
     assert "failed: killed by SIGSEGV" in jobrun.run(2, build(jobrun, PROBE), "crash=1", status=139).err
 

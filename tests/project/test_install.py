@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -33,19 +34,11 @@ def test_the_binary_finds_its_modules_and_annotations(jobrun, prefix):
 
 @pytest.mark.parametrize("tool", ["pkg-config", "cmake"])
 def test_a_native_network_builds_against_it(jobrun, prefix, tool):
-    source = ROOT / "examples/native/networks/line.c"
-    project = f"""
-        cmake_minimum_required(VERSION 3.16)
-        project(line C)
-        find_package(jobrun 0.1 REQUIRED)
-        add_library(line MODULE "{source}")
-        target_link_libraries(line jobrun::network)
-        set_target_properties(line PROPERTIES PREFIX "")
-    """
-    jobrun.write("networks/CMakeLists.txt", project)
+    shutil.copytree(ROOT / "examples/native", jobrun.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.so"))
+    source = "networks/line.c"
     if tool == "cmake":
-        output(jobrun, "cmake", "-S", "networks", "-B", "networks", f"-DCMAKE_PREFIX_PATH={prefix}")
-        output(jobrun, "cmake", "--build", "networks")
+        output(jobrun, "cmake", "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+        output(jobrun, "cmake", "--build", "build")
     else:
         flags = output(jobrun, "pkg-config", "--cflags", "jobrun", PKG_CONFIG_PATH=prefix / "share/pkgconfig")
         output(jobrun, "cc", "-shared", "-fPIC", *shlex.split(flags), source, "-o", "networks/line.so")

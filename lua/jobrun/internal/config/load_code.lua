@@ -65,13 +65,16 @@ load_code.JOB_HOOKS = { "prepare", "before_command", "on_output", "on_metrics", 
 ---@return string
 local function explain_missing(name, known)
   local _, tried = modules.find(name)
-  local hint
-  if text.has_curly_quotes(name) then
+  local hint, stem = nil, name:match("[^.]*$")
+  local prefixed = modules.find(name:sub(1, -#stem - 1) .. "lib" .. stem, true)
+  if prefixed and prefixed:find("%.so$") then
+    hint = ('; rename %s to %s.so, in CMake with the property PREFIX ""'):format(prefixed, stem)
+  elseif text.has_curly_quotes(name) then
     hint = "; " .. text.CURLY_QUOTES
   elseif name:find("%.lua$") then
     hint = "; name the module without .lua"
   else
-    hint = spelling.hint(name:match("[^.]*$"), known)
+    hint = spelling.hint(stem, known)
   end
   return ("no module %s: it is not built in, and there is no %s%s"):format(
     text.quote(name),

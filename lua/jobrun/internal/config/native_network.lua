@@ -1,9 +1,12 @@
 -- A network that is built against jobrun.h, as the table that a Lua network would be.
 local fs = require "jobrun.internal.base.fs"
+local lazy = require "jobrun.internal.base.lazy"
 local network = require "jobrun.internal.c.network"
 local process = require "jobrun.internal.c.process"
 local user_error = require "jobrun.internal.base.user_error"
 local yaml_reader = require "jobrun.internal.data.yaml_reader"
+
+local checkpoint_calls = lazy "jobrun.internal.checkpoint.native"
 
 local native = {}
 
@@ -43,11 +46,15 @@ function native.load(name, path)
   local source = { name = path .. " (options)", layer = 0 }
   local options, problem = user_error.catch(yaml_reader.read, written, source, function() end)
   local function new(opt, ctx)
-    local function log_metric(step, metric, value)
-      ctx:log_metrics(step, { [metric] = value })
-    end
     local function train()
-      local done, reason = network.train(library, ctx, flatten({}, "", opt), log_metric)
+      local calls, args = checkpoint_calls(ctx), {}
+      function calls.log_metric(step, metric, value)
+        ctx:log_metrics(step, { [metric] = value })
+      end
+      for index, word in ipairs(ctx.args) do
+        args[index] = tostring(word)
+      end
+      local done, reason = network.train(library, ctx, flatten({}, "", opt), args, calls)
       if not done then
         error(("%s: %s"):format(name, reason), 0)
       end
