@@ -6,6 +6,8 @@ import json
 import os
 from typing import Any
 
+from . import _facts
+
 NON_FINITE = ("inf", "-inf", "nan")
 
 
@@ -27,6 +29,8 @@ def _holder(root: Any, path: list[Any]) -> Any:
 
 def config() -> dict[str, Any]:
     """A fresh copy of the resolved description. Its nulls are None, and its pairs are tuples."""
+    if _facts.is_alone:
+        return {}
     with open(os.environ["JOBRUN_CONFIG"], encoding="utf-8") as file:
         description: dict[str, Any] = json.load(file)
     types = json.loads(os.environ.get("JOBRUN_CONFIG_TYPES", "{}"))

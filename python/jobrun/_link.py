@@ -193,6 +193,8 @@ def _take_unhandled_signals() -> None:
 
 def should_stop() -> bool:
     """Collective: true on all ranks at the same call, once a stop was requested."""
+    if _facts.is_alone:
+        return False
     must_stop = bool(_current().ask(SHOULD_STOP)["value"])
     if not _has_polled:
         _take_unhandled_signals()
@@ -201,6 +203,8 @@ def should_stop() -> bool:
 
 def gather(text: str, *, to_all: bool) -> list[str]:
     """Collective: every rank's text, in rank order. Unless `to_all`, only rank 0 gets them."""
+    if _facts.is_alone:
+        return [text]
     request = _codec.encode({"kind": "gather", "text": text, "to_all": to_all})
     texts = _current().ask(request).get("texts", {})
     return [texts[number] for number in range(1, len(texts) + 1)]

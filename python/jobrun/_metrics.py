@@ -19,7 +19,7 @@ def _append(descriptor: int, data: bytes) -> None:
 
 
 def _open(name: str) -> int:
-    return os.open(os.path.join(_facts.dir, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    return os.open(os.path.join(_facts.directory(), name), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
 
 
 class _Files:
@@ -70,5 +70,5 @@ def log_metrics(step: int, metrics: Mapping[str, object]) -> None:
         try:
             _write(("{" + ", ".join(fields) + "}\n").encode(), _tensorboard.scalars(time.time(), step, values))
         except OSError as error:
-            raise Error(f"log_metrics: cannot write in {_facts.dir}: {error.strerror}") from None
+            raise Error(f"log_metrics: cannot write in {_facts.directory()}: {error.strerror}") from None
     _link.tell_step(step)

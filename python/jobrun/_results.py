@@ -66,7 +66,7 @@ def save_result(items: Sequence[object], dir: str | os.PathLike[str] | None = No
 
     By default that is `result`, in the run directory. Returns the joined file's path.
     """
-    folder = _facts.dir if dir is None else dir
+    folder = _facts.directory() if dir is None else dir
     if isinstance(folder, os.PathLike):
         folder = os.fspath(folder)
     if name is None:

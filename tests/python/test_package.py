@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from cluster import run_nodes
-from harness import PATIENCE, PEERS, needs_torch
+from harness import PATIENCE, PEERS, ROOT, needs_torch
 from pythons import ANY, each_python, python_job
 
 FACTS = "[getattr(jobrun, name) for name in 'rank world_size local_rank dir attempt resumed seed rank_seed'.split()]"
@@ -125,3 +125,31 @@ def test_mistakes_are_named(jobrun, call, message):
     """
     assert message in jobrun.run(1, python_job(jobrun, module), status=1).err.splitlines()[0]
     assert not (jobrun.dir / "metrics.jsonl").exists()
+
+
+def run_alone(jobrun, interpreter, script, **variables):
+    env = {**jobrun.env, "PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1", **variables}
+    words = [interpreter, jobrun.write("train.py", script)]
+    return subprocess.run(words, cwd=jobrun.folder, env=env, capture_output=True, text=True, timeout=PATIENCE)
+
+
+@each_python
+def test_a_script_that_runs_alone_is_a_single_rank(jobrun, interpreter):
+    script = """
+        import jobrun, os
+        assert (jobrun.config(), jobrun.should_stop(), jobrun.rank_seed) == ({}, False, jobrun.seed)
+        assert not os.path.exists("runs")
+        jobrun.log_metrics(1, {"loss": 0.5})
+        assert jobrun.save_result([1]) == jobrun.dir + "/result.json"
+        print(jobrun.rank, jobrun.world_size, jobrun.local_rank, jobrun.attempt, jobrun.resumed)
+    """
+    result = run_alone(jobrun, interpreter, script)
+    assert (result.stdout, result.stderr) == ("0 1 0 0 False\n", "")
+    (folder,) = jobrun.folder.glob("runs/train/*")
+    assert (folder / "metrics.jsonl").read_text() == '{"step": 1, "loss": 0.5}\n'
+    assert json.loads((folder / "result.json").read_text()) == [1]
+    jobrun("status")
+
+
+def test_ranks_of_another_launcher_do_not_each_act_alone(jobrun):
+    assert "start it with `jobrun exec`" in run_alone(jobrun, ANY, "import jobrun", WORLD_SIZE="2").stderr
