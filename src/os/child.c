@@ -8,11 +8,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "os/descriptors.h"
+#include "os/new_calls.h"
 #include "os/signals.h"
 
 static void close_if_open(int *fd)
@@ -81,9 +81,7 @@ int jr_child_start(struct jr_child *child, const char *const *words)
     if (cause != 0)
         return cause;
     child->pid = pid;
-#ifdef SYS_pidfd_open
     child->exit_watch = (int)syscall(SYS_pidfd_open, pid, 0);
-#endif
     return 0;
 }
 

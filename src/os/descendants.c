@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,7 +55,7 @@ static void each_number_in(const char *folder, void (*visit)(pid_t, void *), voi
     if (fd < 0)
         return;
     _Alignas(struct dirent64) char entries[1024];
-    for (ssize_t length; (length = getdents64(fd, entries, sizeof entries)) > 0;) {
+    for (ssize_t length; (length = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0;) {
         for (ssize_t at = 0; at < length;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);

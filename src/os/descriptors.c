@@ -1,10 +1,10 @@
 #include "os/descriptors.h"
 
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "os/new_calls.h"
 
 enum { NOT_PRIVATE = -2, NO_OWNER = -1 };
 

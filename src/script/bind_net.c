@@ -7,11 +7,11 @@
 #include <poll.h>
 #include <sodium.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "os/clock.h"
 #include "os/descriptors.h"
+#include "os/new_calls.h"
 #include "os/sockets.h"
 #include "rendezvous/pmix.h"
 #include "script/bindings.h"

@@ -17,11 +17,13 @@ local kubernetes = lazy "jobrun.internal.platform.kubernetes"
 local leaders = lazy "jobrun.internal.supervisor.leader"
 local led_runs = lazy "jobrun.internal.supervisor.run"
 local net = lazy "jobrun.internal.c.net"
+local process_facts = lazy "jobrun.internal.agent.process_facts"
 local rendezvous = lazy "jobrun.internal.rendezvous"
 local resumption = lazy "jobrun.internal.plan.resumption"
 local sweep = lazy "jobrun.internal.supervisor.sweep"
 
 local BAD_INPUT = 2
+local SECONDS_BETWEEN_LOOKS = 0.5
 local SECONDS_TO_DRAIN_AFTER_STOP = 1
 
 ---The runs; or, where other hosts are to plan and run them, a task that sees to that and returns the exit status.
@@ -126,10 +128,21 @@ end
 local function end_with(parent)
   local fd = net.exit_of(parent)
   if fd then
-    loop.watch(fd, function()
+    return loop.watch(fd, function()
       loop.close(fd)
       loop.orphan()
     end)
+  end
+  -- Before Linux 5.3 an exit can only be polled for. A launcher that doesn't show in /proc can't be watched.
+  local _, started = process_facts.state(parent)
+  local function look()
+    if select(2, process_facts.state(parent)) ~= started then
+      return loop.orphan()
+    end
+    loop.after(SECONDS_BETWEEN_LOOKS, look)
+  end
+  if started then
+    look()
   end
 end
 
