@@ -1,19 +1,17 @@
 -- An agent's ranks in one attempt: starts them, tells the coordinator what becomes of them, and takes its orders.
-local clean_up = require "jobrun.internal.agent.clean_up"
 local exit_info = require "jobrun.internal.agent.exit_info"
 local lazy = require "jobrun.internal.base.lazy"
 local local_ranks = require "jobrun.internal.c.local_ranks"
 local loop = require "jobrun.internal.loop"
 local oom = require "jobrun.internal.platform.oom"
 local orphans = require "jobrun.internal.agent.orphans"
+local report_end = require "jobrun.internal.agent.report_end"
 local shared_memory = require "jobrun.internal.agent.shared_memory"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
 local disk_watch = lazy "jobrun.internal.agent.disk_watch"
 local ending = lazy "jobrun.internal.agent.ending"
-local gpu_count = lazy "jobrun.internal.platform.gpu_count"
-local gpu_findings = lazy "jobrun.internal.agent.gpu_findings"
 local inspector = lazy "jobrun.internal.agent.inspector"
 local net = lazy "jobrun.internal.c.net"
 local orders = lazy "jobrun.internal.agent.orders"
@@ -282,20 +280,6 @@ function Attempt:take_exit_of_first_process(rank, exit)
   self:take_exit(rank, exit)
 end
 
----@private
----@return boolean
-function Attempt:may_have_gpu_fault()
-  local has_failed, launched = false, self.work.launched
-  for _, info in ipairs(self.exit_infos) do
-    has_failed = has_failed or info.code ~= 0
-  end
-  return has_failed
-    and not loop.stop_signal()
-    and launched ~= nil
-    and launched.run.may_use_gpus
-    and gpu_count.is_worthwhile()
-end
-
 ---Once no rank is left that can be waited for.
 ---@param problem? string
 function Attempt:close(problem)
@@ -319,41 +303,7 @@ function Attempt:close(problem)
   if self.server then
     self.server:close()
   end
-  local infos, survivors = self.exit_infos, {}
-  for _, rank in ipairs(self.ranks) do
-    if not rank.exit and not problem then
-      -- Its children can't be found once it has been left.
-      self.processes:signal(rank.rank, SIGNALS.KILL, true)
-      rank.exit, rank.exited_at = { code = 128 + SIGNALS.KILL, signal = SIGNALS.KILL }, system.clock()
-      survivors[rank.pid] = rank.rank
-    end
-    if not problem then
-      table.insert(infos, exit_info.of(self, rank))
-    end
-  end
-  local began = system.clock()
-  local function report(left, log_errors)
-    for _, info in ipairs(infos) do
-      info.age = info.age + system.clock() - began
-    end
-    local ran_out = self.grace_ran_out
-    self.send {
-      kind = "done",
-      ranks = infos,
-      problem = problem,
-      grace_ran_out = ran_out,
-      survivors = left,
-      log_errors = log_errors,
-    }
-  end
-  clean_up.run(self, survivors, self.children, function(left, log_errors)
-    if not self:may_have_gpu_fault() then
-      return report(left, log_errors)
-    end
-    gpu_findings(self.work.launched, infos, self.children, function()
-      report(left, log_errors)
-    end)
-  end)
+  report_end(self, self.children, problem)
 end
 
 ---@private

@@ -2,9 +2,9 @@
 -- blame. Events go in and orders come out. It does no I/O and reads no clock; docs/architecture.md lists both kinds.
 local agenda = require "jobrun.internal.supervisor.coordinator.agenda"
 local arrange = require "jobrun.internal.supervisor.coordinator.arrangement"
-local attempt = require "jobrun.internal.supervisor.coordinator.attempt"
 local lazy = require "jobrun.internal.base.lazy"
 local membership = require "jobrun.internal.supervisor.coordinator.membership"
+local on = require "jobrun.internal.supervisor.coordinator.events"
 local results = require "jobrun.internal.report.result"
 local text = require "jobrun.internal.base.text"
 
@@ -16,7 +16,6 @@ local coordinator = {}
 local KILL, TIMED_OUT = 9, 124
 local FIRST_REMINDER_SECONDS, LONGEST_REMINDER_SECONDS = 2, 60
 local FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.2, 10
-local SECONDS_TO_PART = 2
 local DEFAULT_LAST_CALL = 5
 
 ---What it needs to know of one run.
@@ -31,33 +30,32 @@ local DEFAULT_LAST_CALL = 5
 ---@field dir? string Where the logs are.
 
 ---@class jobrun.Coordinator
----@field package phase "idle"|"gathering"|"preparing"|"running"|"draining"|"consulting"|"backing_off"|"dismissing"
----@field package shape jobrun.JobShape
----@field package agenda jobrun.Agenda
----@field package members jobrun.Membership
----@field package resizing? jobrun.Resizing Only in an elastic job.
+---@field phase "idle"|"gathering"|"preparing"|"running"|"draining"|"consulting"|"backing_off"|"dismissing"
+---@field shape jobrun.JobShape
+---@field agenda jobrun.Agenda
+---@field members jobrun.Membership
+---@field resizing? jobrun.Resizing Only in an elastic job.
 ---@field package last_call? "open"|"over" While it gathers, and has enough agents.
----@field package busy table<integer, integer[]> By agent: ranks of an earlier attempt that have not ended.
+---@field busy table<integer, integer[]> By agent: ranks of an earlier attempt that have not ended.
 ---@field stop_signal? integer It holds for all later runs.
----@field package policy? jobrun.Policy
----@field package only_gathers? boolean
----@field package has_gathered? boolean
----@field package arrangement? jobrun.Arrangement
----@field package attempt? jobrun.CoordinatedAttempt
----@field package attempts integer Of all runs.
----@field package restarts integer Of this run.
----@field package counted_restarts integer Those that followed a failure, and not a change of size.
+---@field policy? jobrun.Policy
+---@field only_gathers? boolean
+---@field has_gathered? boolean
+---@field arrangement? jobrun.Arrangement
+---@field attempt? jobrun.CoordinatedAttempt
+---@field attempts integer Of all runs.
+---@field restarts integer Of this run.
+---@field counted_restarts integer Those that followed a failure, and not a change of size.
 ---@field package may_go_on? boolean The last attempt lost an agent, and enough are left.
 ---@field package unfit? string Who could not start it, and was left out.
----@field package last_failure? jobrun.Result Of this run.
----@field package hook_request? {action: "succeed"|"fail", reason: string} The first that `on_failure` has made.
----@field package is_hurried? boolean Nothing waits for the job hooks.
+---@field last_failure? jobrun.Result Of this run.
+---@field hook_request? {action: "succeed"|"fail", reason: string} The first that `on_failure` has made.
+---@field is_hurried? boolean Nothing waits for the job hooks.
 ---@field package timers jobrun.Timer[] This phase's.
----@field package farewell? {order: table, untold: integer}
+---@field farewell? {order: table, untold: integer}
 local Coordinator = {}
 Coordinator.__index = Coordinator
 
----@package
 ---@param phase string
 function Coordinator:enter(phase)
   for _, timer in ipairs(self.timers) do
@@ -67,14 +65,12 @@ function Coordinator:enter(phase)
 end
 
 ---Unless the phase ends first.
----@package
 ---@param seconds number
 ---@param action fun()
 function Coordinator:after(seconds, action)
   table.insert(self.timers, self.agenda:after(seconds, action))
 end
 
----@package
 ---@param result jobrun.Result
 ---@param lacks_agents? boolean
 function Coordinator:conclude(result, lacks_agents)
@@ -97,6 +93,11 @@ function Coordinator:survivors()
   return text.ranks(ranks)
 end
 
+---@return number
+function Coordinator:last_call_seconds()
+  return self.policy.launch.last_call or DEFAULT_LAST_CALL
+end
+
 ---Once an elastic job has enough agents, it waits a while for more.
 ---@package
 ---@return boolean
@@ -105,7 +106,7 @@ function Coordinator:has_its_agents()
     return false
   elseif not self.members:is_complete() and not self.last_call then
     self.last_call = "open"
-    self:after(self.policy.launch.last_call or DEFAULT_LAST_CALL, function()
+    self:after(self:last_call_seconds(), function()
       self.last_call = self.members:has_enough() and "over" or nil
     end)
   end
@@ -161,7 +162,6 @@ function Coordinator:give_up_on_survivors()
   self:conclude(result, true)
 end
 
----@package
 function Coordinator:gather()
   local launch = self.policy.launch
   self:enter "gathering"
@@ -218,7 +218,6 @@ function Coordinator:restart(failure, why)
   self:start_again(failure, ("restart %d%s"):format(self.counted_restarts, why), pause)
 end
 
----@package
 ---@param result jobrun.Result
 ---@param decision? "restart"|"fail" The job hook `on_failure`'s.
 function Coordinator:restart_or_conclude(result, decision)
@@ -238,7 +237,6 @@ function Coordinator:restart_or_conclude(result, decision)
   end
 end
 
----@package
 ---@param warning? string
 function Coordinator:end_attempt(warning)
   local current, policy = assert(self.attempt), assert(self.policy)
@@ -293,7 +291,6 @@ function Coordinator:check_dismissal()
   end
 end
 
----@package
 ---@param signal integer
 function Coordinator:note_stop(signal)
   local is_new = not self.stop_signal
@@ -309,7 +306,6 @@ function Coordinator:note_stop(signal)
 end
 
 ---An attempt knows its agents by their places in its layout.
----@package
 ---@param event table An agent's, or about one.
 ---@return table? event With that as its origin. Nil if there is no attempt, or the agent has no part in it.
 function Coordinator:placed(event)
@@ -318,236 +314,6 @@ function Coordinator:placed(event)
     return nil
   end
   return place == event.origin and event or setmetatable({ origin = place }, { __index = event })
-end
-
----What it does on each kind of event. Any other kind is an agent's message about the attempt.
-local on = {}
-
-function on.tick() end
-
----@param self jobrun.Coordinator
----@param event table
-function on.join(self, event)
-  local expects_returns = self.has_gathered == true and (self.policy.may_restart or self.shape.is_attached)
-  if self.shape.is_attached and self.farewell and self.farewell.untold <= 0 then
-    -- Its script has gone on to the next job, whose leader comes after this one.
-    local refusal = { kind = "job", reason = "it leads a job that is over", is_final = false }
-    return self.agenda:order { kind = "refuse", ticket = event.ticket, refusal = refusal }
-  end
-  local index, refusal = self.members:admit(event.member, expects_returns)
-  if not index then
-    return self.agenda:order { kind = "refuse", ticket = event.ticket, refusal = refusal }
-  end
-  self.agenda:order { kind = "admit", ticket = event.ticket, agent = index }
-  if self.phase == "dismissing" then
-    self.farewell.untold = self.farewell.untold - 1
-    self.agenda:order(self.farewell.order)
-  elseif self.resizing and self.attempt then
-    -- It may have the index of one that this attempt has lost.
-    self.arrangement.places[index] = nil
-    if #self.attempt.layout == self.shape.size then
-      self.agenda:order { kind = "waiting", to = index, line = "this node is a spare" }
-    end
-    self.resizing:take_arrival(self.policy.launch.last_call or DEFAULT_LAST_CALL)
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.lost(self, event)
-  self.members:remove(event.origin)
-  self.busy[event.origin] = nil
-  local placed = self:placed(event)
-  if placed then
-    self.attempt:hear(placed)
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.gather(self, event)
-  self.policy, self.only_gathers = event.policy, true
-  self:gather()
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.run(self, event)
-  self.policy, self.only_gathers, self.last_failure = event.policy, false, nil
-  self.restarts, self.counted_restarts = 0, 0
-  self:gather()
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.prepared(self, event)
-  if self.stop_signal then
-    return self:conclude(results.stopped_by(self.stop_signal))
-  elseif event.problem then
-    return self:conclude(results.without_culprit("failed", 1, "node", event.problem))
-  end
-  local arrangement, start = assert(self.arrangement), event.start
-  -- An agent may have been lost meanwhile, and another may have come in its place.
-  if self.members.changes ~= arrangement.changes then
-    return self:gather()
-  end
-  self:enter "running"
-  self.attempts = self.attempts + 1
-  self.members:keep_order(arrangement.layout)
-  start.kind, start.attempt, start.restarts = "start", self.attempts, self.restarts
-  start.layout, start.uses_mpi = arrangement.layout, arrangement.uses_mpi
-  start.awaits_go, start.counted_restarts = self.policy.hooks.prepares or false, self.counted_restarts
-  self.agenda:order(start)
-  self.attempt = attempt.new(self.attempts, arrangement.layout, self.policy, self.agenda)
-  if self.resizing then
-    self.resizing:begin_attempt(self.attempt)
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.stop(self, event)
-  local current = self.phase == "running" and self.attempt
-  local placed = self:placed(event)
-  local is_current = current and placed and event.attempt == current.id
-  local only_attempt = event.only_attempt
-  if self.resizing and not only_attempt and not self.stop_signal then
-    local has_ranks = current and placed and not event.is_after_exits
-    only_attempt = self.resizing:take_departure(event, has_ranks == true) or nil
-  end
-  if not only_attempt then
-    self:note_stop(event.signal)
-  end
-  -- Once all ranks have exited, there is nothing left to stop, and their result stands.
-  if not current or event.is_after_exits and placed and current:would_succeed_with(placed.origin) then
-    return
-  elseif is_current or not only_attempt then
-    current:stop(event.signal, is_current and event.at_once or nil, only_attempt)
-  end
-  if is_current then
-    current:take_stopping(assert(placed).origin, event.calls)
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.kill(self, event)
-  if self.members:is_retired(event.origin) and not self.stop_signal then
-    return self.phase == "running" and self:placed(event) and self.attempt:kill()
-  end
-  self.is_hurried = true
-  if self.phase == "running" then
-    self.attempt:kill()
-  elseif self.phase == "draining" then
-    self:end_attempt()
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.orphaned(self, event)
-  local placed = self:placed(event)
-  if placed then
-    self.attempt:take_orphan(placed.origin)
-  end
-  if event.origin == 0 then
-    self.is_hurried = true
-    self:note_stop(KILL)
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.request(self, event)
-  local placed = self:placed(event)
-  if placed and event.attempt == self.attempt.id then
-    self.attempt:take_request(placed)
-  elseif self.phase == "consulting" and event.origin == 0 then
-    self.hook_request = self.hook_request or event
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.drained(self, event)
-  if self.phase == "draining" and event.attempt == self.attempt.id then
-    self:end_attempt(event.warning)
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.consulted(self, event)
-  local request = self.hook_request
-  if self.phase ~= "consulting" then
-    return
-  elseif request and request.action == "succeed" then
-    return self:conclude(results.success(request.reason))
-  end
-  local result = assert(self.last_failure)
-  self.policy = event.policy or self.policy
-  result.lines[#result.lines + 1] = event.problem
-  result.lines[#result.lines + 1] = request and request.reason
-  self:restart_or_conclude(result, request and "fail" or event.decision)
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.vanished(self, event)
-  local placed = self:placed(event)
-  if placed then
-    self.attempt:take_vanishing(placed.origin, event.reason)
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.done(self, event)
-  local placed = self:placed(event)
-  if not (placed and event.attempt == self.attempt.id) then
-    return
-  end
-  for _, survivor in ipairs(event.survivors) do
-    if survivor.rank then
-      self.busy[event.origin] = self.busy[event.origin] or {}
-      table.insert(self.busy[event.origin], survivor.rank)
-    end
-  end
-  self.attempt:hear(placed)
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.idle(self, event)
-  self.busy[event.origin] = nil
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.inspect(self, event)
-  local function answer(states)
-    self.agenda:order { kind = "inspected", ticket = event.ticket, ranks = states.ranks }
-  end
-  if self.phase == "running" then
-    self.attempt:survey(event.depth, answer)
-  else
-    answer { ranks = {} }
-  end
-end
-
----@param self jobrun.Coordinator
----@param event table
-function on.dismiss(self, event)
-  self:enter "dismissing"
-  self.farewell = { order = { kind = "farewell", code = event.code, reason = event.reason }, untold = 0 }
-  if event.tells_latecomers then
-    self.farewell.untold = (self.shape.started or self.shape.size) - self.members.count
-  end
-  self.agenda:order(self.farewell.order)
-  self:after(SECONDS_TO_PART, function()
-    self:enter "idle"
-    self.agenda:order { kind = "dismissed" }
-  end)
 end
 
 ---@param event {kind: string, origin: integer?, attempt: integer?}
