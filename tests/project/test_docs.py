@@ -1,29 +1,32 @@
-"""The manual's snippets run, and its links lead somewhere.
-
-A block whose first line is a comment with a file's name is written to that file. One fenced as `sh run` is run.
-"""
+"""The manual's snippets run, and its links lead somewhere."""
 
 import re
-import subprocess
 
 import pytest
-from harness import BINARY, PATIENCE, ROOT
+from harness import ROOT
+from manual import BLOCK, follow
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+# test_tutorial.py follows these.
+NEED_TORCH = ["README", "tutorial"]
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```sh run" in page.read_text()], ids=lambda page: page.stem
+    "page",
+    [page for page in PAGES if "```sh run" in page.read_text() and page.stem not in NEED_TORCH],
+    ids=lambda page: page.stem,
 )
 def test_snippets_run(jobrun, page):
-    env = {**jobrun.env, "PATH": f"{BINARY.parent}:{jobrun.env['PATH']}"}
-    for kind, text in BLOCK.findall(page.read_text()):
-        name = re.match(r"(?:--|#|/\*) ([\w/]+\.\w+)(?: \*/)?\n", text)
-        if kind == "sh run":
-            subprocess.run(["bash", "-e", "-c", text], cwd=jobrun.folder, env=env, check=True, timeout=PATIENCE)
-        elif name:
-            jobrun.write(name[1], text)
+    follow(jobrun, page)
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_recipe_shows_the_examples_cmake_project():
+    assert (ROOT / "examples/native/CMakeLists.txt").read_text() in (ROOT / "docs/recipes.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
