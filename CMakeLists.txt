@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16)
-project(jobrun VERSION 0.1.0 LANGUAGES C)
+project(jobrun VERSION 0.2.0 LANGUAGES C)
 
 option(JOBRUN_WERROR "Treat warnings as errors" OFF)
 option(JOBRUN_STATIC "Link every library but the C library statically" OFF)
