@@ -6,7 +6,7 @@ import socket
 import subprocess
 import uuid
 
-from harness import BINARY, wait_until
+from harness import BINARY, PATIENCE, wait_until
 
 FACTS = """
     local facts = { opt = ctx.opt, dir = ctx.dir, sum = ctx.comm:allreduce(tensor.ones { 50000 }):get(50000) }
@@ -178,7 +178,7 @@ class Slurm:
         return subprocess.run([*self.enter, *map(str, words)], env=self.env, capture_output=True, text=True).stdout
 
     def wait(self):
-        wait_until(lambda: self.ask("squeue", "--noheader") == "", "Slurm's queue to empty")
+        wait_until(lambda: self.ask("squeue", "--noheader") == "", "Slurm's queue to empty", PATIENCE)
 
     def requeue(self, number):
         self.ask("scontrol", "requeue", number)

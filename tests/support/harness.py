@@ -34,8 +34,8 @@ def needs(condition, what):
     return pytest.mark.skipif(not condition and "JOBRUN_TEST_ALL" not in os.environ, reason=f"it needs {what}")
 
 
-def wait_until(condition, what="the condition"):
-    deadline = time.monotonic() + PATIENCE / 4
+def wait_until(condition, what="the condition", seconds=PATIENCE / 4):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)
