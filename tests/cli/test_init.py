@@ -6,7 +6,7 @@ from harness import needs_torch
 
 
 def test_a_new_project_runs_learns_and_resumes(jobrun):
-    jobrun("init", "my project")
+    assert "to run it: cd 'my project' && jobrun config.lua" in jobrun("init", "my project").out
     options = {"cwd": jobrun.folder / "my project"}
     assert float(jobrun("--dir", "run", "config.lua", **options).out.split()[-1]) < 0.2
     assert "resuming at step 500" in jobrun("resume", "run", "steps=600", **options).out
@@ -15,7 +15,7 @@ def test_a_new_project_runs_learns_and_resumes(jobrun):
 
 @needs_torch
 def test_a_new_python_project_learns_and_resumes(torch):
-    torch("init", "--python", ".")
+    assert "to run it: jobrun config.lua" in torch("init", "--python", ".").out
     torch("--dir", torch.dir, "config.lua", "seed=1")
     assert "resuming at step 200" in torch("resume", torch.dir, "-n", 1, "train.steps=250").out
     rows = [json.loads(line) for line in (torch.dir / "metrics.jsonl").read_text().splitlines()]

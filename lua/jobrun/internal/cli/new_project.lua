@@ -68,5 +68,6 @@ return function(words)
       user_error.raise("cannot write %s: %s", path, reason)
     end
   end
-  return output(("wrote %s\nto run it: cd %s && jobrun config.lua\n"):format(text.series(names), text.shell_word(dir)))
+  local enter = fs.absolute(dir) == fs.absolute "." and "" or ("cd %s && "):format(text.shell_word(dir))
+  return output(("wrote %s\nto run it: %sjobrun config.lua\n"):format(text.series(names), enter))
 end
