@@ -1,22 +1,15 @@
--- An agent's ranks in one attempt: starts them, tells the coordinator what becomes of them, and takes its orders.
+-- An agent's ranks in one attempt: tells the coordinator what becomes of them, and takes its orders.
 local exit_info = require "jobrun.internal.agent.exit_info"
 local lazy = require "jobrun.internal.base.lazy"
-local local_ranks = require "jobrun.internal.c.local_ranks"
 local loop = require "jobrun.internal.loop"
-local oom = require "jobrun.internal.platform.oom"
 local orphans = require "jobrun.internal.agent.orphans"
 local report_end = require "jobrun.internal.agent.report_end"
-local shared_memory = require "jobrun.internal.agent.shared_memory"
 local supervisor = require "jobrun.internal.c.supervisor"
 local system = require "jobrun.internal.c.system"
 
 local disk_watch = lazy "jobrun.internal.agent.disk_watch"
 local ending = lazy "jobrun.internal.agent.ending"
-local inspector = lazy "jobrun.internal.agent.inspector"
-local net = lazy "jobrun.internal.c.net"
 local orders = lazy "jobrun.internal.agent.orders"
-local preparation = lazy "jobrun.internal.agent.preparation"
-local preloader = lazy "jobrun.internal.agent.preloader"
 local program_server = lazy "jobrun.internal.agent.program_server"
 local program_signals = lazy "jobrun.internal.agent.program_signals"
 local progress_watch = lazy "jobrun.internal.agent.progress_watch"
@@ -54,17 +47,17 @@ local SIGNALS = supervisor.signals
 ---@field has_told_of_signal? boolean The coordinator knows that the stop is for the whole job.
 ---@field server? jobrun.ProgramServer Once it is needed.
 ---@field inspector? jobrun.Inspector Once a Python has connected.
----@field private listeners integer[] For those two.
+---@field listeners integer[] For those two.
 ---@field private is_paused? boolean On any node.
 ---@field private paused_at number When that, or a prompt, was last seen.
----@field private preparation? jobrun.Preparation
+---@field preparation? jobrun.Preparation
 ---@field gives_up_at? number After a request to stop: when it no longer waits for the disk.
 ---@field memory_kills? integer The cgroup's, at the start.
 ---@field exit_infos jobrun.ExitInfo[] Once it is closing.
 ---@field surveys table<function, true> Each answers one that is under way.
----@field private start_order jobrun.Start
----@field private children table<integer, true>
----@field private early_orders table[]
+---@field start_order jobrun.Start
+---@field children table<integer, true>
+---@field early_orders table[]
 ---@field private alive integer
 ---@field private overdue integer
 ---@field private pauses table<string, true>
@@ -367,50 +360,9 @@ function Attempt:program_server()
   return self.server
 end
 
----If that fails, a program that wants its agent is told so when it connects, and a probe gives up.
----@private
----@param name? string
----@param accept fun(listener: integer)
-function Attempt:listen(name, accept)
-  local listener = name and net.listen(name)
-  if listener then
-    table.insert(self.listeners, listener)
-    loop.watch(listener, function()
-      accept(listener)
-    end)
-  end
-end
-
----@private
-function Attempt:listen_for_programs()
-  local launched = self.work.launched or {}
-  self:listen(launched.socket, function(listener)
-    self:program_server():accept(listener)
-  end)
-  self:listen(launched.probe_socket, function(listener)
-    self.inspector = self.inspector or inspector.new(self)
-    self.inspector:accept(listener)
-  end)
-end
-
----@private
----@param control jobrun.Control
-function Attempt:spawn(control)
+---Once the ranks are forked.
+function Attempt:watch_ranks()
   local work = self.work
-  self.control, self.memory_kills = control, oom.kills()
-  work.before_fork()
-  if work.launched and (work.launch.preload or {})[1] then
-    work.launched.preloader = preloader.for_attempt(work, self.children)
-  end
-  self:listen_for_programs()
-  local processes, problem = local_ranks.spawn(control, self.ranks, work.log_dir, work.enter)
-  self.processes = processes
-  for _, rank in ipairs(self.ranks) do
-    rank.pid = self.processes:pid(rank.rank)
-  end
-  if problem then
-    return self:close(problem)
-  end
   self.phase = "running"
   self:subscribe()
   if work.launched and work.assignment.first == 0 and (work.launch.progress_timeout or 0) > 0 then
@@ -419,50 +371,6 @@ function Attempt:spawn(control)
   for _, order in ipairs(self.early_orders) do
     self:obey(order)
   end
-end
-
----@private
----@param problem? string
-function Attempt:end_without_ranks(problem)
-  self.phase = "closing"
-  orphans.note_attempt(self, false)
-  self.send { kind = "done", ranks = {}, problem = problem, survivors = {}, log_errors = {} }
-end
-
----@private
-function Attempt:start_ranks()
-  self.phase = "starting"
-  local function is_cancelled()
-    for _, order in ipairs(self.early_orders) do
-      if order.kind == "end" or order.kind == "abandon" or order.kind == "kill" then
-        return true
-      end
-    end
-    return false
-  end
-  shared_memory.acquire(self.start_order, self.work, is_cancelled, function(control, problem)
-    if control then
-      return self:spawn(control)
-    elseif is_cancelled() then
-      problem = nil
-    end
-    self:end_without_ranks(problem)
-  end)
-end
-
-function Attempt:start()
-  orphans.note_attempt(self, true)
-  if not self.work.job_hooks and not self.start_order.awaits_go then
-    return self:start_ranks()
-  end
-  self.preparation = preparation.new(self.start_order, self.work, self.send, function(may_start, problem)
-    if may_start then
-      self:start_ranks()
-    else
-      self:end_without_ranks(problem)
-    end
-  end)
-  self.preparation:start(self.early_orders)
 end
 
 ---@param start jobrun.Start

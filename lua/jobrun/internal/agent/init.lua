@@ -4,6 +4,7 @@ local attempt = require "jobrun.internal.agent.attempt"
 local fs = require "jobrun.internal.base.fs"
 local lazy = require "jobrun.internal.base.lazy"
 local loop = require "jobrun.internal.loop"
+local start_attempt = require "jobrun.internal.agent.start_attempt"
 local supervisor = require "jobrun.internal.c.supervisor"
 local user_error = require "jobrun.internal.base.user_error"
 
@@ -136,7 +137,7 @@ function Agent:start(start)
   elseif self.stop_signal then
     current:obey { kind = "stop", signal = self.stop_signal }
   end
-  current:start()
+  start_attempt(current)
 end
 
 ---@param order table The coordinator's. Without `attempt`, it is for whichever is running.
