@@ -380,7 +380,11 @@ local function with_bug(bug)
   local first, last = source:find(bug.old, 1, true)
   assert(first, "the code to replace is gone")
   local name = bug.file == "init" and COORDINATOR or COORDINATOR .. "." .. bug.file
-  package.loaded[COORDINATOR], package.loaded[name] = nil, nil
+  for loaded in pairs(package.loaded) do
+    if loaded:find(COORDINATOR, 1, true) then
+      package.loaded[loaded] = nil
+    end
+  end
   package.preload[name] = assert(load(source:sub(1, first - 1) .. bug.new .. source:sub(last + 1)))
   return require(COORDINATOR)
 end
