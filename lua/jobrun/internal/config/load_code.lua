@@ -65,8 +65,9 @@ load_code.JOB_HOOKS = { "prepare", "before_command", "on_output", "on_metrics", 
 ---@return string
 local function explain_missing(name, known)
   local _, tried = modules.find(name)
-  local hint, stem = nil, name:match("[^.]*$")
+  local stem = name:match("[^.]*$")
   local prefixed = modules.find(name:sub(1, -#stem - 1) .. "lib" .. stem, true)
+  local hint
   if prefixed and prefixed:find("%.so$") then
     hint = ('; rename %s to %s.so, in CMake with the property PREFIX ""'):format(prefixed, stem)
   elseif text.has_curly_quotes(name) then
