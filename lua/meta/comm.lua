@@ -86,8 +86,12 @@ local native = { methods = Comm }
 function native.join_world(transport) end
 
 ---Raises if a call from which this rank has gone ahead turns out not to match.
----@param world jobrun.Comm
-function native.catch_up(world) end
+function native.catch_up() end
+
+---The same without waiting, for the calls that all ranks have made.
+---@return boolean?
+---@return string? message
+function native.compare_made_calls() end
 
 ---@param world jobrun.Comm
 ---@param grace number Seconds for MPI to finish, after which the process exits with 0.

@@ -29,6 +29,7 @@
 ---@field lets_python_unwind? boolean It has heard an interrupt, and waits for Python's call.
 ---@field failed_with_python? boolean Its failure is Python's exit or death,
 ---@field python_signal? integer by this signal.
+---@field mismatch_at? string The place of its call in the last mismatch, if it went ahead from there.
 ---@field stack? string This and the rest are given only in full.
 ---@field waiting_in? string
 ---@field waited? number

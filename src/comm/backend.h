@@ -41,13 +41,16 @@ struct jr_backend {
     bool (*run_pair)(struct jr_comm *comm, const struct jr_side *send, const struct jr_side *recv,
                      struct jr_error *err);
     /* Optional, for one that lets ranks go ahead. See jr_comm_catch_up. */
-    bool (*catch_up)(struct jr_comm *comm, struct jr_error *err);
+    bool (*catch_up)(struct jr_comm *comm, bool waits, struct jr_error *err);
     /* Collective over `parent`. `child` has its members already; it is NULL on a rank that joins
      * none, or is alone. `leader` is its first member's rank in `parent`. */
     bool (*split)(struct jr_comm *parent, struct jr_comm *child, int leader, struct jr_error *err);
     /* Never communicates. */
     void (*release)(struct jr_comm *comm);
 };
+
+/* The communicator on which this rank has left calls that it has not compared with all, or NULL. */
+extern struct jr_comm *jr_comm_ahead_on;
 
 /* Shared memory, for all the ranks of this domain. */
 bool jr_shm_join_domain(struct jr_comm *domain, struct jr_error *err);

@@ -10,6 +10,8 @@
 #include "os/clock.h"
 #include "rank/self.h"
 
+struct jr_comm *jr_comm_ahead_on;
+
 struct jr_comm *jr_comm_create(int size, struct jr_error *err)
 {
     struct jr_comm *comm = calloc(1, sizeof *comm + (size_t)size * sizeof(int));
@@ -138,6 +140,8 @@ bool jr_comm_run_in_round(struct jr_comm *comm, const struct jr_call *call, stru
 bool jr_comm_dispatch(struct jr_comm *comm, const struct jr_call *call, struct jr_span out,
                       struct jr_span in, struct jr_error *err)
 {
+    if (comm != jr_comm_ahead_on && !jr_comm_catch_up(true, err))
+        return false;
     if (!comm->is_inner) {
         jr_self.cell->last_call = *call;
         jr_self.cell->calls++;
@@ -297,10 +301,15 @@ bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct 
     return run_on_tensors(comm, &call, out, in, err);
 }
 
-bool jr_comm_catch_up(struct jr_comm *comm, struct jr_error *err)
+bool jr_comm_catch_up(bool waits, struct jr_error *err)
 {
-    return comm->backend == NULL || comm->backend->catch_up == NULL ||
-           comm->is_broken[jr_self.round] || comm->backend->catch_up(comm, err);
+    struct jr_comm *comm = jr_comm_ahead_on;
+    if (comm == NULL)
+        return true;
+    waits &= !comm->is_broken[jr_self.round];
+    if (!waits)
+        jr_comm_ahead_on = NULL;
+    return comm->backend->catch_up(comm, waits, err);
 }
 
 struct choice {

@@ -53,8 +53,9 @@ struct jr_request {
 
 bool jr_comm_run(struct jr_comm *comm, const struct jr_request *request, struct jr_error *err);
 
-/* Waits until all have made the calls from which this rank has gone ahead, and compares them. */
-bool jr_comm_catch_up(struct jr_comm *comm, struct jr_error *err);
+/* Compares the calls from which this rank has gone ahead: if it `waits`, once all have made them;
+ * otherwise those that all have made so far, and then no more. */
+bool jr_comm_catch_up(bool waits, struct jr_error *err);
 
 /* Receives `out` and sends `in` at once. Either may be NULL. */
 bool jr_comm_sendrecv(struct jr_comm *comm, const struct jr_tensor *out, jr_int source,

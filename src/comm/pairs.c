@@ -19,6 +19,8 @@ bool jr_comm_dispatch_pair(struct jr_comm *comm, const struct jr_side *send,
                            const struct jr_side *recv, struct jr_error *err)
 {
     const struct jr_call *call = recv != NULL ? &recv->call : &send->call;
+    if (!jr_comm_catch_up(true, err))
+        return false;
     jr_comm_note_wait(comm, call);
     jr_self.cell->calls += !comm->is_inner;
     if (comm->is_broken[jr_self.round] && !jr_round_spares(call)) {

@@ -81,7 +81,7 @@ struct jr_rank_cell {
     _Alignas(JR_CACHE_LINE) struct jr_call last_call;
     uint64_t calls;
     int64_t step;
-    struct jr_place left_call_at; /* of a call that is at fault, and from which it has gone ahead */
+    struct jr_place mismatch_at; /* its call in the last mismatch, if it went ahead from there */
     /* The communicator whose members' memory it is working on, or 0. */
     _Atomic uint64_t borrows_in;
 };

@@ -119,6 +119,7 @@ void jr_self_begin_closing(bool was_cut_short)
 {
     jr_self.cell->closing = true;
     jr_self.was_let_down = false;
+    jr_self.awaited_call.line = 0;
     if (was_cut_short) {
         jr_control_peer(jr_self.control, jr_self.rank)->was_cut_short = true;
         jr_control_wake_all(jr_self.control);

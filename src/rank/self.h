@@ -22,6 +22,9 @@ struct jr_self {
     bool was_let_down;    /* in this hook, a call on other ranks failed while the job was ending */
     bool has_given_up_wait; /* its last long wait failed while the job was ending */
 
+    /* A call from which it went ahead, while it waits for the others to make it, or has given up.
+     */
+    struct jr_place awaited_call;
     enum jr_round round;      /* of the current call */
     struct jr_ranks partners; /* the current call gives up if one of these is cut short */
 };

@@ -1,6 +1,8 @@
 /* jobrun.internal.c.comm: communicators. Each is a table, so that `rank` and `size` are plain
  * fields and methods are found without a call; its first item is the handle. */
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "comm/net/exchange.h"
 #include "comm/values.h"
@@ -279,6 +281,17 @@ static int comm_allgather_bytes(lua_State *L)
     return return_bytes(L, jr_comm_allgather_bytes(comm, out, bytes, length, &err), out, &err);
 }
 
+/* For os.exit in a hook. */
+static void compare_calls_at_exit(void)
+{
+    struct jr_error err;
+    if (!jr_comm_catch_up(false, &err)) {
+        jr_self_report_failure(err.text, 1);
+        fflush(NULL);
+        _exit(1);
+    }
+}
+
 static int comm_join_world(lua_State *L)
 {
     static bool has_joined;
@@ -294,6 +307,7 @@ static int comm_join_world(lua_State *L)
     if (world->comm == NULL)
         return jr_return_failure(L, &err);
     return_communicator(L, world->comm);
+    atexit(compare_calls_at_exit);
     world_comm = world->comm;
     world_table = lua_topointer(L, -1);
     lua_pushvalue(L, -1);
@@ -304,13 +318,19 @@ static int comm_join_world(lua_State *L)
 static int comm_catch_up(lua_State *L)
 {
     struct jr_error err;
-    if (jr_comm_catch_up(jr_check_comm(L, 1), &err))
+    if (jr_comm_catch_up(true, &err))
         return 0;
-    const struct jr_place *place = &jr_self.cell->left_call_at;
+    const struct jr_place *place = &jr_self.awaited_call;
     lua_pushfstring(L, place->line > 0 ? "%s:%d: " : "", place->file, place->line);
     lua_pushstring(L, err.text);
     lua_concat(L, 2);
     return lua_error(L);
+}
+
+static int comm_compare_made_calls(lua_State *L)
+{
+    struct jr_error err;
+    return jr_return_outcome(L, jr_comm_catch_up(false, &err), &err);
 }
 
 static int comm_leave_world(lua_State *L)
@@ -332,7 +352,10 @@ static int comm_leave_early(lua_State *L)
 static int comm_collect(lua_State *L)
 {
     struct comm_handle *handle = jr_check_handle(L, 1, &comm_type);
-    world_comm = handle->comm == world_comm ? NULL : world_comm;
+    if (handle->comm == world_comm) {
+        compare_calls_at_exit();
+        world_comm = NULL;
+    }
     jr_comm_release(handle->comm);
     handle->comm = NULL;
     return 0;
@@ -361,6 +384,7 @@ int jr_open_comm(lua_State *L)
         {"broadcast_bytes", comm_broadcast_bytes},
         {"allgather_bytes", comm_allgather_bytes},
         {"catch_up", comm_catch_up},
+        {"compare_made_calls", comm_compare_made_calls},
         {NULL, NULL},
     };
     /* The byte collectives make tensors, which need their metatable. */

@@ -132,18 +132,12 @@ static void set_text(lua_State *L, const char *name, const char *text, size_t si
     }
 }
 
-/* Of a rank that has gone ahead from the call at fault, that call's line says more. */
-static void set_stack(lua_State *L, const struct jr_rank_cell *cell,
-                      const struct jr_rank_texts *texts)
+static void set_place(lua_State *L, const char *name, struct jr_place place)
 {
-    struct jr_place place = cell->left_call_at;
     place.file[sizeof place.file - 1] = '\0';
     if (place.line > 0) {
-        lua_pushfstring(L, "%s:%d: in a call from which it has gone ahead\n", place.file,
-                        place.line);
-        lua_setfield(L, -2, "stack");
-    } else {
-        set_text(L, "stack", texts->stack, sizeof texts->stack);
+        lua_pushfstring(L, "%s:%d", place.file, place.line);
+        lua_setfield(L, -2, name);
     }
 }
 
@@ -192,6 +186,7 @@ static int control_rank(lua_State *L)
     lua_newtable(L);
     jr_set_boolean(L, "closing", cell->closing);
     set_python_fields(L, cell);
+    set_place(L, "mismatch_at", cell->mismatch_at);
     jr_set_boolean(L, "ended", jr_control_peer(the_control(L), rank)->ended);
     jr_set_boolean(L, "was_cut_short", jr_control_peer(the_control(L), rank)->was_cut_short);
     if (cell->exit_code != 0) {
@@ -204,7 +199,7 @@ static int control_rank(lua_State *L)
     }
     if (!lua_toboolean(L, 3))
         return 1;
-    set_stack(L, cell, texts);
+    set_text(L, "stack", texts->stack, sizeof texts->stack);
     double since = cell->waiting_since;
     if (since != 0)
         set_wait(L, cell, since);

@@ -33,7 +33,11 @@ void jr_stack_describe(lua_State *L, char *text, size_t size)
 void jr_stack_note(lua_State *L)
 {
     char text[sizeof((struct jr_rank_texts *)NULL)->stack] = "";
-    jr_stack_describe(L, text, sizeof text);
+    const struct jr_place *call = &jr_self.awaited_call;
+    if (call->line > 0)
+        snprintf(text, sizeof text, "%s:%d: in a call from which it has gone ahead\n", call->file,
+                 call->line);
+    jr_stack_describe(L, text + strlen(text), sizeof text - strlen(text));
     memcpy(jr_control_texts(jr_self.control, jr_self.rank)->stack, text, sizeof text);
 }
 

@@ -90,6 +90,10 @@ def test_nobody_gets_data_from_a_call_that_differs(jobrun):
     assert [jobrun.log(rank) for rank in range(3)] == ["true\t0.0\t3\n", "true\t0.0\t3\n", "false\t2.0\t3\n"]
 
 
+def test_a_method_that_pcall_calls_itself_fails_on_every_rank(jobrun):
+    jobrun.run(2, jobrun.job(f"{HELPERS} assert(not pcall(comm.broadcast, comm, ctx.is_main and t or all))"))
+
+
 def test_ranks_that_learn_of_a_mismatch_late_all_fail_once(jobrun):
     body = f"""{HELPERS}
         comm:broadcast(t, ctx.rank)
@@ -112,3 +116,53 @@ def test_a_time_out_at_the_end_names_the_call_and_its_line(jobrun):
     job = jobrun.job(f"{HELPERS} if not ctx.is_main then ctx:sleep(1000) end\ncomm:broadcast(t)")
     err = jobrun.run(2, job, "--collective-timeout", 0.5, status=124).err
     assert re.search(r"rank 0 waits in broadcast\(4 x float32, root 0\) at job.lua:3", err)
+
+
+def test_a_rank_that_has_passed_a_stray_call_takes_no_data(jobrun):
+    body = f"""{HELPERS}
+        if not ctx.is_main then comm:reduce(t, "sum", 0) end
+        comm:broadcast(t:fill(1))
+        if not ctx.is_main then print "used" end
+        comm:broadcast(t:fill(2))
+    """
+    assert "rank 1: reduce(4 x float32" in jobrun.run(2, jobrun.job(body), status=1).err
+    assert "used" not in jobrun.log(1)
+
+
+@pytest.mark.parametrize("then", ["part:barrier()", "comm:recv(t, 1 - ctx.rank)", "comm:send(t, 1 - ctx.rank)"])
+def test_any_other_call_first_compares_those_that_were_passed(jobrun, then):
+    body = f"""{HELPERS} local part = comm:split(0)
+        comm:broadcast(t, ctx.rank)
+        {then}; print "went on"
+    """
+    assert "rank 1: broadcast(4 x float32, root 1)" in jobrun.run(2, jobrun.job(body), status=1).err
+    assert "went on" not in jobrun.log(0) + jobrun.log(1)
+
+
+@pytest.mark.parametrize(
+    "then", ["os.exit(0)", "os.exit(0, true)", "os.execute('kill ' .. ctx.pid); ctx:sleep(1000)", "error 'odd'"]
+)
+def test_a_mismatch_is_told_however_the_hook_ends(jobrun, then):
+    body = f"""{HELPERS}
+        comm:broadcast(t, ctx.rank)
+        io.open("made" .. ctx.rank, "w"):close()
+        while not io.open("made" .. 1 - ctx.rank) do ctx:sleep(0.01) end
+        {then}
+    """
+    assert "rank 1: broadcast(4 x float32, root 1)" in jobrun.run(2, jobrun.job(body), status=1).err
+
+
+CAUGHT = f"{HELPERS} pcall(function() comm:broadcast(ctx.is_main and t or all) end)\n"
+
+
+@pytest.mark.parametrize("then", ["", "comm:sendrecv(t, 1 - ctx.rank, t, 1 - ctx.rank)"])
+def test_a_mismatch_that_the_waiting_rank_has_caught_fails_no_other(jobrun, then):
+    jobrun.run(2, jobrun.job(CAUGHT + then))
+
+
+def test_a_caught_mismatch_leaves_no_line_in_a_later_report(jobrun):
+    job = jobrun.job(CAUGHT + "if ctx.is_main then ctx:sleep(1000) end\ncomm:recv(t, 0)")
+    err = jobrun.run(2, job, "--collective-timeout", 0.5, status=124).err
+    assert "job.lua:2" not in err
+    assert "job.lua:3" in err
+    assert "job.lua:4" in err

@@ -1,8 +1,13 @@
 #include "comm/shm/mismatch.h"
 
+static const struct jr_shm_post *post_of(const struct jr_comm *comm, int member, uint64_t number)
+{
+    return &jr_shm_of(comm)->area->posts[jr_shm_slot(comm, member, number)];
+}
+
 static const struct jr_call *call_of(const struct jr_comm *comm, int member, uint64_t number)
 {
-    return &jr_shm_of(comm)->area->posts[jr_shm_slot(comm, member, number)].call;
+    return &post_of(comm, member, number)->call;
 }
 
 static struct jr_shm_note *note_of(const struct jr_comm *comm, int member, uint64_t number)
@@ -24,14 +29,35 @@ static bool is_untold_mismatch(const struct jr_comm *comm, uint64_t number, uint
     return differ;
 }
 
+static bool does_another_wait_for_all(const struct jr_comm *comm, uint64_t number)
+{
+    for (int member = 0; member < comm->size; member++) {
+        const struct jr_shm_post *post = post_of(comm, member, number);
+        if (member == comm->rank)
+            continue;
+        if (note_of(comm, member, number)->number != number ||
+            (jr_shm_is_from_root(&post->call) &&
+             !jr_shm_posts_agree(post, post_of(comm, post->call.root, number))))
+            return true;
+    }
+    return false;
+}
+
+void jr_shm_forget_places(void)
+{
+    for (int i = 0; i < jr_self.control->size; i++)
+        jr_self.control->cells[i].mismatch_at.line = 0;
+}
+
 static void describe(const struct jr_comm *comm, uint64_t number, bool is_earlier,
                      struct jr_error *err)
 {
     static struct jr_call calls[JR_MAX_LOCAL_RANKS];
+    jr_shm_forget_places();
     for (int member = 0; member < comm->size; member++) {
         const struct jr_shm_note *note = note_of(comm, member, number);
         calls[member] = *call_of(comm, member, number);
-        jr_control_cell(jr_self.control, comm->world_ranks[member])->left_call_at =
+        jr_control_cell(jr_self.control, comm->world_ranks[member])->mismatch_at =
             note->number == number ? note->place : (struct jr_place){0};
     }
     jr_calls_disagree(calls, comm->world_ranks, comm->size, err);
@@ -42,14 +68,17 @@ static void describe(const struct jr_comm *comm, uint64_t number, bool is_earlie
     }
 }
 
-bool jr_shm_check_window(const struct jr_comm *comm, uint64_t now, struct jr_error *err)
+bool jr_shm_check_window(const struct jr_comm *comm, uint64_t now, bool has_returned,
+                         struct jr_error *err)
 {
+    if (has_returned && does_another_wait_for_all(comm, now))
+        return true;
     bool agree = true;
-    for (uint64_t number = now - (now - 1) % jr_shm_window(comm); number <= now; number++) {
+    for (uint64_t number = jr_shm_window_start(comm, now); number <= now; number++) {
         if (!is_untold_mismatch(comm, number, now))
             continue;
         if (agree)
-            describe(comm, number, number < now, err);
+            describe(comm, number, number < now || has_returned, err);
         agree = false;
         note_of(comm, comm->rank, number)->told_at = now;
     }

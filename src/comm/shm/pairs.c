@@ -5,7 +5,7 @@
 
 #include "comm/comm.h"
 #include "comm/rounds.h"
-#include "comm/shm/shm.h"
+#include "comm/shm/mismatch.h"
 #include "comm/shm/split_copy.h"
 #include "memory/arena.h"
 #include "rank/self.h"
@@ -76,6 +76,7 @@ static void publish(_Atomic uint64_t *word, uint64_t value, int peer)
 static bool fail_mismatched(const struct jr_call *send, int sender, const struct jr_call *recv,
                             int receiver, struct jr_error *err)
 {
+    jr_shm_forget_places();
     jr_calls_disagree((struct jr_call[]){*send, *recv}, (int[]){sender, receiver}, 2, err);
     if (send->count == recv->count && send->dtype == recv->dtype && send->purpose == recv->purpose)
         jr_error_append(err, "\n  they are on different communicators");

@@ -61,7 +61,6 @@ struct jr_shm_comm {
     uint64_t window;       /* in the first round; a power of two */
     struct {
         uint64_t steps, digest;
-        bool is_ahead;
     } rounds[JR_ROUNDS];
     void *pieces[]; /* scratch: a pointer for each member */
 };
@@ -76,7 +75,7 @@ bool jr_shm_collective(struct jr_comm *comm, const struct jr_call *call, struct 
 
 /* steps.c. The first is the back end's; the second only checks that every member has made this
  * call. */
-bool jr_shm_catch_up(struct jr_comm *comm, struct jr_error *err);
+bool jr_shm_catch_up(struct jr_comm *comm, bool waits, struct jr_error *err);
 bool jr_shm_agree(struct jr_comm *comm, const struct jr_call *call, struct jr_error *err);
 
 /* pairs.c. The first is the back end's. */
@@ -118,6 +117,17 @@ static inline uint64_t jr_shm_id(const struct jr_comm *comm)
 static inline uint64_t jr_shm_window(const struct jr_comm *comm)
 {
     return jr_self.round == JR_FIRST_ROUND ? jr_shm_of(comm)->window : 1;
+}
+
+static inline uint64_t jr_shm_window_start(const struct jr_comm *comm, uint64_t number)
+{
+    return number - (number - 1) % jr_shm_window(comm);
+}
+
+/* On this call, and on the earlier ones of its window. */
+static inline bool jr_shm_posts_agree(const struct jr_shm_post *a, const struct jr_shm_post *b)
+{
+    return a->digest == b->digest && memcmp(&a->call, &b->call, sizeof a->call) == 0;
 }
 
 /* At a step of the current round. */

@@ -96,26 +96,19 @@ static bool post_and_wait(struct jr_shm_step *step, struct jr_error *err)
 }
 
 /* All have posted. */
-static bool compare_calls(const struct jr_shm_step *step, struct jr_error *err)
+static bool compare_calls(const struct jr_shm_step *step, bool has_returned, struct jr_error *err)
 {
-    struct jr_shm_comm *shm = jr_shm_of(step->comm);
+    const struct jr_shm_post *mine = jr_shm_post_of(step, step->comm->rank);
     bool agree = true;
-    for (int member = 0; member < step->comm->size; member++) {
-        const struct jr_shm_post *theirs = jr_shm_post_of(step, member);
-        agree &= theirs->digest == shm->rounds[jr_self.round].digest &&
-                 memcmp(&theirs->call, step->call, sizeof *step->call) == 0;
-    }
-    shm->rounds[jr_self.round].is_ahead = false;
-    if (!agree && !jr_shm_check_window(step->comm, step->number, err))
-        return false;
-    if (jr_self.cell->left_call_at.line != 0 && !jr_self.cell->closing)
-        jr_self.cell->left_call_at.line = 0;
-    return true;
+    for (int member = 0; member < step->comm->size; member++)
+        agree &= jr_shm_posts_agree(mine, jr_shm_post_of(step, member));
+    jr_comm_ahead_on = NULL;
+    return agree || jr_shm_check_window(step->comm, step->number, has_returned, err);
 }
 
 bool jr_shm_meet(struct jr_shm_step *step, struct jr_error *err)
 {
-    return post_and_wait(step, err) && compare_calls(step, err);
+    return post_and_wait(step, err) && compare_calls(step, false, err);
 }
 
 static bool may_go_ahead(const struct jr_shm_step *step)
@@ -127,13 +120,6 @@ static bool may_go_ahead(const struct jr_shm_step *step)
            (jr_shm_is_from_root(call) || call->root != step->comm->rank);
 }
 
-static bool catch_up_to(struct jr_comm *comm, uint64_t number, struct jr_error *err)
-{
-    struct jr_shm_step step = step_numbered(comm, NULL, number);
-    step.call = &jr_shm_post_of(&step, comm->rank)->call;
-    return await_arrivals(&step, err) && compare_calls(&step, err);
-}
-
 bool jr_shm_pass(struct jr_shm_step *step, struct jr_error *err)
 {
     if (!may_go_ahead(step))
@@ -143,26 +129,45 @@ bool jr_shm_pass(struct jr_shm_step *step, struct jr_error *err)
     struct jr_shm_note *note = &shm->notes[jr_shm_slot(comm, comm->rank, step->number)];
     note->place = *comm->caller;
     note->number = step->number;
-    shm->rounds[jr_self.round].is_ahead = true;
+    jr_comm_ahead_on = comm;
 
     int source = jr_shm_is_from_root(step->call) ? step->call->root : comm->rank;
     step->arrived = source;
     step->end = source + 1;
-    return post_and_wait(step, err) &&
-           (memcmp(&jr_shm_post_of(step, source)->call, step->call, sizeof *step->call) == 0 ||
-            catch_up_to(comm, step->number, err));
+    if (!post_and_wait(step, err))
+        return false;
+    if (jr_shm_posts_agree(jr_shm_post_of(step, comm->rank), jr_shm_post_of(step, source)))
+        return true;
+    step->arrived = 0;
+    step->end = comm->size;
+    return await_arrivals(step, err) && compare_calls(step, false, err);
 }
 
-bool jr_shm_catch_up(struct jr_comm *comm, struct jr_error *err)
+/* Up to the last step of this window that all have posted. */
+static bool compare_posted(struct jr_comm *comm, uint64_t last, struct jr_error *err)
+{
+    for (uint64_t number = last; number >= jr_shm_window_start(comm, last); number--) {
+        struct jr_shm_step step = step_numbered(comm, NULL, number);
+        if (have_arrived(&step.wait))
+            return compare_calls(&step, true, err);
+    }
+    return true;
+}
+
+bool jr_shm_catch_up(struct jr_comm *comm, bool waits, struct jr_error *err)
 {
     struct jr_shm_comm *shm = jr_shm_of(comm);
-    if (!shm->rounds[jr_self.round].is_ahead)
-        return true;
     uint64_t number = shm->rounds[jr_self.round].steps;
+    if (!waits)
+        return compare_posted(comm, number, err);
+    struct jr_shm_step step = step_numbered(comm, NULL, number);
     size_t slot = jr_shm_slot(comm, comm->rank, number);
     jr_self.cell->last_call = shm->area->posts[slot].call;
-    jr_self.cell->left_call_at = shm->notes[slot].place;
-    return catch_up_to(comm, number, err);
+    jr_self.awaited_call = shm->notes[slot].place;
+    if (!await_arrivals(&step, err))
+        return false;
+    jr_self.awaited_call.line = 0;
+    return compare_calls(&step, true, err);
 }
 
 bool jr_shm_agree(struct jr_comm *comm, const struct jr_call *call, struct jr_error *err)

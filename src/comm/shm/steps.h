@@ -2,8 +2,8 @@
  *
  * As a rule a member then waits for all the others, and compares the calls. One that needs only
  * the root's data, or none, may go ahead instead, as far as the end of the current window of steps.
- * Each post has a digest of its member's calls in the window, so the next step at which a member
- * does wait for all shows it any mismatch that it has passed. */
+ * Each post has a digest of its member's calls in the window. So a member takes no data from one
+ * that has made other calls, and the next wait for all shows it any mismatch that it has passed. */
 #pragma once
 
 #include "comm/shm/shm.h"
@@ -24,7 +24,7 @@ struct jr_shm_step jr_shm_begin_step(struct jr_comm *comm, const struct jr_call 
 bool jr_shm_meet(struct jr_shm_step *step, struct jr_error *err);
 
 /* For a call whose data is inline. Returns once that data is there which this member needs, from
- * members that made the same call. */
+ * members that made the same calls. */
 bool jr_shm_pass(struct jr_shm_step *step, struct jr_error *err);
 
 static inline struct jr_shm_post *jr_shm_post_of(const struct jr_shm_step *step, int member)

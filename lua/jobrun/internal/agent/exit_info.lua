@@ -15,6 +15,7 @@ local LONGEST_TAIL = 8192
 ---@field rank integer
 ---@field pid integer
 ---@field code integer
+---@field mismatch_at? string As in its cell.
 ---@field age number Seconds since it failed or ended. The rest is there only if its status is not 0.
 ---@field failure_kind? jobrun.CauseKind
 ---@field suspicion? "own"|"raised"|"secondary" Where the first to be announced need not be the cause: it failed by itself; it raised an error and was ended; it only lost a peer.
@@ -87,7 +88,8 @@ end
 function exit_info.of(attempt, rank)
   local exit = assert(rank.exit)
   if exit.code == 0 then
-    return { rank = rank.rank, pid = rank.pid, code = 0, age = system.clock() - rank.exited_at }
+    local age, mismatch_at = system.clock() - rank.exited_at, attempt.control:rank(rank.rank).mismatch_at
+    return { rank = rank.rank, pid = rank.pid, code = 0, age = age, mismatch_at = mismatch_at }
   end
   local cell, tail = attempt.control:rank(rank.rank, true), stderr_tail.read(attempt.processes:stderr_tail(rank.rank))
   ---@type jobrun.ExitInfo
@@ -103,6 +105,7 @@ function exit_info.of(attempt, rank)
     reported_code = cell.reported_code,
     fault = cell.fault,
     exited_peer = cell.exited_peer,
+    mismatch_at = cell.mismatch_at,
     waiting_in = cell.waiting_in,
     awaited = cell.awaited,
     stderr_tail = tail.text,

@@ -64,6 +64,6 @@ function methods:allgather_value(value, ...)
 end
 
 comm.join, comm.leave, comm.leave_early = native.join_world, native.leave_world, native.leave_early
-comm.catch_up = native.catch_up
+comm.catch_up, comm.compare_made_calls = native.catch_up, native.compare_made_calls
 
 return comm

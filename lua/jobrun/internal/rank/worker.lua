@@ -91,6 +91,18 @@ local function with_python_failure(failure)
   return failure
 end
 
+---A hook that was cut short may have gone ahead from a call on which the ranks disagree.
+---@param failure? jobrun.Failure
+---@return jobrun.Failure?
+local function with_late_mismatch(failure)
+  local _, mismatch = comm.compare_made_calls()
+  local code = mismatch and native.report_failure(mismatch)
+  if code and not (failure and failure.is_own) then
+    return { err = mismatch, code = code, is_own = true }
+  end
+  return failure
+end
+
 ---@param code? integer If a hook has failed.
 ---@param has_failed boolean By itself, and not by an interrupt.
 ---@return integer? code
@@ -146,12 +158,12 @@ function worker.enter(launched, rank)
     elseif network then
       train(network, ctx)
     end
-    comm.catch_up(world)
+    comm.catch_up()
   end, note_failure))
   if not world then
     return failure and failure.code or 1
   end
-  failure = with_python_failure(failure)
+  failure = with_late_mismatch(with_python_failure(failure))
   if failure and failure.is_own then
     call_closing("on_error", hooks.on_error, ctx, failure.err)
   end

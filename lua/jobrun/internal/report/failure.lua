@@ -83,11 +83,13 @@ end
 
 ---Where each side of a mismatch or a deadlock made its call.
 ---@param ranks jobrun.EndedRank[]
+---@param fault "mismatch"|"deadlock"
 ---@return string?
-local function places_of_calls(ranks)
+local function places_of_calls(ranks, fault)
   local places, numbers = {}, {}
   for _, rank in ipairs(ranks) do
-    local place = (rank.report or rank.waiting_in) and hang.place(frames.of_lua(rank.stack))
+    local place = fault == "mismatch" and rank.mismatch_at
+      or (rank.report or rank.waiting_in) and hang.place(frames.of_lua(rank.stack))
     if place and not numbers[place] and #places < MOST_PLACES then
       places[#places + 1], numbers[place] = place, {}
     end
@@ -182,7 +184,7 @@ local function of_rank(first, ranks)
   local result = blaming(first, first.failure_kind or "exit", code, how_it_ended(first))
   result.is_permanent = first.is_permanent
   if first.fault == "mismatch" or first.fault == "deadlock" then
-    result.lines[2] = places_of_calls(ranks)
+    result.lines[2] = places_of_calls(ranks, first.fault)
   end
   result.lines[#result.lines + 1] = of_other_ranks(ranks, first)
   return result

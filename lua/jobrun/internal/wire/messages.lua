@@ -85,6 +85,7 @@ local EXIT_INFO = {
   reported_code = "byte?",
   fault = one_of("mismatch deadlock peer_exited", true),
   exited_peer = "rank?",
+  mismatch_at = "string?",
   stack = "string?",
   waiting_in = "string?",
   awaited = RANKS,
