@@ -129,8 +129,11 @@ static bool call(struct request request)
     lua_pushcfunction(running, make_call);
     lua_pushlightuserdata(running, &request);
     lua_pushvalue(running, CALLS);
-    return lua_pcall(running, 2, 2, 0) == LUA_OK ||
-           jr_fail(&jr_native_error, "%s", luaL_tolstring(running, -1, NULL));
+    int status = lua_pcall(running, 2, 2, 0);
+    /* Lua's views must not keep a tensor past the network's `release`. */
+    if (request.state_count > 0)
+        lua_gc(running, LUA_GCCOLLECT);
+    return status == LUA_OK || jr_fail(&jr_native_error, "%s", luaL_tolstring(running, -1, NULL));
 }
 
 static bool log_metric(int64_t step, const char *name, double value)

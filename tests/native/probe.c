@@ -96,6 +96,10 @@ static const char *dlpack(void)
     given.dl_tensor.strides = NULL;
     CHECK((tensor = job->from_dlpack(&given)) != NULL &&
           job->allreduce(job->world, tensor, JOBRUN_SUM) && own[5000] == 2);
+    const struct jobrun_entry state[] = {{"own", tensor}, {NULL, NULL}};
+    int64_t step;
+    CHECK(job->save_step(1, state, state) && job->load_latest(&step, state, state, NULL));
+    CHECK(!job->read_checkpoint("absent.safetensors", state));
     job->release(tensor);
     CHECK(deletions == 1);
     return NULL;

@@ -51,7 +51,7 @@ function native.load(name, path)
       function calls.log_metric(step, metric, value)
         ctx:log_metrics(step, { [metric] = value })
       end
-      for index, word in ipairs(ctx.args) do
+      for index, word in ipairs(ctx.args or {}) do
         args[index] = tostring(word)
       end
       local done, reason = network.train(library, ctx, flatten({}, "", opt), args, calls)
