@@ -119,3 +119,13 @@ def test_ten_million_collectives_leave_memory_flat(jobrun):
     process.wait(5 * PATIENCE)
     before, after = map(int, jobrun.finish(process).out.split())
     assert after - before < 256
+
+
+def test_a_sendrecv_behind_a_full_queue_receives_first(jobrun):
+    body = """
+        local comm, peer, t = ctx.comm, 1 - ctx.rank, tensor.zeros { 1 }
+        for number = 1, 8 do comm:send(t:fill(number), peer) end
+        assert(comm:sendrecv(t, peer, t:fill(9), peer):get(1) == 1)
+        for number = 2, 9 do assert(comm:recv(t, peer):get(1) == number) end
+    """
+    jobrun.run(2, jobrun.job(body))

@@ -136,8 +136,11 @@ static void withdraw(struct jr_comm *comm, struct channel *channel, const struct
 {
     struct message *message = &channel->messages[channel->sent % QUEUE_LENGTH];
     /* One without data has a loan all the same, so that its recv doesn't go on alone. */
-    if (awaits_recv(&message->call))
-        jr_shm_recall(comm, &message->loan, reason);
+    if (!awaits_recv(&message->call))
+        return;
+    jr_shm_recall(comm, &message->loan, reason);
+    /* A receiver that died may have left chunks, which are not the next message's. */
+    jr_split_copy_forget(&channel->copy);
 }
 
 struct delivery {
@@ -240,12 +243,18 @@ static bool copy_out(struct jr_comm *comm, const struct jr_side *recv, struct ch
            jr_fail_abandoned_by(comm->world_ranks[recv->call.root], err);
 }
 
+static struct channel *existing_channel(int sender, int receiver)
+{
+    uint64_t offset = *jr_shm_channel_entry(sender, receiver);
+    struct jr_error ignored;
+    return offset != 0 ? jr_arena_reach(&jr_own_arena, offset, sizeof(struct channel), &ignored)
+                       : NULL;
+}
+
 bool jr_shm_has_message(const struct jr_comm *comm, const struct jr_side *recv)
 {
-    uint64_t offset = *jr_shm_channel_entry(comm->world_ranks[recv->call.root], jr_self.rank);
-    struct jr_error ignored;
     const struct channel *channel =
-        offset != 0 ? jr_arena_reach(&jr_own_arena, offset, sizeof *channel, &ignored) : NULL;
+        existing_channel(comm->world_ranks[recv->call.root], jr_self.rank);
     return channel != NULL &&
            channel->messages[(channel->taken + 1) % QUEUE_LENGTH].number > channel->taken;
 }
@@ -291,11 +300,45 @@ static bool receive(void *context, struct jr_error *err)
     return jr_shm_recv(pending->comm, pending->recv, err);
 }
 
+/* A sendrecv whose queue is full. */
+struct room_wait {
+    struct word_wait room;
+    const struct pending_recv *pending;
+};
+
+static bool has_room_or_message(struct jr_wait *base)
+{
+    const struct room_wait *wait = (const struct room_wait *)base;
+    return is_reached(&wait->room) || jr_shm_has_message(wait->pending->comm, wait->pending->recv);
+}
+
+static struct channel *full_channel_to(int peer)
+{
+    struct channel *channel = existing_channel(jr_self.rank, peer);
+    if (channel == NULL || channel->sent < channel->known_taken + QUEUE_LENGTH)
+        return NULL;
+    channel->known_taken = channel->taken;
+    return channel->sent < channel->known_taken + QUEUE_LENGTH ? NULL : channel;
+}
+
 bool jr_shm_run_pair(struct jr_comm *comm, const struct jr_side *send, const struct jr_side *recv,
                      struct jr_error *err)
 {
     if (send == NULL)
         return jr_shm_recv(comm, recv, err);
-    return jr_shm_send_around(comm, send, recv != NULL ? receive : NULL,
-                              &(struct pending_recv){comm, recv}, err);
+    struct pending_recv pending = {comm, recv};
+    int peer = comm->world_ranks[send->call.root];
+    struct channel *full = recv != NULL ? full_channel_to(peer) : NULL;
+    if (full != NULL) {
+        struct room_wait wait = {{{next_absent, .is_over = has_room_or_message},
+                                  peer,
+                                  &full->taken,
+                                  full->sent + 1 - QUEUE_LENGTH},
+                                 &pending};
+        if (!jr_wait(&wait.room.wait, err))
+            return jr_round_break(comm, &send->call);
+        if (!is_reached(&wait.room))
+            return jr_shm_recv(comm, recv, err) && jr_shm_send_around(comm, send, NULL, NULL, err);
+    }
+    return jr_shm_send_around(comm, send, recv != NULL ? receive : NULL, &pending, err);
 }

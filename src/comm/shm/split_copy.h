@@ -21,3 +21,9 @@ uint64_t jr_split_copy_lead(struct jr_split_copy *copy, struct jr_span to, const
 
 /* Does nothing unless the other has begun. Returns whether it has copied anything. */
 bool jr_split_copy_help(struct jr_split_copy *copy, const char *from, size_t bytes);
+
+/* For the helper, once the other can't be copying. */
+static inline void jr_split_copy_forget(struct jr_split_copy *copy)
+{
+    copy->left = 0;
+}
