@@ -24,6 +24,32 @@ def test_only_a_nodes_first_rank_opens_connections(jobrun):
     assert run_nodes(jobrun, (6, 6), job)[0].out == "0\n"
 
 
+def test_large_pieces_cross_in_slices_that_bound_a_leaders_memory(jobrun):
+    job = jobrun.job("""
+        local comm, count = ctx.comm, 3000001
+        local function shared_mib() return io.open("/proc/self/status"):read("a"):match "RssShmem:%s*(%d+)" // 1024 end
+        local function piece(all, rank) return all:rows(rank * count + 1, count) end
+        local ramp = tensor.zeros({ count }, "int32")
+        for index = 1, count, 1000 do ramp:set(index, index) end
+        local function fill(t, number) return t:copy_(ramp):add_(number) end
+        local own, wanted = ramp:clone(), ramp:clone()
+        local function check(t, number)
+          fill(wanted, number):sub_(t)
+          assert(wanted:min() == 0 and wanted:max() == 0)
+        end
+        local sent, got = tensor.ones({ count * comm.size }, "int32"), tensor.ones({ count * comm.size }, "int32")
+        for rank = 0, comm.size - 1 do fill(piece(sent, rank), 10 * ctx.rank + rank) end
+        local before = shared_mib()
+        comm:alltoall(got, sent)
+        assert(shared_mib() - before < 40, shared_mib() - before)
+        for rank = 0, comm.size - 1 do check(piece(got, rank), 10 * rank + ctx.rank) end
+        check(comm:scatter(own, sent, 1), 10 + ctx.rank)
+        comm:gather(got, own, 2)
+        for rank = 0, ctx.rank == 2 and comm.size - 1 or -1 do check(piece(got, rank), 10 + rank) end
+    """)
+    run_nodes(jobrun, (2, 1), job)
+
+
 @pytest.mark.parametrize("suite, cases", [("collectives.lua", 8), ("kernels.lua", 4)])
 def test_gpu_collectives_cross_nodes(gpu, suite, cases):
     leader = run_nodes(gpu, (1, 2), ROOT / "tests/lua" / suite, "--env", "NCCL_HOSTID=${rank:global}")[0]

@@ -1,9 +1,13 @@
 /* gather, scatter and alltoall across domains, where each piece has one reader. A group's members
  * put their pieces into their leader's scratch, which sends one message to each other leader. What
- * goes from one group to another is a matrix of pieces, with a row for each sender. */
+ * goes from one group to another is a matrix of pieces, with a row for each sender. Large
+ * pieces go in slices, which bounds the scratch. */
 #include <string.h>
 
 #include "comm/net/job.h"
+
+#define MOST_SCRATCH_BYTES (32 * JR_MIB)
+#define LEAST_SLICE_BYTES (4 * JR_KIB)
 
 /* The senders, or the receivers: all members, or only the root. They count in the groups' order. */
 struct party {
@@ -23,12 +27,6 @@ static size_t count_in(struct party party, int group)
     return count_before(party, group + 1) - count_before(party, group);
 }
 
-static size_t member_at(struct party party, int group, size_t index)
-{
-    return party.is_all ? (size_t)party.job->net->members[count_before(party, group) + index]
-                        : (size_t)party.job->call->root;
-}
-
 /* This member's among its group's. */
 static size_t own_index(struct party party)
 {
@@ -38,7 +36,8 @@ static size_t own_index(struct party party)
 struct delivery {
     struct jr_net_job *job;
     struct party senders, receivers;
-    size_t sent_unit, received_unit; /* a piece for each of this group's senders; receivers */
+    size_t first, bytes;             /* the slice of each piece */
+    size_t sent_unit, received_unit; /* a slice for each of this group's senders; receivers */
     char *sent, *received;
 };
 
@@ -50,17 +49,25 @@ static struct jr_share share_with(const struct delivery *delivery, int group)
                              count_in(delivery->senders, group) * delivery->received_unit};
 }
 
+/* Where the slice for a member of the party lies in a tensor. */
+static size_t offset_of(const struct delivery *delivery, struct party party, int group,
+                        size_t index)
+{
+    const struct jr_net_job *job = delivery->job;
+    int piece = party.is_all ? job->net->members[count_before(party, group) + index] : 0;
+    return (size_t)piece * job->piece_bytes + delivery->first;
+}
+
 static void put_pieces(const struct delivery *delivery, const char *in)
 {
     struct party receivers = delivery->receivers;
-    size_t bytes = delivery->job->piece_bytes;
+    size_t bytes = delivery->bytes;
     for (int group = 0; group < delivery->job->net->groups; group++) {
         size_t count = count_in(receivers, group);
         char *row = delivery->sent + share_with(delivery, group).sent_from +
                     own_index(delivery->senders) * count * bytes;
         for (size_t i = 0; i < count; i++)
-            memcpy(row + i * bytes,
-                   in + (receivers.is_all ? member_at(receivers, group, i) * bytes : 0), bytes);
+            memcpy(row + i * bytes, in + offset_of(delivery, receivers, group, i), bytes);
     }
 }
 
@@ -68,14 +75,14 @@ static void take_pieces(const struct delivery *delivery, int group, char *out)
 {
     struct party senders = delivery->senders;
     struct jr_share share = share_with(delivery, group);
-    size_t bytes = delivery->job->piece_bytes;
+    size_t bytes = delivery->bytes;
     const char *matrix = group == delivery->job->net->group
                              ? delivery->sent + share.sent_from
                              : delivery->received + share.received_from;
     const char *column = matrix + own_index(delivery->receivers) * bytes;
     for (size_t i = 0; i < count_in(senders, group); i++)
-        memcpy(out + (senders.is_all ? member_at(senders, group, i) * bytes : 0),
-               column + i * delivery->received_unit, bytes);
+        memcpy(out + offset_of(delivery, senders, group, i), column + i * delivery->received_unit,
+               bytes);
 }
 
 static bool pass_between_leaders(const struct delivery *delivery)
@@ -109,24 +116,51 @@ static bool go_through_scratch(struct delivery *delivery, struct jr_span out, st
     return jr_net_group_barrier(job);
 }
 
-bool jr_net_deliver(struct jr_net_job *job, struct jr_span out, struct jr_span in)
+static struct delivery slice_of(struct jr_net_job *job, size_t first, size_t bytes)
 {
-    const struct jr_net_comm *net = job->net;
     const struct jr_collective_kind *kind = &jr_collectives[job->call->collective];
     struct party senders = {job, kind->out_has_all}, receivers = {job, kind->in_has_all};
-    struct delivery delivery = {job,
-                                senders,
-                                receivers,
-                                count_in(senders, net->group) * job->piece_bytes,
-                                count_in(receivers, net->group) * job->piece_bytes,
-                                in.data,
-                                out.data};
-    if (net->local->size > 1 || !net->is_in_order || job->leaders->needs_scratch)
-        return go_through_scratch(&delivery, out, in);
-    /* The tensors are laid out as the scratch would be. */
-    if (!pass_between_leaders(&delivery))
+    return (struct delivery){job,
+                             senders,
+                             receivers,
+                             first,
+                             bytes,
+                             count_in(senders, job->net->group) * bytes,
+                             .received_unit = count_in(receivers, job->net->group) * bytes};
+}
+
+/* The same in every group. */
+static size_t slice_bytes(const struct jr_net_job *job)
+{
+    size_t rows = job->call->collective == JR_ALLTOALL ? job->net->largest_group : 1;
+    return jr_max(LEAST_SLICE_BYTES, MOST_SCRATCH_BYTES / (2 * rows * (size_t)job->comm->size));
+}
+
+/* The tensors are laid out as the scratch would be. */
+static bool go_directly(struct jr_net_job *job, struct jr_span out, struct jr_span in)
+{
+    struct delivery whole = slice_of(job, 0, job->piece_bytes);
+    whole.sent = in.data;
+    whole.received = out.data;
+    if (!pass_between_leaders(&whole))
         return false;
     if (out.data != NULL && in.data != NULL)
-        take_pieces(&delivery, net->group, out.data);
+        take_pieces(&whole, job->net->group, out.data);
+    return true;
+}
+
+bool jr_net_deliver(struct jr_net_job *job, struct jr_span out, struct jr_span in)
+{
+    if (job->net->largest_group == 1 && job->net->is_in_order && !job->leaders->needs_scratch)
+        return go_directly(job, out, in);
+    size_t first = 0;
+    do {
+        struct delivery slice =
+            slice_of(job, first, jr_min(slice_bytes(job), job->piece_bytes - first));
+        if (!go_through_scratch(&slice, out, in))
+            return false;
+        jr_net_release_scratch(job, true);
+        first += slice.bytes;
+    } while (first < job->piece_bytes);
     return true;
 }

@@ -28,6 +28,8 @@ void jr_net_release_scratch(struct jr_net_job *job, bool has_succeeded)
             jr_buffer_append(&given_up, &job->scratch[i], sizeof *job->scratch);
         }
     }
+    job->scratch_count = 0;
+    job->has_exposed_scratch = false;
 }
 
 bool jr_net_within_group(struct jr_net_job *job, enum jr_collective collective, int root,

@@ -61,7 +61,7 @@ bool jr_net_allreduce(struct jr_net_job *job, struct jr_span span);
 bool jr_net_reduce(struct jr_net_job *job, struct jr_span span);
 bool jr_net_reduce_scatter(struct jr_net_job *job, struct jr_span out, struct jr_span in);
 
-/* job.c. Scratch lasts as long as the job; its data is NULL on failure. */
+/* job.c. Scratch lasts until it is released, at the job's end; its data is NULL on failure. */
 struct jr_span jr_net_scratch(struct jr_net_job *job, size_t bytes);
 void jr_net_release_scratch(struct jr_net_job *job, bool has_succeeded);
 
