@@ -67,12 +67,13 @@ local function win_election(path)
   if lock == nil then
     user_error.raise("cannot lock the sync file %s: %s; give one node --node-rank 0", path, reason)
   end
-  for _, endpoint in ipairs(lock and endpoints_in(path) or {}) do
+  local held = math.tointeger(lock)
+  for _, endpoint in ipairs(held and endpoints_in(path) or {}) do
     if connect.is_answered(endpoint) then
-      return net.close(assert(lock))
+      return net.close(assert(held))
     end
   end
-  return math.tointeger(lock)
+  return held
 end
 
 ---@param path string

@@ -83,7 +83,7 @@ end
 
 ---Where each side of a mismatch or a deadlock made its call.
 ---@param ranks jobrun.EndedRank[]
----@param fault "mismatch"|"deadlock"
+---@param fault string
 ---@return string?
 local function places_of_calls(ranks, fault)
   local places, numbers = {}, {}

@@ -68,7 +68,7 @@ end
 
 ---Once it is cancelled, only a host that is missing too is worth a line.
 ---@param ended jobrun.SshSession
----@return boolean
+---@return boolean?
 function Dispatcher:is_news(ended)
   return not ended.is_cancelled or self.lacks_hosts and ended.ending.is_cut_off == true and ended.ending.problem ~= nil
 end
