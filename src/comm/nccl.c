@@ -80,13 +80,17 @@ static bool is_healthy(struct jr_error *err)
     return true;
 }
 
+/* As one group: each abort waits for the device, which another communicator may hold up. */
 static void abort_all(void)
 {
-    for (size_t i = count_communicators(); i-- > 0;) {
-        jr_watchdog_enter("ncclCommAbort");
+    jr_watchdog_enter("ncclCommAbort");
+    sigset_t before = jr_signals_hold();
+    jr_nccl.ncclGroupStart();
+    for (size_t i = count_communicators(); i-- > 0;)
         jr_nccl.ncclCommAbort(communicator_at(i)->handle);
-        jr_watchdog_leave();
-    }
+    jr_nccl.ncclGroupEnd();
+    jr_signals_release(&before);
+    jr_watchdog_leave();
     communicators.length = 0;
     are_aborted = true;
 }

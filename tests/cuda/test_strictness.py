@@ -25,9 +25,10 @@ def test_a_closing_hook_waits_for_its_own_work(gpu, hook):
     assert hook == "on_error" or all("saved\t8.0" in gpu.log(rank) for rank in range(2))
 
 
-@pytest.mark.parametrize("further_work", [0, 3000])
-def test_a_collective_that_a_dead_peer_holds_up_is_aborted_for_a_rescue(gpu, further_work):
+@pytest.mark.parametrize("further_work, split", [(0, "nil"), (3000, "nil"), (0, "ctx.comm:split(0)")])
+def test_a_collective_that_a_dead_peer_holds_up_is_aborted_for_a_rescue(gpu, further_work, split):
     body = f"""
+        idle = {split}
         weights = {ONES}:add_(0)
         local t = {ONES}
         ctx.comm:barrier()

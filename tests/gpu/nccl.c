@@ -51,7 +51,8 @@ struct group {
 
 static int group_depth;
 static struct group grouped;
-static CUstream grouped_stream;
+static CUstream grouped_stream, last_stream;
+static bool has_grouped_abort;
 
 static enum jr_dtype dtype_of(long type)
 {
@@ -265,6 +266,7 @@ static ncclResult_t enqueue(struct call call, const void *in, void *out, ncclCom
     if ((comm->kinds_used >> call.kind & 1) == 0 && !take_memory(comm, 1))
         return 1;
     comm->kinds_used |= 1U << call.kind;
+    last_stream = stream;
     size_t bytes = bytes_of(&call);
     struct operation operation = {
         call, comm,
@@ -292,9 +294,21 @@ ncclResult_t ncclGroupStart(void)
     return ncclSuccess;
 }
 
+/* An abort frees memory, which waits for the device, whichever communicator holds that up. */
+static void finish_abort(void)
+{
+    while (last_stream != NULL && cuStreamQuery(last_stream) == CUDA_ERROR_NOT_READY)
+        usleep(200);
+}
+
 ncclResult_t ncclGroupEnd(void)
 {
     REQUIRE(--group_depth == 0);
+    if (has_grouped_abort) {
+        has_grouped_abort = false;
+        double_start_thread();
+        finish_abort();
+    }
     if (grouped.count == 0)
         return ncclSuccess;
     connect_group(&grouped);
@@ -454,5 +468,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
     comm->is_aborted = true;
     kept[count++] = comm;
     (void)kept;
+    has_grouped_abort = group_depth > 0;
+    if (!has_grouped_abort)
+        finish_abort();
     return ncclSuccess;
 }
