@@ -16,6 +16,8 @@
 ---@class jobrun.GpuHealth
 ---@field uuid string As in "GPU-1a2b...". Empty if it is lost.
 ---@field is_lost boolean
+---@field is_forbidden boolean This user may not ask all of it.
+---@field error? string NVML's words for any other failure.
 ---@field uncorrected_errors integer
 ---@field awaits_remapping boolean
 ---@field failed_remapping boolean

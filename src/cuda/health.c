@@ -15,7 +15,14 @@ bool jr_gpu_health_count(unsigned *count, struct jr_error *err)
 
 static bool is_answered(nvmlReturn_t result, struct jr_gpu_health *health)
 {
-    health->is_lost |= result == NVML_ERROR_GPU_IS_LOST;
+    if (result == NVML_ERROR_GPU_IS_LOST) {
+        health->is_lost = true;
+    } else if (result == NVML_ERROR_NO_PERMISSION) {
+        health->is_forbidden = true;
+    } else if (result != NVML_SUCCESS && result != NVML_ERROR_NOT_SUPPORTED &&
+               health->error == NULL) {
+        health->error = jr_nvml.nvmlErrorString(result);
+    }
     return result == NVML_SUCCESS;
 }
 

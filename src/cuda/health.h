@@ -7,6 +7,8 @@
 struct jr_gpu_health {
     char uuid[96];
     bool is_lost;
+    bool is_forbidden;                     /* this user may not ask all of it */
+    const char *error;                     /* NVML's words for the first other failure, or NULL */
     unsigned long long uncorrected_errors; /* since the driver was loaded */
     bool awaits_remapping, failed_remapping;
     unsigned process_count;

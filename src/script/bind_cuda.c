@@ -197,6 +197,8 @@ static int cuda_health(lua_State *L)
         lua_newtable(L);
         jr_set_string(L, "uuid", health.uuid);
         jr_set_boolean(L, "is_lost", health.is_lost);
+        jr_set_boolean(L, "is_forbidden", health.is_forbidden);
+        jr_set_string(L, "error", health.error);
         jr_set_integer(L, "uncorrected_errors", (lua_Integer)health.uncorrected_errors);
         jr_set_boolean(L, "awaits_remapping", health.awaits_remapping);
         jr_set_boolean(L, "failed_remapping", health.failed_remapping);

@@ -19,6 +19,16 @@ def test_the_doctor_names_faults_and_holders_of_the_jobs_gpus_only(gpu):
     assert "GPU 1 is held" in said and "GPU 0" not in said
 
 
+def test_a_gpu_that_nvml_says_nothing_of_is_not_called_well(gpu):
+    assert "GPU 1 can't be asked: NVML says 'failure'" in gpu("doctor", env={"DOUBLE_HEALTH": "-u"}, status=1).out
+    assert "NVML doesn't tell this user all" in gpu("doctor", env={"DOUBLE_HEALTH": "-f"}).out
+
+
+def test_a_rank_without_a_gpu_gets_none_of_their_faults(gpu):
+    words = ["exec", "--env", "CUDA_VISIBLE_DEVICES=-1", "false"]
+    assert "its GPU" not in gpu(*words, env={"DOUBLE_HEALTH": "eeee"}, status=1).err
+
+
 @pytest.mark.parametrize("is_program", [False, True])
 @pytest.mark.parametrize("health, expected", [("ee", "its GPU, number 1, has had 2 uncorrected"), ("e-", None)])
 def test_a_report_tells_of_the_failed_ranks_gpu(gpu, is_program, health, expected):

@@ -1,5 +1,6 @@
 /* DOUBLE_HEALTH has a letter for each GPU: l, it is lost; e, it has uncorrected errors; r, a row
- * waits to be remapped; p, the process DOUBLE_HOLDER holds it; h, asking about it hangs. */
+ * waits to be remapped; p, the process DOUBLE_HOLDER holds it; h, asking about it hangs; u, that
+ * fails; f, its processes may not be listed. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,7 @@
 
 #include "double.h"
 
-#define NOT_SUPPORTED 3
+#define UNKNOWN 999
 
 static char devices[64];
 
@@ -39,6 +40,8 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
     *device = (nvmlDevice_t)&devices[index];
     while (is(*device, 'h'))
         pause();
+    if (is(*device, 'u'))
+        return UNKNOWN;
     return is(*device, 'l') ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
 }
 
@@ -52,6 +55,8 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
                                                      nvmlProcessInfo_t *processes)
 {
+    if (is(device, 'f'))
+        return NVML_ERROR_NO_PERMISSION;
     unsigned room = *count;
     *count = is(device, 'p');
     if (*count > room)
@@ -67,7 +72,7 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorTyp
 {
     REQUIRE(type == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && counter == NVML_VOLATILE_ECC);
     *count = 2;
-    return is(device, 'e') ? NVML_SUCCESS : NOT_SUPPORTED;
+    return is(device, 'e') ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected,
@@ -76,5 +81,5 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected,
 {
     *corrected = *has_failed = 0;
     *uncorrected = *is_pending = 1;
-    return is(device, 'r') ? NVML_SUCCESS : NOT_SUPPORTED;
+    return is(device, 'r') ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }

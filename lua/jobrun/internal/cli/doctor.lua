@@ -114,15 +114,19 @@ local function gpu_library(name)
   end
 end
 
----@return string faults Of the GPUs that a job here would get, a line each.
+local WELL = "no other process holds them, and none has faults"
+local PARTLY_TOLD = "no fault shows, but NVML doesn't tell this user all about them"
+
+---@return string faults Of the GPUs that a job here would get, a line each; or one of those two.
 local function gpu_faults()
   local all, problem = gpu_health.read()
   if not all then
     error(problem, 0)
   end
-  local is_jobs, lines = {}, {}
+  local is_jobs, lines, is_all_told = {}, {}, true
   for _, name in ipairs(gpu_count.names()) do
-    is_jobs[gpu_health.find(all, name) or 0] = true
+    local index = gpu_health.find(all, name)
+    is_jobs[index or 0], is_all_told = true, is_all_told and index ~= nil and not all[index].is_forbidden
   end
   for index, health in ipairs(all) do
     -- CUDA doesn't show one that is lost.
@@ -130,7 +134,7 @@ local function gpu_faults()
       table.insert(lines, ("GPU %d %s"):format(index - 1, fault))
     end
   end
-  return table.concat(lines, "\n")
+  return lines[1] and table.concat(lines, "\n") or is_all_told and WELL or PARTLY_TOLD
 end
 
 ---@type jobrun.Examination
@@ -140,8 +144,8 @@ local function health()
   end
   gpu_count.visible()
   local is_known, faults = process.in_child(gpu_faults, SECONDS_FOR_NVML)
-  if is_known and faults == "" then
-    return "no other process holds them, and none has faults"
+  if is_known and (faults == WELL or faults == PARTLY_TOLD) then
+    return faults
   end
   return is_known and "not well" or "unknown", faults
 end

@@ -28,7 +28,7 @@ function gpu_health.find(all, name)
       return index
     end
   end
-  local number = math.tointeger(tonumber(name))
+  local number = math.tointeger(tonumber(name:match("^%d+$")))
   return number and all[1] and number % #all + 1
 end
 
@@ -48,6 +48,7 @@ function gpu_health.faults(health)
   if health.is_lost then
     table.insert(faults, "is lost: it has fallen off the bus, and the machine needs a restart")
   end
+  faults[#faults + 1] = health.error and "can't be asked: NVML says " .. text.quote(health.error)
   if health.uncorrected_errors > 0 then
     table.insert(
       faults,
