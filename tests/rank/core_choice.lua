@@ -21,9 +21,9 @@ local function chosen(mode, gpus, allowed)
     request.buses[rank] = gpus:sub(rank + 1, rank + 1)
   end
   for rank = 0, #gpus - 1 do
-    local cpus, is_far = core_choice(request, rank)
+    local cpus, drawback = core_choice(request, rank)
     check.equal(cpus, range(cpus[1], cpus[#cpus]))
-    all[rank + 1] = ("%d-%d%s"):format(cpus[1], cpus[#cpus], is_far and " far" or "")
+    all[rank + 1] = ("%d-%d%s"):format(cpus[1], cpus[#cpus], drawback and " " .. drawback or "")
   end
   return table.concat(all, ", ")
 end
@@ -42,9 +42,17 @@ end
 function cases.only_the_jobs_own_cpus_are_given()
   check.equal(chosen("exclusive", "ab", range(12, 20)), "12-13, 14-15")
   check.equal(chosen("socket", "ac", range(12, 20)), "12-15, 16-20")
-  check.equal(chosen("cores", "aaa", range(14, 20)), "14-14, 14-14, 15-15")
+  check.equal(chosen("cores", "aaa", range(14, 20)), "14-14 crowded, 14-14 crowded, 15-15 crowded")
   check.equal(chosen("node", "a", range(0, 3)), "0-3 far")
   check.equal(chosen("cores", "aa", range(0, 3)), "0-1 far, 2-3 far")
+end
+
+function cases.ranks_whose_cpus_overlap_share_none()
+  local siblings_apart = { 8, 10, 12, 14, 9, 11, 13, 15 }
+  check.equal(chosen("cores", "aacc", siblings_apart), "8-9, 10-11, 12-13 far, 14-15 far")
+  check.equal(chosen("cores", "ac", range(4, 11)), "8-11, 4-7 far")
+  check.equal(chosen("cores", "cd"), "16-23, 24-31")
+  check.equal(chosen("cores", "cdd", range(16, 24)), "16-17, 18-21, 22-24")
 end
 
 function cases.ranks_without_a_gpu_are_spread_evenly()

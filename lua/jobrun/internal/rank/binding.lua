@@ -4,6 +4,11 @@ local gpu_count = require "jobrun.internal.platform.gpu_count"
 local own_cpus = require "jobrun.internal.platform.cpus"
 local process = require "jobrun.internal.c.process"
 
+local DRAWBACKS = {
+  far = "none of the job's cores is near this rank's GPU; ask the scheduler for some that are",
+  crowded = "this rank shares a core, as too few of the job's are near its GPU; ask for more, or leave out --bind",
+}
+
 ---Without hwloc, each CPU is a core, and the machine has no other parts.
 ---@param cpus integer[]
 ---@return jobrun.Topology
@@ -29,10 +34,10 @@ return function(run, index, ranks, gpu_name_of)
   if allowed[1] then
     local topology = run.topology or flat_topology(allowed)
     local request = { mode = run.launch.bind, topology = topology, allowed = allowed, ranks = ranks, buses = buses }
-    local cpus, is_far = core_choice(request, index)
+    local cpus, drawback = core_choice(request, index)
     reason = select(2, process.bind(table.unpack(cpus)))
-    if is_far then
-      io.stderr:write "warning: none of the job's cores is near this rank's GPU; ask the scheduler for some that are\n"
+    if drawback then
+      io.stderr:write("warning: " .. DRAWBACKS[drawback] .. "\n")
     end
   end
   if reason then

@@ -70,48 +70,115 @@ local function share_of(cores, place, sharers)
   return joined(cores, first, math.max(first, #cores * (place + 1) // sharers))
 end
 
+---The CPUs that suit some ranks. As parts of one tree, two homes are apart, or one lies in the other.
+---@class jobrun.CoreHome
+---@field cpus integer[] In the order of the job's.
+---@field set table<integer, true>
+---@field ranks integer[]
+
 ---Ranks without a GPU are dealt evenly over the machine.
 ---@param request jobrun.CoreRequest
 ---@param rank integer
----@return integer[] cpus
----@return boolean? is_far Its GPU's are not among the job's.
-local function home_of(request, rank)
+---@return integer[] part Of the machine.
+---@return boolean? is_far Its GPU's CPUs are not among the job's.
+local function part_for(request, rank)
   local of_gpu = request.topology.pci[request.buses[rank]]
-  local near = of_gpu and within(of_gpu, set_of(request.allowed))
-  if near and near[1] then
-    return near
+  if of_gpu and within(of_gpu, set_of(request.allowed))[1] then
+    return of_gpu
   elseif request.mode == "cores" or request.mode == "exclusive" then
-    return request.allowed, near ~= nil
+    return request.allowed, of_gpu ~= nil
   end
   local nodes = divided(request.topology.node, request.allowed)
-  return nodes[#nodes * rank // request.ranks + 1], near ~= nil
+  return nodes[#nodes * rank // request.ranks + 1], of_gpu ~= nil
+end
+
+---@param request jobrun.CoreRequest
+---@return jobrun.CoreHome[] homes The largest first.
+---@return table<integer, jobrun.CoreHome> by_rank
+local function homes_of(request)
+  local homes, by_rank, by_part, by_cpus = {}, {}, {}, {}
+  for rank = 0, request.ranks - 1 do
+    local part = part_for(request, rank)
+    if not by_part[part] then
+      local cpus = within(request.allowed, set_of(part))
+      local key = table.concat(cpus, " ")
+      if not by_cpus[key] then
+        by_cpus[key] = { cpus = cpus, set = set_of(cpus), ranks = {} }
+        table.insert(homes, by_cpus[key])
+      end
+      by_part[part] = by_cpus[key]
+    end
+    by_rank[rank] = by_part[part]
+    table.insert(by_rank[rank].ranks, rank)
+  end
+  table.sort(homes, function(a, b)
+    return #a.cpus > #b.cpus
+  end)
+  return homes, by_rank
+end
+
+---A home's ranks get what the homes inside it leave. If that is too little, all of them share it.
+---@param homes jobrun.CoreHome[]
+---@param own jobrun.CoreHome
+---@return integer[] cpus
+---@return integer[] ranks
+local function pool_of(homes, own)
+  for _, home in ipairs(homes) do
+    if home.set[own.cpus[1]] and #home.cpus >= #own.cpus then
+      local is_left, all = set_of(home.cpus), { table.unpack(home.ranks) }
+      for _, inner in ipairs(homes) do
+        if #inner.cpus < #home.cpus and home.set[inner.cpus[1]] then
+          table.move(inner.ranks, 1, #inner.ranks, #all + 1, all)
+          for _, cpu in ipairs(inner.cpus) do
+            is_left[cpu] = nil
+          end
+        end
+      end
+      local left = within(home.cpus, is_left)
+      if #left < #home.ranks then
+        return home.cpus, all
+      elseif home == own then
+        return left, home.ranks
+      end
+    end
+  end
+  error "a home is not among the homes"
+end
+
+---@param ranks integer[]
+---@param rank integer
+---@return integer place From 0.
+local function place_among(ranks, rank)
+  local place = 0
+  for _, other in ipairs(ranks) do
+    place = other < rank and place + 1 or place
+  end
+  return place
 end
 
 ---@param request jobrun.CoreRequest
 ---@param rank integer From 0.
 ---@return integer[] cpus
----@return boolean? is_far From its GPU.
+---@return "far"|"crowded"|nil drawback None of them is near its GPU; or it shares one, though the job has enough.
 return function(request, rank)
-  local topology, mode, home, is_far = request.topology, request.mode, home_of(request, rank)
+  local topology, mode, part, is_far = request.topology, request.mode, part_for(request, rank)
+  local drawback, near = is_far and "far" or nil, within(request.allowed, set_of(part))
   if mode == "node" then
-    return home, is_far
+    return near, drawback
   elseif mode == "socket" then
-    local sockets, set = {}, set_of(home)
+    local sockets, set = {}, set_of(near)
     for _, socket in ipairs(divided(topology.socket, request.allowed)) do
       sockets[#sockets + 1] = within(socket, set)[1] and socket or nil
     end
-    return joined(sockets, 1, #sockets), is_far
+    return joined(sockets, 1, #sockets), drawback
   end
-  local place, sharers, key = 0, 0, table.concat(home, " ")
-  for other = 0, request.ranks - 1 do
-    local its_home = home_of(request, other)
-    if its_home == home or table.concat(its_home, " ") == key then
-      place, sharers = other < rank and place + 1 or place, sharers + 1
-    end
-  end
+  local homes, by_rank = homes_of(request)
   if mode == "core-complex" then
-    local caches = divided(topology.cache, home)
-    return caches[place % #caches + 1], is_far
+    local caches = divided(topology.cache, near)
+    return caches[place_among(by_rank[rank].ranks, rank) % #caches + 1], drawback
   end
-  return share_of(divided(topology.core, home), place, sharers), is_far
+  local cpus, ranks = pool_of(homes, by_rank[rank])
+  local is_crowded = #cpus < #ranks and #request.allowed >= request.ranks
+  return share_of(divided(topology.core, cpus), place_among(ranks, rank), #ranks),
+    drawback or is_crowded and "crowded" or nil
 end
