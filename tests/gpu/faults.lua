@@ -6,9 +6,28 @@ local cases, weights = {}, nil
 
 function cases.none() end
 
+---A tensor that the GPU takes some milliseconds over.
+local function slow_tensor(ctx)
+  for power = 18, 30 do
+    local t = tensor.ones({ 1 << power }, "float32", ctx.device)
+    t:add_(1):get(1)
+    local began = ctx:clock()
+    t:add_(1):get(1)
+    if ctx:clock() - began > 0.002 or power == 30 then
+      return t
+    end
+  end
+end
+
 function cases.killed(ctx, t)
-  -- The others' next collective is queued, and can't end without this rank.
+  -- A second communicator must not hold up the abort.
+  ctx.idle = ctx.comm:split(0)
+  -- The others' next collective is queued, and this rank dies before its GPU comes to its own part.
   if ctx.rank == 1 then
+    local slow = slow_tensor(ctx)
+    for _ = 1, 200 do
+      slow:add_(1)
+    end
     ctx.comm:allreduce(t)
     os.execute("kill -9 " .. ctx.pid)
   end
