@@ -214,7 +214,8 @@ def read_options() -> argparse.Namespace:
         help="gets a new folder with steps.log and runs.tar.gz (default: $OUT, or here)",
     )
     parser.add_argument("--python", default=os.environ.get("PYTHON_EXEC", "python3"), help="one that has PyTorch")
-    parser.add_argument("--nvcc", default="nvcc", help="for the CUDA example")
+    nvcc = shutil.which("nvcc") or os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc"
+    parser.add_argument("--nvcc", default=nvcc, help="for the CUDA example")
     parser.add_argument("--only", metavar="TEXT", default="", help="run only the steps whose names have this text")
     parser.add_argument(
         "--timeout", type=float, default=10, help="seconds that a collective may wait, where one is to time out"
