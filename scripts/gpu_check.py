@@ -248,7 +248,7 @@ def check(options: argparse.Namespace) -> int:
             result, remark = run_step(step, options, min(step.seconds, deadline - began), log)
         results[step.name] = result, time.monotonic() - began, remark
         print(f"{step.name}: {result} {remark}", file=sys.stderr, flush=True)
-        printed = log.read_text(errors="replace")
+        printed: str = log.read_text(errors="replace")
         with open(options.logs / "steps.log", "a") as file:
             file.write(f"== {step.name}: {result} {remark}\n{printed}\n")
         if result == "FAILED":
