@@ -94,14 +94,16 @@ static void push_state(lua_State *L, const struct jobrun_entry *entries)
     for (const struct jobrun_entry *entry = entries; entry != NULL && entry->name != NULL;
          entry++) {
         struct jr_error err;
-        if (entry->tensor == NULL)
-            luaL_error(L, "the entry '%s' has no tensor", entry->name);
+        if (entry->tensor == NULL) {
+            jr_error_set(&err, "the entry '%s' has no tensor", entry->name);
+            jr_raise(L, &err);
+        }
         if (lua_getfield(L, -1, entry->name) != LUA_TNIL)
             luaL_error(L, "two entries are named '%s'", entry->name);
         lua_pop(L, 1);
         const struct jr_tensor *given = &entry->tensor->tensor;
         if (!jr_tensor_view(jr_push_tensor(L), given, given->shape, &err))
-            luaL_error(L, "%s", err.text);
+            jr_raise(L, &err);
         lua_setfield(L, -2, entry->name);
     }
 }

@@ -54,6 +54,7 @@ static const char *collectives(void)
           last(t, 1) == 5 - rank);
     CHECK(!job->save_step(1, (struct jobrun_entry[]){{"a", t}, {"a", t}, {0}}, NULL) &&
           !job->read_checkpoint(NULL, NULL));
+    CHECK(!job->save_step(1, (struct jobrun_entry[]){{"a", NULL}, {0}}, NULL));
     CHECK(job->save_step(1, (struct jobrun_entry[]){{"a", filled(1, 3)}, {0}}, NULL));
     CHECK(job->load_latest(&(int64_t){0}, (struct jobrun_entry[]){{"a", t}, {0}}, NULL, NULL) &&
           last(t, 1) == 3);
