@@ -32,7 +32,7 @@ void double_start_thread(void);
 bool double_take_memory(int parts);
 
 /* The same for two MIG slices. */
-int double_bus(CUdevice device);
+int double_bus(CUdevice which);
 
 /* The device of the current context, which must exist. */
 int double_device(void);

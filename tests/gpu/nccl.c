@@ -418,7 +418,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int r
 ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *made,
                            ncclConfig_t *config)
 {
-    struct member all[MOST_RANKS];
+    struct member all[MOST_RANKS] = {0};
     meet(parent, color, key, all);
     parent->splits++;
     *made = NULL;
