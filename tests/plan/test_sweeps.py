@@ -1,5 +1,7 @@
 """One run for each combination."""
 
+import re
+
 import pytest
 
 REPORT = "assert(ctx.opt.train.lr < 1, 'diverged'); ctx:log_metrics(1, { loss = ctx.opt.train.lr * ctx.opt.size })"
@@ -95,3 +97,27 @@ def test_an_axis_that_changes_nothing_is_named(jobrun, words, configure):
     job = jobrun.job("", "batch_size = 0, model = { depth = 0 }", configure=configure)
     assert jobrun("show", job, *words).err.count("every run gets the same value") == 1
     assert jobrun("show", job, "--sweep", "model.depth=[1,2]", "--sweep", "seed=[1,1,2]").err == ""
+
+
+@pytest.mark.parametrize(
+    "loss, unread",
+    [
+        ("ctx.opt.a / 7", ["b"]),
+        ("0.3", ["a", "b"]),
+        ("ctx.opt.a / 7 + ctx.opt.b", []),
+        ("ctx.opt.a == 2 and ctx.opt.b == 2 and 0.3 + 1e-15 or 0.3", []),
+        ("1", []),
+    ],
+)
+def test_an_axis_that_changes_no_metric_is_named(jobrun, loss, unread):
+    job = jobrun.job(f"ctx:log_metrics(1, {{ loss = {loss} }})", "a = 0, b = 0, sweep = { a = { 1, 2 }, b = { 1, 2 } }")
+    assert re.findall(r"differ only in '(.*)' end with the same metrics", jobrun.run(1, job).err) == unread
+
+
+def test_runs_that_find_another_runs_checkpoint_and_train_nothing_are_named(jobrun):
+    body = (
+        "if not io.open(ctx.opt.out) then ctx:log_metrics(1, { loss = ctx.opt.a / 7 }); io.open(ctx.opt.out, 'w') end"
+    )
+    job = jobrun.job(body, "a = 0, out = 'last.pt', sweep = { a = { 1, 2, 3 } }")
+    assert "2 runs (2, 3) succeeded without metrics" in jobrun.run(1, job).err
+    assert "warning" not in jobrun(job, "-n", "1", "out=${run:dir}/last.pt").err

@@ -58,15 +58,24 @@ local function setting_text(entry, key)
 end
 
 ---@param rows jobrun.SweepRow[]
----@return string[] keys
----@return string[] metric_names
-local function names_in(rows)
-  local key_lists, name_lists = {}, {}
+---@return string[] keys The swept ones.
+function sweep_table.keys(rows)
+  local lists = {}
   for index, row in ipairs(rows) do
-    key_lists[index], name_lists[index] = row.entry.keys, row.metrics.names
+    lists[index] = row.entry.keys
   end
-  local names = union(name_lists, { time = true })
-  return union(key_lists, {}), table.move(names, 1, math.min(#names, MOST_METRICS), 1, {})
+  return union(lists, {})
+end
+
+---@param rows jobrun.SweepRow[]
+---@return string[]
+local function metric_names_in(rows)
+  local lists = {}
+  for index, row in ipairs(rows) do
+    lists[index] = row.metrics.names
+  end
+  local names = union(lists, { time = true })
+  return table.move(names, 1, math.min(#names, MOST_METRICS), 1, {})
 end
 
 ---@param rows jobrun.SweepRow[]
@@ -89,7 +98,7 @@ function sweep_table.text(rows, width)
     table.insert(columns, { cells = cells, need = need })
   end
 
-  local keys, names = names_in(rows)
+  local keys, names = sweep_table.keys(rows), metric_names_in(rows)
   add("run", NEED.run, function(row)
     return tostring(row.entry.number)
   end)

@@ -144,10 +144,14 @@ end
 
 ---@param self jobrun.LedSweep
 local function store_and_show_table(self)
-  local summary, path = sweep_summary(self.stored), fs.join(self.stored.folder, "sweep.txt")
+  local summary, warnings = sweep_summary(self.stored)
+  local path = fs.join(self.stored.folder, "sweep.txt")
   local _, reason = fs.replace(path, summary, (system.info(self.stored.paths[1] or "") or {}).is_private)
   if reason then
     log.warn("cannot write %s: %s", path, reason)
+  end
+  for _, warning in ipairs(warnings) do
+    log.warn("%s", warning)
   end
   log.say { "the sweep is in " .. self.stored.folder }
   supervisor.say(summary)
