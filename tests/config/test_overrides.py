@@ -54,6 +54,7 @@ def test_overrides_arrive_as_typed(jobrun, words, expected):
         (["stray"], "unexpected argument 'stray'"),
         (["launch.max_restart=1"], "did you mean 'max_restarts'?"),
         (["--max-restart", "1"], "did you mean --max-restarts?"),
+        (["--resume", "old"], "write `jobrun resume DIR`"),
         (["-n", "0"], "a number from 1 to 1024"),
         (["-n"], "needs a value"),
         (["–sbn"], "not a hyphen"),
@@ -90,6 +91,11 @@ def test_a_decimal_comma_over_a_number_is_warned_of(jobrun):
 
 def test_a_scalar_over_a_collection_is_warned_of(jobrun):
     assert "3 replaces a list of 2 items" in jobrun.warnings(BASE, "layers=3")
+
+
+def test_a_list_over_a_scalar_is_warned_of_as_a_forgotten_sweep(jobrun):
+    assert "put a --sweep before it" in jobrun.warnings("size: 8", "size=[16,32]")
+    assert jobrun.warnings("a: ~\nb: [1]\nc: ${b}", "a=[1,2]", "b=[1,2]", "c=[1,2]") == ""
 
 
 def test_a_tilde_removes_a_key(jobrun):

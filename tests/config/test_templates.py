@@ -48,6 +48,7 @@ def test_templates_give_their_values(jobrun, template, expected):
     [
         ("${wrod}", "did you mean 'word'?"),
         ("${HOME}", "${env:HOME}"),
+        ("${run.dir}", "the run directory is ${run:dir}"),
         ("${list.3}", "a list of 2 items"),
         ("a${map}", "cannot be part of a text"),
         ("${lr", "never closed"),

@@ -17,13 +17,14 @@ import pytest
         ("c.lua", "return { a = { 1, nil, 3 } }", "item 2 is missing"),
         ("c.lua", b"\x1bLua", "binary chunk"),
         ("c.yaml", "network: patchnt", "did you mean 'patchnet'?"),
+        ("c.yaml", "network: gpt", "nor networks/gpt.py, networks/gpt/__init__.py or networks/gpt.so"),
         ("c.yaml", "network: bad", "bad.lua:1: "),
         ("c.yaml", "network: empty", "must return a table with a function `new(opt, ctx)`"),
         ("c.yaml", "hooks: absent", "no module 'absent'"),
         ("c.yaml", "command: ls -l", "expected a list of words"),
         ("c.yaml", "command: [ls]\nlaunch: {stdin: 2}", "no rank 2"),
         ("c.yaml", "command: [ls]\nlaunch: {nodes: 2}", "no place where they meet"),
-        ("c.py", "print(1)", "expected a .lua, .yaml, .yml or .json file"),
+        ("c.py", "print(1)", "expected a .lua, .yaml, .yml or .json file; run a script with `jobrun exec`"),
     ],
 )
 def test_a_bad_job_is_refused_before_anything_is_made(jobrun, name, content, expected):

@@ -149,7 +149,9 @@ local function read_root(reader, path, dialect)
   source.content = known and known.source.content
   local root, problem = user_error.catch(file.read, source, reader.problems.warn)
   if not root then
-    return reader.problems:add(problem or "")
+    local is_script = path:find("%.py$") and fs.kind(path) == "file"
+    local hint = is_script and "; run a script with `jobrun exec`, or name a network in a config's `network`" or ""
+    return reader.problems:add((problem or "") .. hint)
   end
   reader.roots[real] = root
   return root

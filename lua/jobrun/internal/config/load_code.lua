@@ -62,8 +62,9 @@ load_code.JOB_HOOKS = { "prepare", "before_command", "on_output", "on_metrics", 
 
 ---@param name string
 ---@param known string[]
+---@param other_forms? string
 ---@return string
-local function explain_missing(name, known)
+local function explain_missing(name, known, other_forms)
   local _, tried = modules.find(name)
   local stem = name:match("[^.]*$")
   local prefixed = modules.find(name:sub(1, -#stem - 1) .. "lib" .. stem, true)
@@ -77,9 +78,10 @@ local function explain_missing(name, known)
   else
     hint = spelling.hint(stem, known)
   end
-  return ("no module %s: it is not built in, and there is no %s%s"):format(
+  return ("no module %s: it is not built in, and there is no %s%s%s"):format(
     text.quote(name),
     text.excerpt(text.series(tried, "or"), 600),
+    other_forms or "",
     hint
   )
 end
@@ -106,11 +108,12 @@ local function load_network(name)
     if python_file then
       return { name = name, python_file = python_file }
     end
-    local known = modules.networks()
+    local known, stem = modules.networks(), text.excerpt((name:gsub("%.", "/")))
+    local other_forms = (", nor %s.py, %s/__init__.py or %s.so"):format(stem, stem, stem)
     return {
       name = name,
       is_missing = true,
-      problem = ("%s (networks: %s)"):format(explain_missing(name, known), text.series(known)),
+      problem = ("%s (networks: %s)"):format(explain_missing(name, known, other_forms), text.series(known)),
     }
   end
   local module, problem = modules.load(name)

@@ -141,6 +141,9 @@ local function warn_of_new_type(context, name, old, new)
     context.problems:warn_at(new, name, ("%s replaces %s%s"):format(tree.describe(new), tree.describe(old), hint))
   elseif old.value == nil and new.value ~= nil and not tree.is_absent(new) and not tree.is_template(new) then
     context.problems:warn_at(new, name, ("%s replaces %s"):format(tree.describe(new), tree.describe(old)))
+  elseif new.items and old.value ~= nil and not tree.is_absent(old) and not tree.is_template(old) then
+    local message = "%s replaces %s; for a run with each value, put a --sweep before it"
+    context.problems:warn_at(new, name, message:format(tree.describe(new), tree.describe(old)))
   elseif type(old.value) == "boolean" and new.value == 0 then
     context.problems:warn_at(new, name, "the number 0 replaces a boolean, and Lua takes 0 as true; write false")
   end
@@ -233,6 +236,9 @@ local function obstacle(context, override, target)
     if hint == "" and spelling.nearest(target.name, { setting.key }) then
       hint = ("; did you mean --%s?"):format((setting.key:gsub("_", "-")))
     end
+  end
+  if target.name == "resume" then
+    hint = "; to go on with a run, write `jobrun resume DIR`"
   end
   return ("the job has no such key%s (+%s adds one)"):format(hint, text.excerpt(target.name) .. "=VALUE")
 end

@@ -58,6 +58,8 @@ function template_kinds.reference(expansion, parts)
     local hint = ""
     if name:find("^[%u_][%u%d_]*$") then
       hint = ("; a variable is ${env:%s}, and \\${%s} is text for a shell"):format(name, name)
+    elseif name == "run.dir" then
+      problem = "there is no such key; the run directory is ${run:dir}"
     end
     return expansion:fail(("${%s}: %s%s"):format(text.excerpt(name), problem, hint))
   end
