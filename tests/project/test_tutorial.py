@@ -35,6 +35,8 @@ def test_the_steps_on_one_machine(reader):
     assert "exit status 134" in said
     assert "going on from step 100" in said
     assert len(losses(reader.folder / "crashed")) == 150
+    rate = "import torch; assert torch.load('crashed/last.pt')['optimizer']['param_groups'][0]['lr'] == 0.001"
+    run_block(reader, f'python3 -c "{rate}"')
 
 
 def prepare_for_cluster(reader, kind):
