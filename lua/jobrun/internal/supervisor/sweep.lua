@@ -11,6 +11,7 @@ local results = require "jobrun.internal.report.result"
 local stored_sweep = require "jobrun.internal.plan.stored_sweep"
 local supervisor = require "jobrun.internal.c.supervisor"
 local sweep_axes = require "jobrun.internal.plan.sweep"
+local sweep_doubts = require "jobrun.internal.report.sweep_doubts"
 local sweep_folder = require "jobrun.internal.rundir.sweep_folder"
 local sweep_summary = require "jobrun.internal.supervisor.sweep_summary"
 local system = require "jobrun.internal.c.system"
@@ -144,13 +145,13 @@ end
 
 ---@param self jobrun.LedSweep
 local function store_and_show_table(self)
-  local summary, warnings = sweep_summary(self.stored)
+  local summary, rows = sweep_summary(self.stored)
   local path = fs.join(self.stored.folder, "sweep.txt")
   local _, reason = fs.replace(path, summary, (system.info(self.stored.paths[1] or "") or {}).is_private)
   if reason then
     log.warn("cannot write %s: %s", path, reason)
   end
-  for _, warning in ipairs(warnings) do
+  for _, warning in ipairs(sweep_doubts(rows)) do
     log.warn("%s", warning)
   end
   log.say { "the sweep is in " .. self.stored.folder }
