@@ -3,8 +3,8 @@
 local lazy = require "jobrun.internal.base.lazy"
 
 local gather = lazy "jobrun.internal.supervisor.coordinator.gather"
-local hang = lazy "jobrun.internal.report.hang"
-local survey = lazy "jobrun.internal.supervisor.coordinator.survey"
+local hang_watch = lazy "jobrun.internal.supervisor.coordinator.hang_watch"
+local open_surveys = lazy "jobrun.internal.supervisor.coordinator.open_surveys"
 
 local attempt = {}
 
@@ -15,7 +15,6 @@ local SETTLE_SECONDS = 0.05
 local SECONDS_TO_FIND_CAUSE = 3
 -- How recent a program's traceback must be to earn it time to finish.
 local RECENT_SECONDS, RECENT_IF_UNEXPLAINED = 2, 60
-local SECONDS_TO_ANSWER = 2
 local SECONDS_TO_BATCH = 0.05
 local SECONDS_TO_FIND_VANISHED = 0.2
 
@@ -62,28 +61,27 @@ local SECONDS_TO_FIND_VANISHED = 0.2
 ---@field unfit table<integer, string> By agent: why it could not start its ranks.
 ---@field package is_resizing? boolean
 ---@field package was_cut_short? boolean By a stop, on some agent.
----@field package agenda jobrun.Agenda
----@field package launch table
+---@field agenda jobrun.Agenda
+---@field launch table
 ---@field package first_ranks integer[] Agent a's is item a + 1; the world size comes last.
----@field package pending integer Agents that are not done.
+---@field pending integer Agents that are not done.
 ---@field package orphans table<integer, true>
----@field package paused table<integer, true>
----@field package resumed_at number
----@field package surveys table<integer, {survey: jobrun.Survey, conclude: fun()}>
----@field package survey_count integer
+---@field paused table<integer, true>
+---@field resumed_at number
+---@field package surveys? jobrun.OpenSurveys
 ---@field package timers table<string, jobrun.Timer>
 ---@field package left? table The order that is being batched.
----@field package warned_at? number
----@field package is_ending? boolean
+---@field warned_at? number
+---@field is_ending? boolean
 ---@field package has_only_lost_peers? boolean All that have failed so far.
 ---@field package is_surveying? boolean Before it ends the ranks.
----@field package stop_order? {at_once: boolean?, only_attempt: boolean?} The last.
+---@field stop_order? {at_once: boolean?, only_attempt: boolean?} The last.
 ---@field package unready integer Agents whose job hooks are awaited.
 ---@field package polls? {unheard: table<integer, true>, calls: integer} While the call at which programs stop is agreed.
 ---@field package has_agreed_on_call? boolean
 ---@field package gather? jobrun.Gather
 ---@field package departed? integer The first rank that has exited.
----@field package is_checking_hang? boolean
+---@field is_checking_hang? boolean
 ---@field package is_killing? boolean
 ---@field package has_looked_for_vanished? boolean
 local Attempt = {}
@@ -133,7 +131,6 @@ function Attempt:take_stopping(agent, calls)
 end
 
 ---Replaces an earlier timer of that name.
----@package
 ---@param name string
 ---@param seconds number
 ---@param action fun()
@@ -150,41 +147,8 @@ function Attempt:survey(depth, on_result)
   if self.unready > 0 then
     return on_result { ranks = {} }
   end
-  self.survey_count = self.survey_count + 1
-  local id, round, timer = self.survey_count, survey.new(self.layout, self.done), nil
-  local function conclude()
-    self.surveys[id] = nil
-    assert(timer):cancel()
-    on_result(round:result())
-  end
-  timer = self.agenda:after(SECONDS_TO_ANSWER, conclude)
-  self.surveys[id] = { survey = round, conclude = conclude }
-  self:order { kind = "survey", id = id, depth = depth }
-end
-
----@package
----@param id integer
----@param agent integer
----@param answer? table
-function Attempt:take_answer(id, agent, answer)
-  local open = self.surveys[id]
-  if open then
-    open.survey:take(agent, answer)
-    if open.survey:is_complete() then
-      open.conclude()
-    end
-  end
-end
-
----@package
----@return integer[] ids Oldest first.
-function Attempt:open_surveys()
-  local ids = {}
-  for id in pairs(self.surveys) do
-    table.insert(ids, id)
-  end
-  table.sort(ids)
-  return ids
+  self.surveys = self.surveys or open_surveys.new(self.layout, self.done, self.agenda)
+  self:order { kind = "survey", id = self.surveys:open(on_result), depth = depth }
 end
 
 ---@package
@@ -196,7 +160,6 @@ function Attempt:end_ranks(patience)
   end
 end
 
----@package
 ---@param depth "stacks"|"final"
 function Attempt:end_after_survey(depth)
   self.is_surveying = true
@@ -271,8 +234,8 @@ function Attempt:take_done(agent, done, trouble)
   end
   self:take_pause(agent, false)
   self:take_calls(agent)
-  for _, id in ipairs(self:open_surveys()) do
-    self:take_answer(id, agent)
+  if self.surveys then
+    self.surveys:excuse(agent)
   end
   if trouble then
     self:end_ranks()
@@ -336,62 +299,9 @@ function Attempt:take_contribution(message)
 end
 
 ---@package
-function Attempt:warn_of_hang()
-  self:survey("stacks", function(states)
-    local waited, now = hang.longest_wait(states), self.agenda.now
-    -- Ranks that came to one wait at different times each find it overdue.
-    local is_known = self.warned_at and now - waited <= self.warned_at
-    if waited > 0 and not is_known and not (self.failure or self.exceeded or self.is_ending) then
-      self.warned_at = now
-      self.agenda:order { kind = "log", lines = hang.warning(states, self.launch), tone = "warning" }
-    end
-  end)
-end
-
----@package
----@param seconds number
-function Attempt:watch_for_stall(seconds)
-  local timeout = self.launch.stall_timeout
-  self:after("stall", seconds, function()
-    self:survey("state", function(states)
-      if self.failure or self.exceeded or self.stop_order or self.is_ending or self.pending == 0 then
-        return
-      elseif not states.silence or next(self.paused) then
-        return self:watch_for_stall(math.min(timeout, SECONDS_TO_ANSWER))
-      end
-      local silence = math.min(states.silence, self.agenda.now - self.resumed_at)
-      if silence < timeout then
-        return self:watch_for_stall(timeout - silence)
-      end
-      self.exceeded = "stall_timeout"
-      self:end_after_survey "final"
-    end)
-  end)
-end
-
----An agent repeats this for as long as it holds. The survey first lets a stalled disk show.
----@package
----@param limit "hang_timeout"|"progress_timeout"
-function Attempt:take_hang(limit)
-  if self.is_checking_hang then
-    return
-  end
-  self.is_checking_hang = true
-  local asked_at = self.agenda.now
-  self:survey("state", function()
-    self.is_checking_hang = false
-    local is_decided = self.failure or self.exceeded or self.stop_order or self.is_ending or self.pending == 0
-    if not is_decided and not next(self.paused) and self.resumed_at < asked_at then
-      self.exceeded = limit
-      self:end_after_survey "final"
-    end
-  end)
-end
-
----@package
 function Attempt:let_ranks_start()
   if (self.launch.stall_timeout or 0) > 0 then
-    self:watch_for_stall(self.launch.stall_timeout)
+    hang_watch.watch_for_stall(self, self.launch.stall_timeout)
   end
 end
 
@@ -503,13 +413,13 @@ function Attempt:hear(message)
     self:take_contribution(message)
   elseif kind == "paused" then
     self:take_pause(agent, message.is_paused)
-  elseif kind == "surveyed" then
-    self:take_answer(message.id, agent, message)
+  elseif kind == "surveyed" and self.surveys then
+    self.surveys:take_answer(message.id, agent, message)
   elseif kind == "hung" then
-    self:take_hang(message.limit)
+    hang_watch.take_hang(self, message.limit)
   elseif kind == "overdue" then
     self:after("overdue", SECONDS_TO_BATCH, function()
-      self:warn_of_hang()
+      hang_watch.warn(self)
     end)
   end
 end
@@ -526,8 +436,8 @@ end
 ---Nothing more comes of it.
 function Attempt:close()
   self.is_ending = true
-  for _, id in ipairs(self:open_surveys()) do
-    self.surveys[id].conclude()
+  if self.surveys then
+    self.surveys:close()
   end
   for _, timer in pairs(self.timers) do
     timer:cancel()
@@ -542,8 +452,8 @@ end
 function attempt.new(id, layout, policy, agenda)
   local launch = policy.launch
   local self = setmetatable({ id = id, layout = layout, launch = launch, agenda = agenda, pending = #layout }, Attempt)
-  self.done, self.orphans, self.paused, self.surveys, self.timers, self.first_ranks = {}, {}, {}, {}, {}, { 0 }
-  self.survey_count, self.resumed_at, self.unfit = 0, -math.huge, {}
+  self.done, self.orphans, self.paused, self.timers, self.first_ranks = {}, {}, {}, {}, { 0 }
+  self.resumed_at, self.unfit = -math.huge, {}
   for index, entry in ipairs(layout) do
     self.first_ranks[index + 1] = self.first_ranks[index] + entry.ranks
   end
