@@ -8,8 +8,9 @@ import pytest
 SIMULATION = Path(__file__).with_name("simulation.lua")
 
 
-def test_each_event_gives_its_orders(jobrun):
-    jobrun.unit_tests(Path(__file__).with_name("coordinator.lua"))
+@pytest.mark.parametrize("topic", ["membership", "failures", "hangs", "stops", "restarts", "job_hooks", "programs"])
+def test_each_event_gives_its_orders(jobrun, topic):
+    jobrun.unit_tests(Path(__file__).with_name("coordinator") / f"{topic}.lua")
 
 
 def test_simulated_jobs_end_run_one_attempt_at_a_time_and_blame_the_first_failure(jobrun):
