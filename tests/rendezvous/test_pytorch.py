@@ -20,6 +20,18 @@ def test_a_busy_port_gives_one_line(jobrun):
     assert "Address already in use" in err
 
 
+@needs_root
+def test_jobs_that_have_not_bound_their_port_yet_never_share_one(jobrun):
+    # Among so few ports, chance alone would give two of the jobs the same.
+    few_ports = "echo 40000 40047 >/proc/sys/net/ipv4/ip_local_port_range"
+    script = f'{few_ports}; for job in $(seq 16); do "$@" & done; wait'
+    program = jobrun.write(
+        "hold.sh", 'echo $MASTER_PORT >>ports; until [ "$(wc -l <ports)" = 16 ]; do sleep 0.05; done'
+    )
+    jobrun("exec", "sh", program, wrapper=["unshare", "--net", "sh", "-ec", script, "-"])
+    assert len(set((jobrun.folder / "ports").read_text().split())) == 16
+
+
 def test_with_c10d_nodes_get_their_ranks_as_they_arrive(jobrun):
     flags = [
         "--nnodes",

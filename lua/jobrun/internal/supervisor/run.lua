@@ -4,6 +4,7 @@ local directory = require "jobrun.internal.rundir.directory"
 local lazy = require "jobrun.internal.base.lazy"
 local lease = require "jobrun.internal.rundir.lease"
 local loop = require "jobrun.internal.loop"
+local net = require "jobrun.internal.c.net"
 local results = require "jobrun.internal.report.result"
 local status_file = require "jobrun.internal.rundir.status_file"
 local status_server = require "jobrun.internal.supervisor.status_server"
@@ -29,10 +30,7 @@ local yaml_writer = lazy "jobrun.internal.data.yaml_writer"
 local led_runs = {}
 
 local TONES = { succeeded = "good", failed = "bad", stopped = "warning" }
-local MOST_DRAWS = 10
-
----@type table<integer, jobrun.LedRun>
-local port_owners = {}
+local MOST_DRAWS = 100
 
 ---@class jobrun.LedRun
 ---@field run jobrun.Run
@@ -45,7 +43,7 @@ local port_owners = {}
 ---@field attempts_before integer Those of earlier starts.
 ---@field arrangement? jobrun.Arrangement Of the attempt that was prepared last, as is the next.
 ---@field probe? string
----@field port? integer
+---@field port_claim? integer A descriptor.
 ---@field provenance? jobrun.Provenance Once its ranks have started.
 local LedRun = {}
 LedRun.__index = LedRun
@@ -113,25 +111,28 @@ function LedRun:add_for_followers(start)
   self.probe = start.probe
 end
 
----A port stays free until a rank takes it, so another run could draw it meanwhile.
+---A port stays free until a rank takes it, so another run, of any jobrun, could draw it meanwhile. The claim is a
+---Unix socket's name: holding the port itself would keep out a program that binds without SO_REUSEADDR.
 ---@return integer
 function LedRun:draw_port()
-  local port = 0
+  local port, claim = 0, nil
   for _ = 1, MOST_DRAWS do
     port = system.free_port() or 0
-    if not port_owners[port] then
+    claim = net.listen("@jobrun-port-" .. port)
+    if claim then
       break
     end
   end
   self:give_port_back()
-  self.port, port_owners[port] = port, self
+  self.port_claim = claim
   return port
 end
 
 function LedRun:give_port_back()
-  if port_owners[self.port] == self then
-    port_owners[self.port] = nil
+  if self.port_claim then
+    net.close(self.port_claim)
   end
+  self.port_claim = nil
 end
 
 ---In an elastic job, what depends on ${run:world_size} is worked out again.
