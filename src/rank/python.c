@@ -121,6 +121,10 @@ int jr_python_spawn(const char **words)
 void jr_python_take_fork(pid_t pid, bool is_rank)
 {
     if (is_rank) {
+        /* To die of a signal now would end the rank. The agent sends it again, to the fork. */
+        sigset_t held;
+        jr_signals_from_users(&held);
+        sigprocmask(SIG_BLOCK, &held, NULL);
         fcntl(jr_self.lifeline, F_SETOWN, -pid);
     } else {
         python.is_fork = true;
