@@ -88,6 +88,11 @@ def network_disk(tmp_path_factory):
     return lambda folder: ["env", f"LD_PRELOAD={library}", f"NETWORK_DISK={folder}", options]
 
 
+@pytest.fixture(scope="session")
+def late_exit(tmp_path_factory):
+    return build_fault(tmp_path_factory, "late_exit", "-shared", "-fPIC")
+
+
 @pytest.fixture
 def gpu(jobrun, double):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as messages:

@@ -215,6 +215,22 @@ def test_a_fork_gets_signals_and_is_the_process_in_the_report(jobrun):
     assert (jobrun.status()["cause"]["pid"], jobrun.log(0).split()[-1]) == (pid, "saved")
 
 
+def test_a_fork_gets_a_signal_that_comes_as_it_takes_over(jobrun, late_exit):
+    script = """
+        import signal, sys, time
+        signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.2), sys.exit(print("saved"))))
+        print("ready")
+        time.sleep(1000)
+    """
+    jobrun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    process = jobrun.start(*words_for(jobrun, script, ranks=1), env={"LD_PRELOAD": str(late_exit)})
+    jobrun.wait_for_logs(1)
+    wait_until((jobrun.folder / "held").exists)
+    process.terminate()
+    jobrun.finish(process, 143)
+    assert jobrun.log(0) == "ready\nsaved\n"
+
+
 @pytest.mark.parametrize(
     ("ending", "status", "sign"),
     [("print('done')", 0, ""), ("os._exit(5)", 5, "exited with status 5"), ("os.abort()", 134, "m.py:5: in main")],
