@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 SIMULATION = Path(__file__).with_name("simulation.lua")
+TABLES = Path(__file__).with_name("coordinator")
 
 
-@pytest.mark.parametrize("topic", ["membership", "failures", "hangs", "stops", "restarts", "job_hooks", "programs"])
+@pytest.mark.parametrize("topic", sorted(path.name for path in TABLES.iterdir()))
 def test_each_event_gives_its_orders(jobrun, topic):
-    jobrun.unit_tests(Path(__file__).with_name("coordinator") / f"{topic}.lua")
+    jobrun.unit_tests(TABLES / topic)
 
 
 def test_simulated_jobs_end_run_one_attempt_at_a_time_and_blame_the_first_failure(jobrun):
