@@ -138,8 +138,7 @@ def test_an_abandoned_collective_of_mpis_own_touches_no_tensor(jobrun, place):
         tell("done" .. ctx.rank); await "done0"; await "done1"
         os.execute("kill " .. ctx.pid); ctx:sleep(1000)
     """
-    jobrun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
-    run_pair(jobrun, place, body, status=143, ranks=4, inner=["env", f"LD_PRELOAD={library}"])
+    run_pair(jobrun, place, body, status=143, ranks=4, inner=jobrun.preloading(library))
     assert jobrun.log(0) == "false\t7.0\n"
     assert jobrun.log(1) == "false\t4.0\n"
 

@@ -222,8 +222,7 @@ def test_a_fork_gets_a_signal_that_comes_as_it_takes_over(jobrun, late_exit):
         print("ready")
         time.sleep(1000)
     """
-    jobrun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
-    process = jobrun.start(*words_for(jobrun, script, ranks=1), env={"LD_PRELOAD": str(late_exit)})
+    process = jobrun.start(*words_for(jobrun, script, ranks=1), wrapper=jobrun.preloading(late_exit))
     jobrun.wait_for_logs(1)
     wait_until((jobrun.folder / "held").exists)
     process.terminate()

@@ -137,9 +137,8 @@ def test_mpi_starts_though_the_launchers_daemon_is_slow(jobrun, network, mpi):
 def test_a_job_succeeds_though_mpi_never_finalizes(jobrun, mpi):
     library = jobrun.folder / "stuck_finalize.so"
     run("cc", "-shared", "-fPIC", ROOT / "tests/peers/stuck_finalize.c", "-o", library)
-    jobrun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
     job = jobrun.job('if ctx.rank == 1 then ctx:sleep(0.6); OPEN = io.open("late", "w"); OPEN:write "whole" end')
-    wrapper = [*MPIRUN[mpi], "-n", "2", "env", f"LD_PRELOAD={library}"]
+    wrapper = [*MPIRUN[mpi], "-n", "2", *jobrun.preloading(library)]
     # Open MPI's launcher objects to any exit without it.
     status = {"pmi": 0, "openmpi": 1}[mpi]
     result = jobrun("--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0.2, wrapper=wrapper, status=status)

@@ -78,6 +78,11 @@ class Jobrun:
         head = 'local tensor = require "jobrun.tensor"; return { hooks = { run = function(ctx)'
         return self.write("job.lua", f"{head}\n{body}\nend,\n{others}}}, {keys} }}\n".encode())
 
+    def preloading(self, library):
+        """A wrapper that loads a library first. ASan wants to be the first, and need not be."""
+        self.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+        return ["env", f"LD_PRELOAD={library}"]
+
     def start(self, *arguments, env=None, wrapper=(), **options):
         options = {
             "stdin": subprocess.DEVNULL,
