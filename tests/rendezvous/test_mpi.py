@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from cluster import FACTS, facts, run
@@ -133,14 +134,39 @@ def test_mpi_starts_though_the_launchers_daemon_is_slow(jobrun, network, mpi):
     wait_until(lambda: not jobrun.processes())
 
 
-@needs_mpi
-def test_a_job_succeeds_though_mpi_never_finalizes(jobrun, mpi):
+@pytest.fixture
+def never_finalizing(jobrun, mpi):
+    """The words that start two ranks whose MPI_Finalize hangs."""
     library = jobrun.folder / "stuck_finalize.so"
     run("cc", "-shared", "-fPIC", ROOT / "tests/peers/stuck_finalize.c", "-o", library)
+    return [*MPIRUN[mpi], "-n", "2", *jobrun.preloading(library)]
+
+
+@needs_mpi
+def test_a_job_succeeds_though_mpi_never_finalizes(jobrun, mpi, never_finalizing):
     job = jobrun.job('if ctx.rank == 1 then ctx:sleep(0.6); OPEN = io.open("late", "w"); OPEN:write "whole" end')
-    wrapper = [*MPIRUN[mpi], "-n", "2", *jobrun.preloading(library)]
     # Open MPI's launcher objects to any exit without it.
     status = {"pmi": 0, "openmpi": 1}[mpi]
-    result = jobrun("--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0.2, wrapper=wrapper, status=status)
+    result = jobrun("--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0.2, wrapper=never_finalizing, status=status)
     assert "MPI_Finalize has not returned 0.2 s after the last hook" in result.err
     assert (jobrun.status()["state"], (jobrun.folder / "late").read_text()) == ("succeeded", "whole")
+
+
+@needs_mpi
+@pytest.mark.parametrize("mpi", ["pmi"], indirect=True)
+def test_a_task_waits_until_a_slow_launcher_has_answered_its_goodbye(jobrun, never_finalizing):
+    # As a rank does that is ended inside MPI_Finalize, each leaves the launcher's answer to a barrier unread.
+    jobrun.write("barrier.sh", "echo cmd=barrier_in >&$PMI_FD && until read -t 0 -u $PMI_FD; do sleep 0.01; done")
+    job = jobrun.job("""
+        assert(os.execute "bash barrier.sh"); print "ready"
+        while not io.open "go" do ctx:sleep(0.005) end
+    """)
+    process = jobrun.start("--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0, wrapper=never_finalizing)
+    jobrun.wait_for_logs(2)
+    proxy = jobrun.pid_of("hydra_pmi_proxy")
+    os.kill(proxy, signal.SIGSTOP)
+    jobrun.write("go", "")
+    wait_until(lambda: jobrun.status()["state"] == "succeeded")
+    time.sleep(1.5)
+    os.kill(proxy, signal.SIGCONT)
+    jobrun.finish(process)

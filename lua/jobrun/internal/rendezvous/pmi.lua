@@ -5,10 +5,18 @@ local user_error = require "jobrun.internal.base.user_error"
 
 local pmi = {}
 
+local LEAVE_SECONDS = 10
+
+---@param seconds number
+---@return fun(request: string, pattern: string): string ask
+local function open(seconds)
+  return exchange(assert(math.tointeger(tonumber(os.getenv("PMI_FD")))), "the launcher's PMI_FD", seconds)
+end
+
 ---@param seconds number
 ---@return fun(command: string): string ask
 local function connect(seconds)
-  local ask = exchange(assert(math.tointeger(tonumber(os.getenv("PMI_FD")))), "the launcher's PMI_FD", seconds)
+  local ask = open(seconds)
   return function(command)
     local answer = ask("cmd=" .. command .. "\n", "^([^\n]*)\n")
     if (answer:match(" rc=(%S+)") or "0") ~= "0" then
@@ -33,8 +41,9 @@ function pmi.share(word, seconds)
 end
 
 ---Once PMI was used, by jobrun or by MPI, the launcher counts an exit without this as a crash.
+---It also fails if it can't deliver its answer, which may come behind one that a rank left unread.
 function pmi.leave()
-  user_error.catch(connect(1), "finalize")
+  user_error.catch(open(LEAVE_SECONDS), "cmd=finalize\n", "(cmd=finalize_ack)[^\n]*\n")
 end
 
 return pmi
