@@ -107,9 +107,23 @@ def test_mpi_jobs_span_machines_without_an_address(jobrun, network, mpi, slots, 
     )
     assert facts(jobrun, *PLACE) == expected
     assert set(facts(jobrun, "backend", "sum")) == {(backend, len(expected))}
-    # MPICH's own deadlock, which a C program meets too.
-    warnings = [line for line in result.err.splitlines() if "warning" in line]
-    assert [line for line in warnings if not ("MPI_Finalize" in line and mpi == "pmi")] == []
+    assert "warning" not in result.err
+    wait_until(lambda: not jobrun.processes())
+
+
+@needs_mpi
+@needs_root
+def test_a_job_ends_quietly_though_its_ranks_end_in_turn(jobrun, network, mpi):
+    # In this order, MPICH 4.0's MPI_Finalize is sure to deadlock.
+    job = jobrun.job("""
+        local t = tensor.zeros({ 1 }, "int32")
+        if ctx.rank == 1 then ctx:sleep(0.5); ctx.comm:send(t:fill(7), 0) end
+        if ctx.rank == 0 then ctx.comm:recv(t, 1); print(t:get(1)) end
+    """)
+    wrapper = across_machines(jobrun, network, mpi, (1, 1, 1))
+    result = jobrun("--grace", 5, job, wrapper=wrapper, env={"UCX_TLS": "tcp,self"})
+    assert "back end mpi" in result.err
+    assert (result.out, len(result.err.splitlines())) == ("7\n", 2), result.err
     wait_until(lambda: not jobrun.processes())
 
 
@@ -136,7 +150,7 @@ def test_mpi_starts_though_the_launchers_daemon_is_slow(jobrun, network, mpi):
 
 @pytest.fixture
 def never_finalizing(jobrun, mpi):
-    """The words that start two ranks whose MPI_Finalize hangs."""
+    """The words that start two ranks whose MPI_Finalize hangs. LIBRARY_VERSION is what their MPI says it is."""
     library = jobrun.folder / "stuck_finalize.so"
     run("cc", "-shared", "-fPIC", ROOT / "tests/peers/stuck_finalize.c", "-o", library)
     return [*MPIRUN[mpi], "-n", "2", *jobrun.preloading(library)]
@@ -150,6 +164,24 @@ def test_a_job_succeeds_though_mpi_never_finalizes(jobrun, mpi, never_finalizing
     result = jobrun("--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0.2, wrapper=never_finalizing, status=status)
     assert "MPI_Finalize has not returned 0.2 s after the last hook" in result.err
     assert (jobrun.status()["state"], (jobrun.folder / "late").read_text()) == ("succeeded", "whole")
+
+
+@needs_mpi
+@pytest.mark.parametrize("mpi", ["pmi"], indirect=True)
+@pytest.mark.parametrize(
+    "version, device, is_called",
+    [
+        ("3.4.3", "ch4:ucx", False),
+        ("4.1.3", "ch4:ucx", False),
+        ("4.1.3", "ch4:ofi", True),
+        ("4.2.0", "ch4:ucx", True),
+        ("4.10", "ch4:ucx", True),
+    ],
+)
+def test_mpi_is_finalized_unless_that_is_known_to_deadlock(jobrun, never_finalizing, version, device, is_called):
+    env = {"LIBRARY_VERSION": f"MPICH Version:\t{version}\nMPICH Device:\t{device}\n"}
+    result = jobrun(jobrun.job(""), "--backend", "mpi", "--grace", 0.2, wrapper=never_finalizing, env=env)
+    assert ("MPI_Finalize has not returned" in result.err) == is_called
 
 
 @needs_mpi

@@ -79,8 +79,9 @@ class TestUnderSlurm:
 
     def test_pmi2_brings_mpi(self, jobrun, slurm):
         jobrun.env["ASAN_OPTIONS"] += ":detect_leaks=0"
-        jobrun(jobrun.job(FACTS), wrapper=slurm.wrapper(jobrun, "srun", "-N2", "-n2", "--mpi=pmi2"))
-        assert facts(jobrun, "launcher", "backend", "sum") == [("slurm", "mpi", 2)] * 2
+        jobrun.env["JOBRUN_TOKEN"] = "a secret"
+        result = jobrun("-q", jobrun.job(FACTS), wrapper=slurm.wrapper(jobrun, "srun", "-N2", "-n2", "--mpi=pmi2"))
+        assert (facts(jobrun, "launcher", "backend", "sum"), result.err) == ([("slurm", "mpi", 2)] * 2, "")
 
     def test_a_batch_script_is_no_rank_and_the_innermost_launcher_counts(self, jobrun, slurm):
         jobrun.job("print(ctx.launcher, ctx.world_size)")

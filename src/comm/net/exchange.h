@@ -98,8 +98,9 @@ bool jr_mpi_advance_collective(void **request, const struct jr_mpi_collective *c
                                struct jr_error *err);
 void jr_mpi_abandon_collective(void *request);
 
-/* For a rank that ends well. */
+/* For a rank that ends well. Where MPI_Finalize would deadlock, it only lingers. */
 void jr_mpi_finish(void);
+bool jr_mpi_finalize_deadlocks(void);
 
 /* As that, but the process exits with 0 if it takes so long after the last rank has ended. */
 void jr_mpi_finish_within(double seconds);

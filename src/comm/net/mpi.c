@@ -268,8 +268,12 @@ void jr_mpi_abandon_collective(void *request)
 
 void jr_mpi_finish(void)
 {
-    if (mpi != NULL && !is_stuck)
-        mpi->finish();
+    if (mpi != NULL && !is_stuck) {
+        if (jr_mpi_finalize_deadlocks())
+            jr_mpi_linger();
+        else
+            mpi->finish();
+    }
     mpi = NULL;
 }
 

@@ -1,6 +1,7 @@
-/* A limit on MPI_Finalize, which can't be interrupted, and deadlocks in MPICH 4.0 over UCX's TCP.
- */
+/* Guards against MPI_Finalize, which can't be interrupted, and deadlocks in some libraries. */
+#include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "comm/net/exchange.h"
@@ -9,9 +10,25 @@
 #include "rank/self.h"
 
 #define TICK_SECONDS 0.1
+/* MPICH's MPI_MAX_LIBRARY_VERSION_STRING, which is the largest. */
+#define MOST_VERSION_BYTES 8192
 
 static double limit;
 static _Atomic bool has_finished;
+
+/* Before 4.2, MPICH on UCX closes its connections and then blocks in a barrier of the launcher,
+ * though a later rank needs its answer to close one. It is asked now, since a module built for
+ * MPICH also loads other libraries. */
+bool jr_mpi_finalize_deadlocks(void)
+{
+    int (*describe)(char *, int *) =
+        (int (*)(char *, int *))dlsym(RTLD_DEFAULT, "MPI_Get_library_version");
+    char text[MOST_VERSION_BYTES] = "";
+    char version[16];
+    return describe != NULL && describe(text, &(int){0}) == 0 &&
+           sscanf(text, "MPICH Version: %15s", version) == 1 && strverscmp(version, "4.2") < 0 &&
+           strstr(text, "ch4:ucx") != NULL;
+}
 
 static void *watch(void *unused)
 {
