@@ -119,5 +119,5 @@ def test_runs_that_find_another_runs_checkpoint_and_train_nothing_are_named(jobr
         "if not io.open(ctx.opt.out) then ctx:log_metrics(1, { loss = ctx.opt.a / 7 }); io.open(ctx.opt.out, 'w') end"
     )
     job = jobrun.job(body, "a = 0, out = 'last.pt', sweep = { a = { 1, 2, 3 } }")
-    assert "2 runs (2, 3) succeeded without metrics" in jobrun.run(1, job).err
+    assert "2 runs (2 and 3) succeeded without metrics" in jobrun.run(1, job).err
     assert "warning" not in jobrun(job, "-n", "1", "out=${run:dir}/last.pt").err

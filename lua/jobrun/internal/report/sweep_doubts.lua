@@ -3,8 +3,6 @@ local sweep_table = require "jobrun.internal.report.sweep_table"
 local text = require "jobrun.internal.base.text"
 local yaml_writer = require "jobrun.internal.data.yaml_writer"
 
-local MOST_NAMED = 5
-
 ---@param row jobrun.SweepRow
 ---@return string? outcome Nil without a fraction, since steps and counts often agree.
 local function outcome_of(row)
@@ -51,18 +49,14 @@ return function(rows)
     if row.state == "succeeded" and #row.metrics.names > 0 then
       table.insert(measured, row)
     elseif row.state == "succeeded" then
-      table.insert(silent, tostring(row.entry.number))
+      table.insert(silent, row.entry.number)
     end
   end
   if #measured > 0 and #silent > 0 then
     warnings[1] = (
-      "%s (%s%s) succeeded without metrics, unlike the others. Runs share the working directory, "
+      "%s (%s) succeeded without metrics, unlike the others. Runs share the working directory, "
       .. "so one may load another's checkpoint: keep those under ${run:dir}"
-    ):format(
-      text.count(#silent, "run"),
-      table.concat(silent, ", ", 1, math.min(#silent, MOST_NAMED)),
-      #silent > MOST_NAMED and ", ..." or ""
-    )
+    ):format(text.count(#silent, "run"), text.series(silent))
   end
   for _, key in ipairs(sweep_table.keys(measured)) do
     if has_no_effect(measured, key) then
