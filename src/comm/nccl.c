@@ -95,7 +95,7 @@ static void abort_all(void)
     are_aborted = true;
 }
 
-static bool check_is_usable(struct jr_error *err)
+bool jr_nccl_check_is_usable(struct jr_error *err)
 {
     if (are_aborted)
         jr_self_note_failed_call();
@@ -204,8 +204,8 @@ bool jr_nccl_split(struct jr_comm *parent, struct jr_comm *child, int leader, st
     static ncclComm_t made;
     made = NULL;
     int slot;
-    if (!jr_gpu_wait(err) || !check_is_usable(err) || !destroy_unused_splits(parent, &slot, err) ||
-        !jr_gpu_make_room(err))
+    if (!jr_gpu_wait(err) || !jr_nccl_check_is_usable(err) ||
+        !destroy_unused_splits(parent, &slot, err) || !jr_gpu_make_room(err))
         return false;
     jr_watchdog_enter("ncclCommSplit");
     sigset_t before = jr_signals_hold();
@@ -297,7 +297,7 @@ struct nccl_call {
 
 static bool begin_call(struct nccl_call *call, struct jr_error *err)
 {
-    if (!check_is_usable(err) || (call->is_first && !jr_gpu_make_room(err)) ||
+    if (!jr_nccl_check_is_usable(err) || (call->is_first && !jr_gpu_make_room(err)) ||
         !jr_gpu_begin_work(call->name, err))
         return false;
     jr_gpu.awaits_peers = true;

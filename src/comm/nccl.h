@@ -24,5 +24,8 @@ bool jr_nccl_split(struct jr_comm *parent, struct jr_comm *child, int leader, st
 
 bool jr_nccl_is_started(void);
 
+/* Fails once the communicators were aborted, which frees them. */
+bool jr_nccl_check_is_usable(struct jr_error *err);
+
 /* Destroys every communicator, which waits for the host's other ranks. The stream must be idle. */
 bool jr_nccl_finish(struct jr_error *err);

@@ -179,7 +179,7 @@ static struct ncclComm *nccl(struct jobrun_comm *given)
 {
     struct jr_comm *comm = (struct jr_comm *)given;
     char id[JR_NCCL_ID_BYTES];
-    if (!jr_native_exists(comm))
+    if (!jr_native_exists(comm) || !jr_nccl_check_is_usable(err))
         return NULL;
     if (comm->nccl == NULL && (jr_accelerator == NULL || comm->size > 1)) {
         jr_error_set(err, "this job has no NCCL; run it with --device cuda --backend nccl");

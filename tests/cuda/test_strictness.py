@@ -3,6 +3,8 @@
 import pytest
 from cluster import run_nodes
 from gpu_double import WHEELS
+from harness import ROOT
+from native_networks import build
 
 ONES = 'tensor.ones({ 4 }, "float32", ctx.device)'
 ALLREDUCE = f"print(ctx.comm:allreduce({ONES}):sum())"
@@ -40,6 +42,24 @@ def test_a_collective_that_a_dead_peer_holds_up_is_aborted_for_a_rescue(gpu, fur
     env = {"DOUBLE_FAULT": "hang", "DOUBLE_FAULT_RANK": "1"}
     gpu.run(2, gpu.job(body, teardown=RESCUE), "--grace", 8, env=env, status=137)
     assert "saved\t8.0" in gpu.log(0) and "was aborted unfinished" in gpu.log(0)
+
+
+def test_a_communicator_that_was_aborted_is_lent_no_more(gpu):
+    body = f"""
+        network = require("jobrun.internal.config.load_code").network("borrower").module.new({{}}, ctx)
+        network:train()
+        weights = {ONES}:add_(0)
+        local t = {ONES}
+        ctx.comm:barrier()
+        ctx.comm:allreduce(t)
+        if ctx.rank == 1 then os.execute("kill -9 " .. ctx.pid) end
+        t:sum()
+    """
+    build(gpu, ROOT / "tests/native/borrower.c")
+    job = gpu.job(body, 'network = "borrower"', teardown="weights:sum(); network:train()")
+    gpu.run(2, job, "--grace", 8, env={"DOUBLE_FAULT": "hang", "DOUBLE_FAULT_RANK": "1"}, status=137)
+    lines = gpu.log(0).splitlines()
+    assert (lines[0], lines[-1]) == ("lent", "NCCL can't be used after a call on it was abandoned")
 
 
 @pytest.mark.parametrize("counts", [[2], [1, 1]])
