@@ -161,7 +161,9 @@ def test_a_job_succeeds_though_mpi_never_finalizes(jobrun, mpi, never_finalizing
     job = jobrun.job('if ctx.rank == 1 then ctx:sleep(0.6); OPEN = io.open("late", "w"); OPEN:write "whole" end')
     # Open MPI's launcher objects to any exit without it.
     status = {"pmi": 0, "openmpi": 1}[mpi]
-    result = jobrun("--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0.2, wrapper=never_finalizing, status=status)
+    result = jobrun(
+        "--dir", jobrun.dir, job, "--backend", "mpi", "--grace", 0.2, wrapper=never_finalizing, status=status
+    )
     assert "MPI_Finalize has not returned 0.2 s after the last hook" in result.err
     assert (jobrun.status()["state"], (jobrun.folder / "late").read_text()) == ("succeeded", "whole")
 
@@ -180,7 +182,8 @@ def test_a_job_succeeds_though_mpi_never_finalizes(jobrun, mpi, never_finalizing
 )
 def test_mpi_is_finalized_unless_that_is_known_to_deadlock(jobrun, never_finalizing, version, device, is_called):
     env = {"LIBRARY_VERSION": f"MPICH Version:\t{version}\nMPICH Device:\t{device}\n"}
-    result = jobrun(jobrun.job(""), "--backend", "mpi", "--grace", 0.2, wrapper=never_finalizing, env=env)
+    grace = 0.2 if is_called else 10
+    result = jobrun(jobrun.job(""), "--backend", "mpi", "--grace", grace, wrapper=never_finalizing, env=env)
     assert ("MPI_Finalize has not returned" in result.err) == is_called
 
 
