@@ -132,13 +132,18 @@ def test_a_killed_supervisor_fails_each_run_that_was_going(jobrun):
     assert states(jobrun) == ["failed", "failed", "not started"]
 
 
-def test_the_stop_signal_ends_the_sweep_unless_only_a_rank_got_it(jobrun):
+@pytest.mark.parametrize("_", range(10))
+def test_the_stop_signal_ends_the_sweep_unless_only_a_rank_got_it(jobrun, _):
     body = """
         if ctx.opt.n == 1 then os.execute "kill $PPID" else print "ready" end
         repeat ctx:sleep(0.02) until ctx:should_stop()
     """
     process = jobrun.start("--dir", jobrun.dir, "--parallel", 2, jobrun.job(body, "n = 0"), "--sweep", "n=[1,2,3,4]")
     assert {process.stdout.readline() for _ in range(2)} == {"[run 2] ready\n", "[run 3] ready\n"}
+    # As on a busy machine, about every other time the ranks end before the supervisor has looked at its queue again.
+    for pid in jobrun.processes():
+        os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
+    os.setpriority(os.PRIO_PROCESS, jobrun.pid_of("jobrun:node"), os.nice(0) + 10)
     process.send_signal(signal.SIGUSR1)
     jobrun.finish(process, 128 + signal.SIGUSR1)
     assert states(jobrun) == ["stopped"] * 3 + ["not started"]

@@ -126,7 +126,9 @@ end
 function SideBySide:run_all()
   while true do
     self.has_news = false
-    self.stop_signal = self.stop_signal or loop.pause(0)
+    -- It takes in the signals that have come. Meanwhile a run may end, and set the stop signal.
+    local signal = loop.pause(0)
+    self.stop_signal = self.stop_signal or signal
     local grant = not self.stop_signal and not self.is_suspended and self.allocator:take()
     if grant then
       self:start(grant)
