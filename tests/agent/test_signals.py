@@ -88,6 +88,18 @@ def test_a_users_signal_during_prepare_is_not_kept_for_the_ranks(jobrun):
     assert jobrun.finish(process).out == "ran\n"
 
 
+@pytest.mark.parametrize("is_program", [False, True])
+def test_the_stop_signal_between_two_attempts_stops_the_job(jobrun, is_program):
+    options = ["--dir", jobrun.dir, "--max-restarts", 9]
+    process = jobrun.start(*(["exec", *options, "false"] if is_program else [*options, jobrun.job("error()")]))
+    # A pause of some seconds follows it.
+    while "restart 6 of 9" not in process.stderr.readline():
+        assert process.poll() is None
+    process.send_signal(signal.SIGUSR1)
+    jobrun.finish(process, 128 + signal.SIGUSR1)
+    assert jobrun.status()["state"] == "stopped"
+
+
 def test_the_stop_signal_during_prepare_stops_the_job(jobrun):
     process = start_preparing(jobrun)
     process.send_signal(signal.SIGUSR1)

@@ -27,13 +27,23 @@ def test_a_sweep_ends_with_a_lost_node_and_its_runs_can_be_resumed(jobrun):
     assert [run["attempts"] for run in json.loads(jobrun("status", "--json", "sweep").out)] == [2, 1, 1]
 
 
-def test_a_stop_on_a_node_that_has_joined_ends_the_wait_for_the_others(jobrun):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_stop_on_a_node_that_has_joined_ends_the_wait_for_the_others(jobrun, number):
     leader, follower = start_nodes(jobrun, (1, 1, 1), jobrun.job(""), only=[0, 1])
     while "waiting for node 2 of 3" not in follower.stderr.readline():
         assert follower.poll() is None
-    follower.terminate()
+    follower.send_signal(number)
     for node in leader, follower:
-        assert "asked to stop while waiting for node 2" in jobrun.finish(node, 143).err
+        assert "asked to stop while waiting for node 2" in jobrun.finish(node, 128 + number).err
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_the_stop_signal_ends_the_wait_of_a_node_that_is_alone(jobrun, index):
+    (node,) = start_nodes(jobrun, (1, 1), jobrun.job(""), "--stop-signal", "USR2", only=[index])
+    while "waiting for node" not in node.stderr.readline():
+        assert node.poll() is None
+    node.send_signal(signal.SIGUSR2)
+    jobrun.finish(node, 128 + signal.SIGUSR2)
 
 
 def parent_of(pid):

@@ -149,6 +149,15 @@ def test_the_stop_signal_ends_the_sweep_unless_only_a_rank_got_it(jobrun, _):
     assert states(jobrun) == ["stopped"] * 3 + ["not started"]
 
 
+def test_the_stop_signal_during_finish_ends_the_sweep(jobrun):
+    job = jobrun.job("", "n = 0", finish='print "in"; os.execute "sleep 1000"')
+    process = jobrun.start("--dir", jobrun.dir, "--parallel", 2, job, "--sweep", "n=[1,2,3]")
+    assert {process.stdout.readline() for _ in range(2)} == {"[run 1] in\n", "[run 2] in\n"}
+    process.send_signal(signal.SIGUSR1)
+    jobrun.finish(process, 128 + signal.SIGUSR1)
+    assert states(jobrun) == ["succeeded", "succeeded", "not started"]
+
+
 def test_a_run_that_ends_takes_only_its_own_processes_and_memory(jobrun):
     body = """
         if ctx.opt.n == 1 then

@@ -15,6 +15,9 @@ local agent = {}
 local SIGNALS = supervisor.signals
 local SECONDS_BETWEEN_LOOKS = 0.1
 
+---@type table<jobrun.Agent, true>
+local open_agents = {}
+
 ---The coordinator's order to start an attempt.
 ---@class jobrun.Start
 ---@field kind "start"
@@ -48,7 +51,7 @@ local SECONDS_BETWEEN_LOOKS = 0.1
 ---@field stop_signal? integer It holds for all later attempts.
 ---@field is_impatient? boolean Ctrl-C was pressed again when there were no ranks to kill.
 ---@field private setup jobrun.AgentSetup
----@field private attempt? jobrun.Attempt
+---@field package attempt? jobrun.Attempt
 ---@field private surviving_ranks integer
 ---@field private has_seen_ctrl_c? boolean
 ---@field package signals jobrun.Subscription
@@ -190,6 +193,7 @@ end
 
 function Agent:close()
   self.signals:cancel()
+  open_agents[self] = nil
 end
 Agent.__close = Agent.close
 
@@ -200,7 +204,19 @@ function agent.new(setup)
   self.signals = loop.subscribe("signal", function(event)
     self:take_signal(event)
   end)
+  open_agents[self] = true
   return self
+end
+
+---@param signal integer
+---@return boolean is_for_ranks Some attempt in this process doesn't take it as a request to stop.
+function agent.is_for_ranks(signal)
+  for open in pairs(open_agents) do
+    if open.attempt and not open.attempt:is_stop_signal(signal) then
+      return true
+    end
+  end
+  return false
 end
 
 return agent

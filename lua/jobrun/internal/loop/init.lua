@@ -25,10 +25,17 @@ local pending_timers, listeners = timers.new(), subscribers.new()
 ---@type integer?
 local stop_signal
 local is_orphaned = false
+---@type (fun(signal: integer): boolean)?
+local is_further_stop_signal
 
 ---@return integer? signal The first that asked this process to stop.
 function loop.stop_signal()
   return stop_signal
+end
+
+---@param test fun(signal: integer): boolean Whether one other than TERM, INT, HUP and QUIT asks to stop, as it comes.
+function loop.stop_also_at(test)
+  is_further_stop_signal = test
 end
 
 ---@return boolean is_orphaned The front process was killed, so nobody is waiting for this one.
@@ -81,6 +88,9 @@ local function dispatch(event)
       action()
     end
     return
+  end
+  if event.kind == "signal" and is_further_stop_signal then
+    event.asks_to_stop = event.asks_to_stop or is_further_stop_signal(event.number)
   end
   if event.asks_to_stop then
     stop_signal = stop_signal or event.number

@@ -12,6 +12,7 @@ local supervisor = require "jobrun.internal.c.supervisor"
 local terminal = require "jobrun.internal.rank.terminal"
 local user_error = require "jobrun.internal.base.user_error"
 
+local agent = lazy "jobrun.internal.agent"
 local follower = lazy "jobrun.internal.supervisor.follower"
 local kubernetes = lazy "jobrun.internal.platform.kubernetes"
 local leaders = lazy "jobrun.internal.supervisor.leader"
@@ -190,6 +191,9 @@ local function supervise(request, make_plan)
   if #runs[1].combination > 0 then
     sharing = sweep.plan_sharing(runs)
   end
+  loop.stop_also_at(function(signal)
+    return signal == supervisor.signals[runs[1].launch.stop_signal] and not agent.is_for_ranks(signal)
+  end)
   return loop.run(function()
     if runs[1].identity.size > 1 then
       return take_part(runs, request)
