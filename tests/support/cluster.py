@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import socket
 import subprocess
 import uuid
@@ -21,10 +22,29 @@ def facts(jobrun, *names):
     return [tuple(row[name] for name in names) for row in rows] if names else rows
 
 
+# Below those that the kernel hands out and those that jobrun derives. Even, since jobrun may take the next one too.
+PORTS = range(10000, 17000, 2)
+MOST_CLAIMS = 64  # more than a test asks for
+port_claims = []
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays unbound for a while, so a Unix socket's name keeps it from the tests that run beside this one."""
+    for port in random.SystemRandom().sample(PORTS, 100):
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0jobrun-test-port-{port}")
+            for number in port, port + 1:
+                with socket.socket() as probe:
+                    probe.bind(("127.0.0.1", number))
+        except OSError:
+            claim.close()
+            continue
+        port_claims.append(claim)
+        if len(port_claims) > MOST_CLAIMS:
+            port_claims.pop(0).close()
+        return port
+    raise AssertionError("no port is free")
 
 
 def start_nodes(jobrun, counts, *arguments, rendezvous=None, wrappers=None, only=None, env=None, command=()):
