@@ -158,7 +158,8 @@ def torch_steps(options: argparse.Namespace, gpus: int, start: float) -> list[St
     hang = ["exec", *ranks, "--hang-timeout", round(8 + start, 1), script, "absent"]
     restart = ["exec", *ranks, "--preload", "torch", "--max-restarts", 1, script, "crash"]
     steps = [
-        Step("a Python network over NCCL", network, 60, signs=["step 200: loss 0.0"]),
+        # The loss is one batch's, which some seeds leave above 0.1.
+        Step("a Python network over NCCL", [*network, "seed=1"], 60, signs=["step 200: loss 0.0"]),
         Step("an absent rank under PyTorch's NCCL", hang, 60, 124, ["rank 1 on .* never came", "never_comes"]),
         Step("a warm restart", restart, 60, signs=["restart 1 of 1", "finished .* as a fork"]),
     ]

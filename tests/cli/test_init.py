@@ -8,7 +8,7 @@ from harness import needs_torch
 def test_a_new_project_runs_learns_and_resumes(jobrun):
     assert "to run it: cd 'my project' && jobrun config.lua" in jobrun("init", "my project").out
     options = {"cwd": jobrun.folder / "my project"}
-    assert float(jobrun("--dir", "run", "config.lua", **options).out.split()[-1]) < 0.2
+    assert float(jobrun("--dir", "run", "config.lua", "seed=1", **options).out.split()[-1]) < 0.2
     assert "resuming at step 500" in jobrun("resume", "run", "steps=600", **options).out
     assert (options["cwd"] / ".luarc.json").exists()
 

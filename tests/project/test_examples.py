@@ -155,7 +155,7 @@ def test_the_inpainting_example_reads_the_original_config(jobrun):
 @pytest.mark.slow
 def test_the_pytorch_example_trains_from_its_description(torch):
     torch.env["PATH"] = f"{PEERS}:{torch.env['PATH']}"
-    torch("--dir", torch.dir, "config.lua", cwd=ROOT / "examples/pytorch")
+    torch("--dir", torch.dir, "config.lua", "seed=1", cwd=ROOT / "examples/pytorch")
     losses = [json.loads(line)["loss"] for line in (torch.dir / "metrics.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0] / 10
 

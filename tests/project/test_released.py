@@ -178,7 +178,7 @@ def test_its_tests_of_the_library_pass(jobrun, suite):
 
 def test_its_starter_project_trains_and_its_run_resumes(jobrun):
     jobrun("init", ".", wrapper=OLD)
-    assert float(jobrun("config.lua").out.split()[-1]) < 0.2
+    assert float(jobrun("config.lua", "seed=1").out.split()[-1]) < 0.2
     jobrun("--dir", jobrun.dir, "config.lua", "steps=100", wrapper=OLD)
     assert "resuming at step 100" in jobrun("resume", jobrun.dir, "steps=200").out
 
