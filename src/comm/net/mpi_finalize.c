@@ -17,8 +17,8 @@ static double limit;
 static _Atomic bool has_finished;
 
 /* Before 4.2, MPICH on UCX closes its connections and then blocks in a barrier of the launcher,
- * though a later rank needs its answer to close one. It is asked now, since a module built for
- * MPICH also loads other libraries. */
+ * though a later rank needs its answer to close one. The loaded library gives the version, and
+ * not mpi.h, since one module serves every library with MPICH's ABI. */
 bool jr_mpi_finalize_deadlocks(void)
 {
     int (*describe)(char *, int *) =
